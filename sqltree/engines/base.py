@@ -1,0 +1,174 @@
+"""What training needs of a database."""
+
+from __future__ import annotations
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from sqlglot import exp
+
+from sqltree.errors import SqltreeError
+from sqltree.model.columns import Column
+from sqltree.model.fitted import Query
+from sqltree.queries import sources
+from sqltree.queries.build import Expr, column, own, render, sql, text
+from sqltree.queries.sources import Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = tuple[Any, ...]
+OnQuery = Callable[[Query], object]
+
+_prefixes_in_use: set[str] = set()
+_prefix_lock = threading.Lock()
+
+
+class Engine(ABC):
+    """Runs and logs one job's statements, and removes its working tables afterwards.
+
+    Queries are built in DuckDB's dialect; `translate` turns them into the engine's own.
+    """
+
+    dialect: ClassVar[str]
+    updates: ClassVar[bool] = False  # whether UPDATE of one column beats writing the table anew
+    columnar: ClassVar[bool]  # whether many scans of one column cost no more than one scan of all
+
+    def __init__(self, on_query: OnQuery | None = None) -> None:
+        self.queries: list[Query] = []
+        self.progress = 0.0
+        self.cleanup = ExitStack()
+        self._on_query = on_query
+        self._prefix = ""
+        self._stored: set[str] = set()
+        self._rendered: dict[int, tuple[Expr, str]] = {}
+
+    @contextmanager
+    def job(self) -> Iterator[None]:
+        """However the job ends, `cleanup` runs, and leaves the database as it was."""
+        with self.cleanup:
+            with _prefix_lock:
+                free = (f"_sqltree{n or ''}_" for n in count())
+                self._prefix = next(p for p in free if p not in _prefixes_in_use)
+                _prefixes_in_use.add(self._prefix)
+            self.cleanup.callback(_prefixes_in_use.discard, self._prefix)
+            self.begin()
+            yield
+
+    # What each engine provides.
+
+    @abstractmethod
+    def begin(self) -> None:
+        """Check that the connection is fit for a job, and set it up."""
+
+    @abstractmethod
+    def open(self, source: object, like: Sequence[Column] = ()) -> Source:
+        """Describe what the user named. A file's columns take the types of those in `like`."""
+
+    @abstractmethod
+    def execute(self, statement: str) -> list[Row]:
+        """Run a statement unlogged. The driver's errors become SqltreeErrors."""
+
+    @abstractmethod
+    def frame(self, query: Expr) -> pd.DataFrame:
+        """A query's rows, for the user."""
+
+    @abstractmethod
+    def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
+        """Make or replace a working table. The SELECT may read the table that it replaces."""
+
+    @abstractmethod
+    def snapshot(self) -> Any:
+        """A context in which every read of a stable source sees the same rows."""
+
+    def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
+        """Make a lasting table or view for the user. On failure, an old one stays as it was."""
+        head = f"CREATE {'OR REPLACE ' * replace}{'VIEW' if view else 'TABLE'}"
+        target = self.translate(sources.table(name, self.dialect))
+        self.run(f"{head} {target} AS\n{self.translate(query)}", "Write the scored rows")
+
+    def translate(self, query: Expr) -> str:
+        return render(query, self.dialect)
+
+    def remove(self, table: str) -> str:
+        return f"DROP TABLE IF EXISTS {table}"
+
+    def expect_rows(self, rows: int, bytes_per_row: int) -> None:  # noqa: B027
+        """A hint, before a large working table is written."""
+
+    def constants(self, alias: str, **columns: Sequence[int | float | str]) -> Expr:
+        """A small table of our own values, fit for FROM. It has at least one row."""
+        rows = [
+            exp.Tuple(expressions=[text(v) if isinstance(v, str) else own(v) for v in row])
+            for row in zip(*columns.values(), strict=True)
+        ]
+        names = [exp.Identifier(this=label) for label in columns]
+        return exp.Values(
+            expressions=rows, alias=exp.TableAlias(this=exp.Identifier(this=alias), columns=names)
+        )
+
+    # What training calls.
+
+    def table(self, role: str) -> exp.Table:
+        return exp.Table(this=exp.Identifier(this=self._prefix + role))
+
+    def store(self, role: str, query: Expr, purpose: str) -> exp.Table:
+        """Keep a query's rows as the working table of that role, in place of any earlier one."""
+        table, exists = self._prefix + role, role in self._stored
+        if not exists:
+            self._stored.add(role)
+            self.cleanup.callback(self._drop_quietly, role)
+        self.write(table, self._sql(query), purpose, exists=exists)
+        return self.table(role)
+
+    def drop(self, role: str) -> None:
+        if role in self._stored:
+            self.run(self.remove(self._prefix + role), "Drop a working table")
+            self._stored.discard(role)
+
+    def fetch(self, query: Expr, purpose: str) -> list[Row]:
+        return self.run(self._sql(query), purpose)
+
+    def update(self, statement: Expr, purpose: str) -> None:
+        self.run(self.translate(statement), purpose, counts_rows=True)
+
+    def run(self, statement: str, purpose: str, *, counts_rows: bool = False) -> list[Row]:
+        """Run and log. With `counts_rows`, the result is the number of rows written."""
+        started = time.perf_counter()
+        rows = self.execute(statement)
+        size = rows[0][0] if counts_rows and rows else len(rows)
+        query = Query(statement, purpose, time.perf_counter() - started, size, self.progress)
+        self.queries.append(query)
+        if self._on_query:
+            self._on_query(query)
+        return rows
+
+    def stabilise(self, source: Source, columns: Sequence[Column], role: str = "source") -> Source:
+        """Copy the columns of a source that may differ, or cost much, on a second reading."""
+        if source.stable:
+            return source
+        names = [column(c.name) for c in columns]
+        copy = sql("SELECT $names FROM $rows", names=names, rows=source.relation)
+        stored = self.store(role, copy, "Take one snapshot of the source")
+        return replace(source, relation=stored, columns=tuple(columns), stable=True)
+
+    def keep_rendered(self, query: Expr) -> Expr:
+        """Render a query once that will run many times. It must not change afterwards."""
+        self._rendered[id(query)] = query, self.translate(query)
+        return query
+
+    def _sql(self, query: Expr) -> str:
+        kept = self._rendered.get(id(query))
+        return kept[1] if kept else self.translate(query)
+
+    def _drop_quietly(self, role: str) -> None:
+        # A lost connection takes its tables with it, and the first error is the one to report.
+        if role in self._stored:
+            with suppress(SqltreeError):
+                self.execute(self.remove(self._prefix + role))

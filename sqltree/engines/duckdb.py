@@ -1,0 +1,104 @@
+"""DuckDB, the default engine."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import duckdb
+
+from sqltree.engines.base import Engine, OnQuery, Row
+from sqltree.engines.duckdb_sources import open_source
+from sqltree.errors import SqltreeError
+from sqltree.model.columns import Column
+from sqltree.queries.build import Expr, named, sql, text
+from sqltree.queries.sources import Source, subquery
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A connection holds one result at a time, so jobs that share one take turns.
+_turns: WeakKeyDictionary[duckdb.DuckDBPyConnection, threading.RLock] = WeakKeyDictionary()
+_READABLE_ROWS = 32
+
+
+class DuckDB(Engine):
+    dialect = "duckdb"
+    columnar = True
+    updates = True
+
+    def __init__(self, con: duckdb.DuckDBPyConnection | None, on_query: OnQuery | None) -> None:
+        super().__init__(on_query)
+        self.con = con or self.cleanup.enter_context(duckdb.connect())
+
+    def begin(self) -> None:
+        self.cleanup.enter_context(_turns.setdefault(self.con, threading.RLock()))
+        # Outside a transaction, each statement gets a new transaction number.
+        if self.execute("SELECT txid_current()") == self.execute("SELECT txid_current()"):
+            raise SqltreeError(
+                "The connection has an open transaction. An error or Ctrl-C here would make "
+                "DuckDB discard its writes, so COMMIT or ROLLBACK first."
+            )
+
+    def open(self, source: object, like: Sequence[Column] = ()) -> Source:
+        with plain_errors():
+            return open_source(self, source, like)
+
+    def execute(self, statement: str) -> list[Row]:
+        with plain_errors():
+            return self.con.execute(statement).fetchall()
+
+    def frame(self, query: Expr) -> pd.DataFrame:
+        with plain_errors():
+            return self.con.execute(self.translate(query)).df()
+
+    def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
+        self.run(f"CREATE OR REPLACE TEMP TABLE {table} AS\n{select}", purpose, counts_rows=True)
+
+    def remove(self, table: str) -> str:
+        return f"DROP TABLE IF EXISTS temp.{table}"
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        self.execute("BEGIN")
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            with suppress(SqltreeError):
+                self.execute("ROLLBACK")
+            raise
+
+    def expect_rows(self, rows: int, bytes_per_row: int) -> None:
+        # Counting into an array is twice as fast as into a hash table, but by default DuckDB
+        # does so only for keys of up to 12 bits.
+        [(before,)] = self.execute("SELECT current_setting('perfect_ht_threshold')")
+        self.cleanup.callback(self.execute, f"SET SESSION perfect_ht_threshold = {before}")
+        self.run("SET SESSION perfect_ht_threshold = 20", "Count into arrays, not hash tables")
+
+    def constants(self, alias: str, **columns: Sequence[int | float | str]) -> Expr:
+        first_row = [values[0] for values in columns.values()]
+        short = len(next(iter(columns.values()))) <= _READABLE_ROWS
+        if short or any(isinstance(value, str) for value in first_row):
+            return super().constants(alias, **columns)
+        # One literal for each column parses twenty times as fast as VALUES.
+        lists = [named(_unnested(values), label) for label, values in columns.items()]
+        return subquery(sql("SELECT $lists", lists=lists), alias)
+
+
+def _unnested(values: Sequence[int | float | str]) -> Expr:
+    listed = text(f"[{', '.join(map(str, values))}]")
+    if isinstance(values[0], float):
+        return sql("UNNEST(CAST($listed AS DOUBLE[]))", listed=listed)
+    return sql("UNNEST(CAST($listed AS INT[]))", listed=listed)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise SqltreeError(str(error).split("\n\nLINE ")[0]) from error

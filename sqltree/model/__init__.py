@@ -1,0 +1,1 @@
+"""Frozen data: columns, splits, trees, splines and the file format."""

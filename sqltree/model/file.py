@@ -1,0 +1,93 @@
+"""The model file: versioned JSON."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from sqltree.errors import SqltreeError, require
+from sqltree.model.columns import Kind, checked
+from sqltree.model.fitted import Fitted
+from sqltree.model.limits import MAX_FILE_BYTES
+
+FORMAT_VERSION = 1
+
+
+class _Header(msgspec.Struct):
+    format_version: int
+
+
+class _File(_Header):
+    model: Fitted
+
+
+def to_json(fitted: Fitted) -> bytes:
+    content = msgspec.json.encode(_File(FORMAT_VERSION, fitted))
+    _check_size(len(content), "The model")
+    return content
+
+
+def from_json(content: bytes | str, origin: str) -> Fitted:
+    try:
+        version = msgspec.json.decode(content, type=_Header).format_version
+        if version == FORMAT_VERSION:
+            fitted = msgspec.json.decode(content, type=_File).model
+            _check(fitted)
+            return fitted
+    except (msgspec.DecodeError, UnicodeError, RecursionError, SqltreeError) as error:
+        raise SqltreeError(f"{origin} is not a whole sqltree model: {error}") from None
+    raise SqltreeError(
+        f"{origin} has format version {version}, but this sqltree reads version {FORMAT_VERSION}. "
+        "If it was saved by a newer sqltree, upgrade."
+    )
+
+
+def _check(fitted: Fitted) -> None:
+    kinds = {column.kind for column in (*fitted.features, fitted.target)}
+    require(Kind.OTHER not in kinds, "a column is of a type that cannot be split")
+    require(len(set(fitted.classes)) == len(fitted.classes), "a class is listed twice")
+    for label in fitted.classes:
+        checked(label, fitted.target.kind)
+    fitted.body.check(fitted.features, len(fitted.classes))
+
+
+def _check_size(size: int, what: str) -> None:
+    require(size <= MAX_FILE_BYTES, f"{what} has {size:,} bytes, past a model's limit of 1 GiB.")
+
+
+def save(fitted: Fitted, path: str | os.PathLike[str]) -> None:
+    write_atomically(path, to_json(fitted))
+
+
+def load(path: str | os.PathLike[str]) -> Fitted:
+    try:
+        _check_size(Path(path).stat().st_size, str(path))
+        return from_json(Path(path).read_bytes(), str(path))
+    except OSError as error:
+        raise SqltreeError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A draft to write, which takes the path's place only once it is whole and on disk."""
+    target = Path(path).resolve()
+    try:
+        require(target.is_file() or not target.exists(), f"Cannot write {path}: it is not a file.")
+        with tempfile.TemporaryDirectory(prefix=".sqltree-", dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            yield draft
+            with draft.open("r+b") as written:
+                os.fsync(written.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+    except OSError as error:
+        raise SqltreeError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,8 @@
+"""The sizes past which sqltree refuses its input, or pools it."""
+
+MAX_COLUMNS = 5_000
+MAX_CLASSES = 500
+MAX_CATEGORIES = 1_000  # for each column; rarer values are pooled, not refused
+MAX_NODES = 2_000_000  # over all the trees of a model
+MAX_DEPTH = 10_000
+MAX_FILE_BYTES = 1 << 30

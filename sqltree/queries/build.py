@@ -1,0 +1,199 @@
+"""Small tools for building sqlglot expressions.
+
+Fixed SQL is written as templates with $holes. A hole takes an expression or a number and never a
+string, so that users' text can enter a query only as a quoted name or a literal.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.generator import Generator
+
+Expr = exp.Expr
+Part = Expr | int | float
+
+# How tightly each operator binds. Any other is always put in brackets.
+_BINDING: dict[type, int] = {
+    exp.Or: 1,
+    exp.And: 2,
+    exp.Not: 3,
+    **dict.fromkeys((exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Is, exp.In), 4),
+    **dict.fromkeys((exp.Add, exp.Sub), 5),
+    **dict.fromkeys((exp.Mul, exp.Div, exp.Mod), 6),
+}
+_OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
+
+
+@cache
+def _template(text: str) -> Expr:
+    return sqlglot.parse_one(text, read="duckdb")
+
+
+def sql(template: str, /, **parts: Part | Sequence[Part]) -> Expr:
+    """Fill a template. A sequence is spliced into the list that holds its hole."""
+    tree = _template(template).copy()
+    for hole in list(tree.find_all(exp.Placeholder)):
+        part, parent = parts[hole.name], hole.parent
+        assert not isinstance(part, str), "text must be quoted with name() or text()"
+        if isinstance(part, Sequence):
+            hole.replace([own(item) for item in part])
+        elif isinstance(parent, exp.Table):
+            relation = own(part)
+            for key in ("alias", "joins"):
+                if parent.args.get(key):
+                    relation.set(key, parent.args[key])
+            parent.replace(relation)
+        else:
+            hole.replace(_operand(part, type(parent), first=hole.arg_key == "this"))
+    return tree
+
+
+def own(part: Part) -> Expr:
+    """A node that can join a tree: copied only if it is in one already."""
+    if isinstance(part, Expr):
+        return part if part.parent is None else part.copy()
+    return double(part) if isinstance(part, float) else number(str(part))
+
+
+def _operand(part: Part, operator: type, *, first: bool) -> Expr:
+    node = own(part)
+    if not (isinstance(node, _OPERATORS) and issubclass(operator, _OPERATORS)):
+        return node
+    inner, outer = _BINDING.get(type(node), 0), _BINDING.get(operator, 9)
+    chained = inner == outer and first and inner != _BINDING[exp.EQ]
+    return node if inner > outer or chained else exp.Paren(this=node)
+
+
+def binary(operator: type[exp.Binary], left: Part, right: Part) -> Expr:
+    return operator(
+        this=_operand(left, operator, first=True),
+        expression=_operand(right, operator, first=False),
+    )
+
+
+def _balanced(join: Callable[[Expr, Expr], Expr], parts: Sequence[Expr]) -> Expr:
+    """Chain a few parts, and halve many: engines limit the depth of an expression."""
+    if len(parts) == 1:
+        return parts[0]
+    split = len(parts) - 1 if len(parts) <= 12 else len(parts) // 2
+    return join(_balanced(join, parts[:split]), _balanced(join, parts[split:]))
+
+
+def chain(operator: type[exp.Binary], parts: Iterable[Part], empty: Part) -> Expr:
+    nodes = [own(part) for part in parts] or [own(empty)]
+    return _balanced(lambda left, right: binary(operator, left, right), nodes)
+
+
+def total(parts: Iterable[Part]) -> Expr:
+    return chain(exp.Add, parts, 0)
+
+
+def product(parts: Iterable[Part]) -> Expr:
+    return chain(exp.Mul, parts, 1)
+
+
+def all_of(parts: Iterable[Expr]) -> Expr:
+    return chain(exp.And, parts, exp.true())
+
+
+def any_of(parts: Iterable[Expr]) -> Expr:
+    return chain(exp.Or, parts, exp.false())
+
+
+def union_all(selects: Iterable[Expr]) -> Expr:
+    def join(first: Expr, second: Expr) -> Expr:
+        if isinstance(second, exp.Union):
+            second = exp.Subquery(this=second)
+        return exp.Union(this=first, expression=second, distinct=False)
+
+    return _balanced(join, list(selects))
+
+
+def with_steps(query: Expr, **steps: Expr) -> Expr:
+    """Put named steps, in order, before a query and any steps of its own."""
+    own_steps = query.args["with_"].expressions if query.args.get("with_") else []
+    named = [
+        exp.CTE(this=own(step), alias=exp.TableAlias(this=exp.Identifier(this=label)))
+        for label, step in steps.items()
+    ]
+    query.set("with_", exp.With(expressions=named + own_steps))
+    return query
+
+
+def case(arms: Iterable[tuple[Expr, Part]], otherwise: Part) -> Expr:
+    ifs = [exp.If(this=own(test), true=own(result)) for test, result in arms]
+    return exp.Case(ifs=ifs, default=own(otherwise)) if ifs else own(otherwise)
+
+
+def pick(index: Expr, options: Sequence[Expr], first: int = 0) -> Expr:
+    """The option that `index` counts to, found by halving."""
+    if len(options) <= 4:
+        arms = [(binary(exp.EQ, index, first + i), option) for i, option in enumerate(options)]
+        return case(arms[:-1], options[-1])
+    half = len(options) // 2
+    lower = pick(index, options[:half], first)
+    return case(
+        [(binary(exp.LT, index, first + half), lower)], pick(index, options[half:], first + half)
+    )
+
+
+def number(digits: str) -> Expr:
+    return exp.Literal(this=digits, is_string=False)
+
+
+def double(value: float) -> Expr:
+    """A DOUBLE literal. Without an exponent, DuckDB would read a DECIMAL."""
+    if not math.isfinite(value):
+        word = "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        return sql("CAST($word AS DOUBLE)", word=text(word))
+    digits = repr(float(value)).removesuffix(".0")
+    return number(digits if "e" in digits else f"{digits}e0")
+
+
+def text(value: str) -> Expr:
+    if "\0" not in value:
+        return exp.Literal.string(value)
+    # A NUL would end the statement early in clients that pass C strings.
+    pieces = re.split("(\0)", value)
+    return chain(exp.DPipe, [sql("CHR(0)") if p == "\0" else text(p) for p in pieces], 0)
+
+
+def name(users_name: str) -> exp.Identifier:
+    """A name that the user chose. It is always quoted, so no keyword or letter case matters."""
+    return exp.Identifier(this=users_name, quoted=True)
+
+
+def column(users_name: str, table: str | None = None) -> Expr:
+    return exp.Column(this=name(users_name), table=table and exp.Identifier(this=table))
+
+
+def ref(our_name: str, table: str | None = None) -> Expr:
+    """A column that we named."""
+    return exp.Column(
+        this=exp.Identifier(this=our_name), table=table and exp.Identifier(this=table)
+    )
+
+
+def named(part: Part, label: str | exp.Identifier) -> Expr:
+    """`part AS label`. Pass a user's name through name()."""
+    alias = exp.Identifier(this=label) if isinstance(label, str) else own(label)
+    return exp.Alias(this=own(part), alias=alias)
+
+
+def verbatim(users_sql: str) -> Expr:
+    """SQL that the user wrote, passed on unparsed and with its line breaks as they are."""
+    return exp.Var(this=users_sql.replace("\n", Generator.SENTINEL_LINE_BREAK))
+
+
+def render(expression: Expr, dialect: str = "duckdb") -> str:
+    """Formatted SQL. Only DuckDB's generator leaves our expressions unchanged, sparing a copy."""
+    return expression.sql(dialect, copy=dialect != "duckdb", pretty=True, max_text_width=100)
+
+
+def inline(expression: Expr, dialect: str = "duckdb") -> str:
+    """SQL on one line."""
+    return expression.sql(dialect, copy=dialect != "duckdb")
