@@ -1,0 +1,36 @@
+"""Decision trees, forests and MARS, trained and scored in SQL."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sqltree.errors import SqltreeError
+from sqltree.learners import C45, CART, CHAID, ID3, MARS, GrainTree, RandomForest
+
+if TYPE_CHECKING:
+    from sqltree.learners.validation import Holdout, compare, cross_validate
+    from sqltree.models import Model
+    from sqltree.queries.files import File
+    from sqltree.workflow.script import run
+    from sqltree.workflow.store import load
+
+__all__ = [
+    "C45", "CART", "CHAID", "ID3", "MARS", "File", "GrainTree", "Holdout", "Model", "RandomForest",
+    "SqltreeError", "compare", "cross_validate", "load", "run",
+]  # fmt: skip
+
+# These load on first use, so that `sqltree --help` need not wait for sqlglot and DuckDB.
+_LAZY = {
+    "File": "queries.files",
+    "Holdout": "learners.validation",
+    "Model": "models",
+    "compare": "learners.validation",
+    "cross_validate": "learners.validation",
+    "load": "workflow.store",
+    "run": "workflow.script",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'sqltree' has no attribute {name!r}")
+    return getattr(import_module(f"sqltree.{_LAZY[name]}"), name)

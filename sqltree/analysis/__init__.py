@@ -1,0 +1,1 @@
+"""Questions about a fitted model that are answered on data."""

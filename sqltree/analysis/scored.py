@@ -1,0 +1,58 @@
+"""Scoring a source whose columns can be checked first."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqltree.engines.base import Engine
+from sqltree.errors import SqltreeError
+from sqltree.export.scoring import Wanted, scoring_query
+from sqltree.model.columns import NUMBERS, Column, Kind
+from sqltree.model.fitted import Fitted
+from sqltree.queries.build import Expr, column, name, named, sql
+from sqltree.queries.sources import Source, subquery
+from sqltree.queries.values import cast, is_known, value
+
+_COMPARABLE = (NUMBERS, {Kind.DATE, Kind.TIMESTAMP}, {Kind.BOOLEAN, Kind.INTEGER})
+
+
+def conform(engine: Engine, source: Source, needed: Sequence[Column]) -> Source:
+    """The source, checked to have these columns in types that compare with the model's values."""
+    changed: dict[str, Expr] = {}
+    for wanted in needed:
+        try:
+            found = source.column(wanted.name)
+        except SqltreeError as error:
+            raise SqltreeError(f"The data lacks a column that the model needs. {error}") from None
+        if found.kind is Kind.FLOAT and wanted.kind in NUMBERS - {Kind.FLOAT}:
+            changed[found.name] = value(found)  # the model's tests do not expect NaN here
+        elif found.kind is not wanted.kind and not any(
+            {found.kind, wanted.kind} <= kinds for kinds in _COMPARABLE
+        ):
+            # A column of nothing but missing values, as in a one-row data frame, has any type.
+            query = sql(
+                "SELECT 1 FROM $rows WHERE $known LIMIT 1",
+                rows=source.relation,
+                known=is_known(found),
+            )
+            if engine.fetch(query, "Check a column of another type"):
+                raise SqltreeError(
+                    f"{found.name!r} is of type {found.type} here, but the model learnt it as "
+                    f"{wanted.type}. Cast it first."
+                )
+            changed[found.name] = cast(
+                sql("NULL"), "TEXT" if wanted.kind is Kind.TEXT else wanted.type
+            )
+    if not changed:
+        return source
+    items = [
+        named(changed[c.name], name(c.name)) if c.name in changed else column(c.name)
+        for c in source.columns
+    ]
+    rows = sql("SELECT $items FROM $rows", items=items, rows=source.relation)
+    return replace(source, relation=subquery(rows))
+
+
+def scored(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> Expr:
+    """The source's columns, and then the model's."""
+    rows = conform(engine, source, fitted.needed_columns()).relation
+    return scoring_query(fitted, rows, wanted, [c.name for c in source.columns])

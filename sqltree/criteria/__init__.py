@@ -1,0 +1,1 @@
+"""One file for each algorithm: its score as SQL, and its choice among the columns."""

@@ -1,0 +1,1 @@
+"""A fitted model as SQL, text or pictures. Nothing here needs a connection."""

@@ -1,0 +1,117 @@
+"""What all learners share. Importing this loads no heavy library, so that --help is quick."""
+
+from __future__ import annotations
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+
+from sqltree.errors import SqltreeError, unknown
+from sqltree.learners.options import NAMES, declared, option, whole
+
+if TYPE_CHECKING:
+    from sqltree.engines.base import Engine, OnQuery
+    from sqltree.model.fitted import Fitted
+    from sqltree.models import Model
+    from sqltree.queries.sources import Source
+    from sqltree.training.profile import Request
+
+T = TypeVar("T")
+MAX_BINS = whole(2, 4095).or_("auto", None)
+
+
+class _ChecksOptionNames(ABCMeta):
+    """Turns a wrong keyword into an error that says where the option does belong."""
+
+    def __call__(cls: type[T], *args: Any, **options: Any) -> T:
+        from sqltree.learners import LEARNERS
+
+        own = [each.name for each in declared(cls)]
+        if args:
+            raise SqltreeError(f"Name each option, as in {cls.__name__}(max_bins=32).")
+        for name in options.keys() - own:
+            owners = [o.__name__ for o in LEARNERS.values() if name in o.__dataclass_fields__]
+            if owners:
+                raise SqltreeError(
+                    f"{name} is an option of {', '.join(owners)}, but not of {cls.__name__}."
+                )
+            raise unknown(f"{cls.__name__} option", name, own)
+        learner: T = type.__call__(cls, **options)
+        return learner
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Learner(metaclass=_ChecksOptionNames):
+    """An immutable holder of options."""
+
+    algorithm: ClassVar[str]  # its name on the command line and in SQL
+
+    max_bins: int | Literal["auto"] | None = option(
+        "auto", MAX_BINS, "Bins for each numeric column. auto: exact on small tables, else 63."
+    )
+
+    def __post_init__(self) -> None:
+        for each in declared(type(self)):
+            value = getattr(self, each.name)
+            if not each.values.accepts(value):
+                raise SqltreeError(f"{each.name} must be {each.values.description}, not {value!r}.")
+            plain = names(value) if each.values is NAMES else _plain(value)
+            object.__setattr__(self, each.name, plain)
+
+    def __repr__(self) -> str:
+        changed = [f.name for f in fields(self) if getattr(self, f.name) != f.default]
+        return f"{type(self).__name__}({', '.join(f'{n}={getattr(self, n)!r}' for n in changed)})"
+
+    def fit(
+        self,
+        source: object,
+        target: str,
+        *,
+        con: object = None,
+        features: Iterable[str] | None = None,
+        exclude: Iterable[str] = (),
+        categorical: Iterable[str] = (),
+        weight: str | None = None,
+        on_query: OnQuery | None = None,
+    ) -> Model:
+        """Train on a table, view, SELECT, file, data frame or relation, and return the model.
+
+        `features` limits the columns to those named, and `exclude` leaves some out. Numbers named
+        in `categorical` are split by value. `weight` is a column of frequencies. `on_query` is
+        called after each statement.
+        """
+        from sqltree.engines import connect
+        from sqltree.models import Model
+        from sqltree.training.profile import Request
+
+        listed = None if features is None else names(features)
+        request = Request(target, listed, names(exclude), names(categorical), weight)
+        with connect(con, source, on_query) as engine:
+            return Model(self.train(engine, engine.open(source), request))
+
+    @abstractmethod
+    def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
+        """Fit within a job that is under way."""
+
+    def options_used(self, **resolved: Any) -> dict[str, Any]:
+        """The options as a model records them: in JSON's types, with defaults resolved."""
+        options = {f.name: getattr(self, f.name) for f in fields(self)} | resolved
+        if isinstance(weights := options.get("class_weight"), Mapping):
+            options["class_weight"] = {str(label): factor for label, factor in weights.items()}
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in options.items()}
+
+
+def names(given: Iterable[str]) -> tuple[str, ...]:
+    """Column names. A lone string is one name, not a list of letters."""
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers as Python's, and a copy of what the caller could change."""
+    if isinstance(value, Mapping):
+        return {label: float(factor) for label, factor in value.items()}
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return int(value) if isinstance(value, Integral) else float(value)
+    return value

@@ -1,0 +1,57 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from sqltree.learners.options import SWITCH, between, option
+from sqltree.learners.tree import TreeLearner
+
+if TYPE_CHECKING:
+    from sqltree.criteria.base import Problem, Sprout
+    from sqltree.criteria.c45 import GainRatio
+    from sqltree.model.tree import Tree
+    from sqltree.training.dataset import Dataset
+    from sqltree.training.grower import Growth
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class C45(TreeLearner):
+    """Quinlan's C4.5: gain ratio and error-based pruning, as in Weka's J48."""
+
+    algorithm = "c45"
+    single_leaf_advice = (
+        "C4.5 keeps only splits that correct errors, which a rare class seldom allows. "
+        "Try class_weight='balanced', or CART."
+    )
+
+    prune: bool = option(True, SWITCH, "Prune by estimated errors.")
+    confidence: float = option(
+        0.25, between(0, 0.5, ends=False), "J48's -C. A smaller value prunes more."
+    )
+    subtree_raising: bool | None = option(
+        None,
+        SWITCH.or_(None),
+        "Let pruning put a child in its parent's place. By default, on under 10,000 rows.",
+    )
+
+    def _default_leaf(self, data: Dataset) -> int:
+        return data.default_leaf(2)
+
+    def _criterion(self, problem: Problem) -> GainRatio:
+        from sqltree.criteria.c45 import GainRatio
+
+        return GainRatio(problem, prune=self.prune, confidence=self.confidence)
+
+    def _finish(
+        self, data: Dataset, criterion: GainRatio, growth: Growth, root: Sprout
+    ) -> tuple[Tree, dict[str, Any]]:
+        from sqltree.training.finish import freeze, write_cuts
+        from sqltree.training.raising import prune_by_errors
+
+        raising = self.subtree_raising
+        raising = not criterion.problem.large if raising is None else raising
+        criterion.prune(root)
+        write_cuts(data, [root], on_a_value=True)
+        if self.prune:
+            prune_by_errors(data, criterion, root, raising=raising)
+        return freeze(data, root, criterion), {"subtree_raising": raising}

@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from sqltree.errors import SqltreeError
+from sqltree.learners.options import SWITCH, between, one_of, option
+from sqltree.learners.tree import GrowingLearner, TreeLearner
+
+if TYPE_CHECKING:
+    from sqltree.criteria.base import Problem, Sprout
+    from sqltree.criteria.cart import Impurity
+    from sqltree.model.tree import Tree
+    from sqltree.training.dataset import Dataset
+    from sqltree.training.grower import Growth
+    from sqltree.training.profile import Task
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ImpurityLearner(GrowingLearner):
+    """The options that CART shares with forests."""
+
+    task: Literal["classification", "regression"] | None = option(
+        None,
+        one_of("classification", "regression").or_(None),
+        "By default text, booleans and two-valued numbers are classes; other numbers are not.",
+    )
+    criterion: Literal["gini", "entropy", "mse"] | None = option(
+        None,
+        one_of("gini", "entropy", "mse").or_(None),
+        "The impurity: by default gini for classes, and mse for regression.",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.task and self.task != self._implied_task():
+            wanted = "'mse'" if self.task == "regression" else "'gini' or 'entropy'"
+            raise SqltreeError(f"For {self.task}, criterion must be {wanted}.")
+
+    def _implied_task(self) -> Task | None:
+        if self.criterion is None:
+            return self.task
+        return "regression" if self.criterion == "mse" else "classification"
+
+    def _measure(self, problem: Problem) -> str:
+        return self.criterion or ("gini" if problem.class_totals else "mse")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CART(ImpurityLearner, TreeLearner):
+    """Breiman's CART: two-way splits, for classes or amounts, pruned by cost-complexity."""
+
+    algorithm = "cart"
+    single_leaf_advice = "Try a smaller cp."
+
+    prune: bool = option(True, SWITCH, "Prune by cost-complexity.")
+    cp: float | None = option(
+        None,
+        between(0, 1).or_(None),
+        "The share of the root's risk that a split must remove. By default it falls with size.",
+    )
+    prune_on: Literal["impurity", "error"] = option(
+        "impurity", one_of("impurity", "error"), "The risk that pruning weighs; rpart's is error."
+    )
+
+    def _default_leaf(self, data: Dataset) -> int:
+        return data.default_leaf(1, gradual=self.prune)
+
+    def _target_rules(self) -> dict[str, Any]:
+        return {"task": self._implied_task()}
+
+    def _criterion(self, problem: Problem) -> Impurity:
+        from sqltree.criteria.cart import Impurity
+
+        # About what the best of many splits gains on pure noise.
+        by_size = min(math.log(problem.weight + 1) / problem.weight, 0.03)
+        return Impurity(
+            problem,
+            measure=self._measure(problem),
+            prune=self.prune,
+            cp=by_size if self.cp is None else self.cp,
+            on_error=self.prune_on == "error",
+        )
+
+    def _finish(
+        self, data: Dataset, criterion: Impurity, growth: Growth, root: Sprout
+    ) -> tuple[Tree, dict[str, Any]]:
+        from msgspec.structs import replace
+
+        from sqltree.training.complexity import cp_table
+
+        tree, _ = super()._finish(data, criterion, growth, root)
+        task = "regression" if data.is_regression else "classification"
+        resolved = {"task": task, "criterion": criterion.measure, "cp": criterion.cp}
+        return replace(tree, complexity=tuple(cp_table(root, criterion))), resolved

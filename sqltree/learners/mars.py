@@ -1,0 +1,10 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqltree.learners.base import Learner
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class MARS(Learner):
+    algorithm = "mars"

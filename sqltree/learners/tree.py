@@ -1,0 +1,111 @@
+"""What the learners of single trees share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from sqltree.learners.base import Learner
+from sqltree.learners.options import CLASS_WEIGHTS, NAMES, SIZE, option, whole
+
+if TYPE_CHECKING:
+    from sqltree.criteria.base import Criterion, Problem, Sprout
+    from sqltree.engines.base import Engine
+    from sqltree.model.fitted import Fitted
+    from sqltree.model.tree import Tree
+    from sqltree.queries.sources import Source
+    from sqltree.training.dataset import Dataset
+    from sqltree.training.grower import Growth
+    from sqltree.training.profile import Request
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class GrowingLearner(Learner):
+    """The options of everything that grows trees."""
+
+    max_depth: int | None = option(
+        None, whole(1).or_(None), "Splits on the longest path; a stump is 1."
+    )
+    min_samples_leaf: float | None = option(
+        None,
+        SIZE.or_(None),
+        "The least leaf, in rows or as a fraction. From 10,000 rows the default is 0.05%.",
+    )
+    min_samples_split: float | None = option(
+        None, SIZE.or_(None), "The least node that may split. The default is twice the least leaf."
+    )
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = option(
+        None,
+        CLASS_WEIGHTS.or_("balanced", None),
+        "A factor for each class. The table's total weight stays the same.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TreeLearner(GrowingLearner):
+    single_leaf_advice: ClassVar[str] = "Try prune=False with a small max_depth."
+
+    first_splits: Sequence[str] = option(
+        (), NAMES, "Columns to split on at the first depths, whatever they score."
+    )
+
+    def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
+        from sqltree.criteria.base import Sprout
+        from sqltree.model.fitted import Fitted
+        from sqltree.training import summary
+        from sqltree.training.dataset import prepare
+        from sqltree.training.grower import Growth, grow
+        from sqltree.training.workspace import Workspace
+
+        steered = [source.column(name).name for name in self.first_splits]
+        data = prepare(
+            engine, source, request, max_bins=self.max_bins, class_weight=self.class_weight,
+            **self._target_rules(),
+        )  # fmt: skip
+        min_leaf = data.size(self.min_samples_leaf, self._default_leaf(data))
+        min_split = data.size(self.min_samples_split, 2 * min_leaf)
+        growth = Growth(self.max_depth, min_split, [data.feature_index(name) for name in steered])
+        criterion = self._criterion(data.problem(min_leaf))
+        root = Sprout(data.statistics)
+        grow(Workspace(engine, data.rows, data.shapes), criterion, growth, [root], counted=True)
+        tree, resolved = self._finish(data, criterion, growth, root)
+
+        profile = data.encoding.profile
+        notes = summary.leak_notes(data, tree)
+        notes += summary.single_leaf_notes(data, tree, self.single_leaf_advice)
+        return Fitted(
+            algorithm=self.algorithm,
+            options=self.options_used(
+                min_samples_leaf=min_leaf,
+                min_samples_split=min_split,
+                max_bins=data.encoding.max_bins,
+                **resolved,
+            ),
+            target=profile.target,
+            classes=profile.classes,
+            features=data.features,
+            summary=summary.summarise(profile, binned=bool(data.encoding.bins), notes=notes),
+            body=tree,
+            queries=tuple(engine.queries),
+        )
+
+    def _default_leaf(self, data: Dataset) -> int:
+        return data.default_leaf(1)
+
+    def _target_rules(self) -> dict[str, Any]:
+        return {"only_classes": type(self).__name__}
+
+    @abstractmethod
+    def _criterion(self, problem: Problem) -> Criterion: ...
+
+    def _finish(
+        self, data: Dataset, criterion: Any, growth: Growth, root: Sprout
+    ) -> tuple[Tree, dict[str, Any]]:
+        """Prune and freeze the grown tree. Also gives the options that were settled on the way."""
+        from sqltree.training.finish import freeze, write_cuts
+
+        criterion.prune(root)
+        write_cuts(data, [root])
+        return freeze(data, root, criterion), {}

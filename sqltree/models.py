@@ -1,0 +1,243 @@
+"""A trained model, as users hold it. Each method hands on to the module that does the work."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, overload
+
+from sqltree.engines import connect
+from sqltree.errors import require
+from sqltree.export import text
+from sqltree.export.scoring import Wanted
+from sqltree.model import file
+from sqltree.model.columns import to_python
+from sqltree.model.fitted import Fitted, Query
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from sqltree.analysis.evaluation import Evaluation
+    from sqltree.engines.base import Engine
+    from sqltree.export.explain import Explanation
+    from sqltree.queries.sources import Source
+
+Path = str | os.PathLike[str]
+
+
+class Model:
+    """What `fit` and `load` return. It holds no connection and no rows."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self.fitted == other.fitted
+
+    def __str__(self) -> str:
+        return text.to_text(self.fitted)
+
+    __repr__ = __str__
+
+    # What it is.
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options as used, with the defaults that depend on the table's size filled in."""
+        return dict(self.fitted.options)
+
+    @property
+    def classes(self) -> list[Any]:
+        return [to_python(label, self.fitted.target.kind) for label in self.fitted.classes]
+
+    @property
+    def features(self) -> list[str]:
+        return [column.name for column in self.fitted.features]
+
+    @property
+    def queries(self) -> list[Query]:
+        """The training statements, in order."""
+        return list(self.fitted.queries)
+
+    @property
+    def importances(self) -> pd.Series[float]:
+        """Each feature's share of what the model gained, the largest first."""
+        import pandas as pd
+
+        return pd.Series(self.fitted.importances(), name="importance", dtype=float)
+
+    def summary(self) -> str:
+        """The rows read, how each column was used, and any warnings."""
+        return text.summary_text(self.fitted)
+
+    def transcript(self) -> str:
+        """The training statements, as a commented script that replays in a plain client."""
+        from sqltree.export.transcript import transcript
+
+        return transcript(self.fitted.queries)
+
+    def save(self, path: Path) -> None:
+        """Write versioned JSON. An earlier file stays whole until the new one is."""
+        file.save(self.fitted, path)
+
+    # Scoring.
+
+    def to_sql(
+        self,
+        source: object,
+        *,
+        dialect: str = "duckdb",
+        proba: bool = False,
+        segments: bool = False,
+        prefix: str = "",
+    ) -> str:
+        """A standalone SELECT: the source's columns, then `prediction`.
+
+        `proba` adds `p_<class>`, `segments` adds `leaf` and `rule`, and `prefix` goes before each
+        of these names.
+        """
+        from sqltree.export.scoring import scoring_sql
+
+        return scoring_sql(self.fitted, source, Wanted(proba, segments, prefix), dialect)
+
+    @overload
+    def predict(self, source: object, *, into: str, **options: Any) -> None: ...
+    @overload
+    def predict(self, source: object, **options: Any) -> pd.DataFrame: ...
+
+    def predict(  # type: ignore[misc]
+        self,
+        source: object,
+        *,
+        con: object = None,
+        proba: bool = False,
+        segments: bool = False,
+        prefix: str = "",
+        into: str | None = None,
+        view: bool = False,
+        replace: bool = False,
+    ) -> pd.DataFrame | None:
+        """The rows of `to_sql` as a data frame or, with `into`, as a new table or `view`."""
+        from sqltree.analysis import predict
+
+        require(into is None or con is not None, "into needs con, the database to write to.")
+        require(into is not None or not (view or replace), "view and replace go with into.")
+        wanted = Wanted(proba, segments, prefix)
+        with self._open(source, con) as (engine, rows):
+            if into is None:
+                return predict.predict(engine, self.fitted, rows, wanted)
+            predict.predict_into(
+                engine, self.fitted, rows, wanted, into, view=view, replace=replace
+            )
+            return None
+
+    def evaluate(self, source: object, *, con: object = None, **options: Any) -> Evaluation:
+        """Metrics, computed in SQL."""
+        from sqltree.analysis.evaluation import evaluate
+
+        with self._open(source, con) as (engine, rows):
+            return evaluate(engine, self.fitted, rows, **options)
+
+    def permutation_importances(
+        self, source: object, *, con: object = None, **options: Any
+    ) -> pd.Series[float]:
+        """How much worse the model does on these rows when each column is shuffled."""
+        from sqltree.analysis.permutation import permutation_importances
+
+        with self._open(source, con) as (engine, rows):
+            return permutation_importances(engine, self.fitted, rows, **options)
+
+    @contextmanager
+    def _open(self, source: object, con: object) -> Iterator[tuple[Engine, Source]]:
+        with connect(con, source) as engine:
+            yield engine, engine.open(source, (*self.fitted.features, self.fitted.target))
+
+    # Single trees.
+
+    def nodes(self) -> pd.DataFrame:
+        """A row for each node, root first."""
+        import pandas as pd
+
+        from sqltree.export.nodes import node_records
+
+        return pd.DataFrame(node_records(self.fitted)).astype({"parent": "Int64"})
+
+    def segments(
+        self, holdout: object = None, *, con: object = None, **options: Any
+    ) -> pd.DataFrame:
+        """A row for each leaf: its rule, size, rate and lift, and its rate on any holdout rows."""
+        from sqltree.analysis.segments import segments
+
+        if holdout is None:
+            return segments(self.fitted, None, **options)
+        with self._open(holdout, con) as opened:
+            return segments(self.fitted, opened, **options)
+
+    def explain(self, node: int = 0, *, source: str | None = None) -> Explanation:
+        """Why a node split as it did, or stopped, with a query on `source` that shows it."""
+        from sqltree.export.explain import explain
+
+        return explain(self.fitted, node, source)
+
+    def cut_back(self, *, max_depth: int | None = None, max_leaves: int | None = None) -> Model:
+        """A smaller tree, without retraining."""
+        from sqltree.analysis.cut_back import cut_back
+
+        return Model(cut_back(self.fitted, max_depth=max_depth, max_leaves=max_leaves))
+
+    @property
+    def cp_table(self) -> pd.DataFrame:
+        """CART's nested subtrees, each with the least cp that gives it."""
+        import pandas as pd
+        from msgspec.structs import asdict
+
+        steps = self.fitted.tree("a cp table").complexity
+        require(bool(steps), "Only CART has a cp table.")
+        return pd.DataFrame(map(asdict, steps)).dropna(axis="columns", how="all")
+
+    # Forests.
+
+    @property
+    def oob_score(self) -> float:
+        """Accuracy, or R², on the rows that each tree did not see."""
+        from sqltree.export.forest_text import oob_score
+
+        return oob_score(self.fitted)
+
+    # Pictures.
+
+    def to_svg(self, **options: Any) -> str:
+        from sqltree.export.pictures.svg import to_svg
+
+        return to_svg(self.fitted, **options)
+
+    def to_dot(self) -> str:
+        from sqltree.export.pictures.dot import to_dot
+
+        return to_dot(self.fitted)
+
+    def report(
+        self, path: Path | None = None, holdout: object = None, *, con: object = None
+    ) -> str:
+        """One self-contained HTML page, also written to `path`. `holdout` rows add metrics."""
+        from sqltree.analysis.report import report
+
+        if holdout is None:
+            page = report(self.fitted, None)
+        else:
+            with self._open(holdout, con) as opened:
+                page = report(self.fitted, opened)
+        if path is not None:
+            file.write_atomically(path, page.encode())
+        return page
+
+    def _repr_html_(self) -> str | None:
+        from sqltree.export.pictures.notebook import notebook_html
+
+        return notebook_html(self.fitted)
+
+    def __rich__(self) -> object:
+        from sqltree.export.pictures.terminal import to_rich
+
+        return to_rich(self.fitted)

@@ -1,0 +1,175 @@
+"""Encoding a source once as small codes, and turning cuts between codes back into values."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqltree.engines.base import Engine
+from sqltree.model.columns import NUMBERS, Column, canonical, midpoint
+from sqltree.queries import encode as queries
+from sqltree.queries import profile as profile_queries
+from sqltree.queries.build import Expr, name, named, sql
+from sqltree.queries.layout import Rows, named_layout, packed_layout
+from sqltree.queries.values import as_double, cast, value
+from sqltree.training.binning import Bins, choose_bins
+from sqltree.training.profile import Profile
+
+MaxBins = int | Literal["auto"] | None
+Gap = tuple[int, int, int]  # a feature, and the nearest codes on either side of a cut
+
+DEFAULT_BINS = 63  # with the code for missing, six bits
+LARGE_ROWS = 100_000
+MOST_EXACT_VALUES = 250_000  # rows × ordered columns
+MOST_EXACT_COLUMNS = 100
+PACKED_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Encoding:
+    profile: Profile
+    rows: Rows
+    max_bins: int | None
+    bins: Mapping[int, Bins]  # for each ordered feature, unless cuts are exact
+    centre: float  # taken off a regression target, so that sums keep their precision
+
+
+def bins_to_use(profile: Profile, max_bins: MaxBins) -> int | None:
+    if max_bins != "auto":
+        return max_bins
+    ordered = len(profile.features) - len(profile.categories)
+    small = profile.rows_used < LARGE_ROWS and profile.rows_used * ordered <= MOST_EXACT_VALUES
+    return None if small and ordered <= MOST_EXACT_COLUMNS else DEFAULT_BINS
+
+
+def find_bins(engine: Engine, profile: Profile, max_bins: int) -> dict[int, Bins]:
+    """Bins for each ordered feature, from the sample where that shows enough values."""
+    pending = {i: c for i, c in enumerate(profile.features) if not c.categorical}
+    readings = [(profile.sample, profile.sample_rows), (profile.rows, profile.rows_used)]
+    bins: dict[int, Bins] = {}
+    for rows, n_rows in readings:
+        if not pending:
+            break
+        whole = n_rows == profile.rows_used
+        query = profile_queries.quantiles(rows, pending, 8 * max_bins, math.ceil(n_rows / max_bins))
+        tiles: dict[int, list[tuple[str, float]]] = {index: [] for index in pending}
+        for index, _, top, mass, _ in sorted(engine.fetch(query, "Find quantiles, to place bins")):
+            tiles[index].append((canonical(top, pending[index].kind), float(mass)))
+        for index, found in tiles.items():
+            # With few values in the sample, a rare one that it missed deserves a bin too.
+            if whole or len(found) > max_bins:
+                points, masses = [top for top, _ in found], [mass for _, mass in found]
+                bins[index] = choose_bins(
+                    pending.pop(index), points, masses, max_bins, all_values=whole
+                )
+    return bins
+
+
+def encode(engine: Engine, profile: Profile, max_bins: int | None) -> Encoding:
+    bins = find_bins(engine, profile, max_bins) if max_bins else {}
+    joins: list[Expr] = []
+
+    def place(column: Column, values: Sequence[str]) -> Expr:
+        # Every join is a level of the query plan, so only so many columns can have one.
+        if len(values) <= queries.LONGEST_LIST or len(joins) >= 50:
+            return queries.list_position(column, values)
+        alias = f"sqltree_code_{len(joins)}"
+        joins.append(queries.dictionary_join(column, values, alias))
+        return sql(alias)
+
+    codes, top_codes, kept = [], [], []
+    for index, column in enumerate(profile.features):
+        if categories := profile.categories.get(index):
+            top_codes.append(len(categories.values) + categories.pooled)
+            pooled_code = top_codes[-1] if categories.pooled else None
+            codes.append(
+                queries.category_code(column, place(column, categories.values), pooled_code)
+            )
+        elif max_bins:
+            top_codes.append(len(bins[index].edges) + 1)
+            codes.append(queries.bin_code(column, bins[index].stretches))
+        else:
+            codes.append(queries.rank_code(column))
+            kept.append(named(value(column), name(queries.kept_value(index))))
+    if top_codes and not kept and profile.rows_used >= PACKED_ROWS:
+        layout = packed_layout(top_codes)
+    else:
+        layout = named_layout([column.name for column in profile.features])
+
+    centre = 0.0
+    if profile.classes:
+        code = sql("$place - 1", place=place(profile.target, profile.classes))
+        target = cast(code, "SMALLINT")
+    else:
+        median = profile_queries.middle(profile.sample, profile.target)
+        centre = engine.fetch(median, "Find the target's median, to centre it on")[0][0] or 0.0
+        target = sql("$y - $centre", y=as_double(profile.target), centre=centre)
+    query = sql(
+        "SELECT 0 AS node, $target AS target, $weight, $words, $kept FROM $rows",
+        target=target,
+        weight=[named(as_double(profile.weight), "weight")] if profile.weight else [],
+        words=queries.words(layout, codes),
+        kept=kept,
+        rows=profile.rows,
+    )
+    query.set("joins", joins)
+    if profile.rows_used >= PACKED_ROWS:
+        engine.expect_rows(profile.rows_used, 8 * len(layout.words) + 12)
+    table = engine.store(
+        "encoded", query, "Encode each value as a small whole number; 0 is missing"
+    )
+    engine.drop("sample")
+    engine.drop("source")
+    rows = Rows(table, layout, (1.0,) * len(profile.classes), weighted=bool(profile.weight))
+    return Encoding(profile, rows, max_bins, bins, centre)
+
+
+def place_cuts(
+    engine: Engine, encoding: Encoding, gaps: Collection[Gap], *, on_a_value: bool
+) -> dict[Gap, tuple[int, str]]:
+    """For each gap, a cut near its middle: the last code below the cut, and the cut's value.
+
+    With `on_a_value`, an exact cut is the table's greatest value not above the middle, as in C4.5.
+    """
+    if encoding.max_bins or not gaps:
+        codes = {gap: (gap[1] + gap[2] - 1) // 2 for gap in gaps}
+        return {gap: (code, encoding.bins[gap[0]].edges[code - 1]) for gap, code in codes.items()}
+    kinds = [column.kind for column in encoding.profile.features]
+    at = _values(engine, encoding, [(feature, code) for feature, *ends in gaps for code in ends])
+    if not on_a_value:
+        return {
+            (f, low, high): ((low + high - 1) // 2, midpoint(at[f, low], at[f, high], kinds[f]))
+            for f, low, high in gaps
+        }
+    codes = {gap: gap[1] for gap in gaps}
+    wide = [gap for gap in gaps if gap[2] > gap[1] + 1 and kinds[gap[0]] in NUMBERS]
+    if wide:
+        ends = [(float(at[f, low]), float(at[f, high])) for f, low, high in wide]
+        table = engine.constants(
+            "gaps",
+            gap=range(len(wide)),
+            feature=[gap[0] for gap in wide],
+            low=[gap[1] for gap in wide],
+            high=[gap[2] for gap in wide],
+            # A middle can round to just under a value of the data.
+            limit_value=[low / 2 + high / 2 + (high - low) * 1e-9 for low, high in ends],
+        )
+        features = {gap[0]: encoding.profile.features[gap[0]] for gap in wide}
+        query = queries.last_codes_below(encoding.rows.table, encoding.rows.layout, features, table)
+        codes |= {wide[i]: code for i, code in engine.fetch(query, "Move each cut onto a value")}
+        at |= _values(engine, encoding, [(gap[0], codes[gap]) for gap in wide])
+    return {gap: (code, at[gap[0], code]) for gap, code in codes.items()}
+
+
+def _values(
+    engine: Engine, encoding: Encoding, wanted: Sequence[tuple[int, int]]
+) -> dict[tuple[int, int], str]:
+    codes: dict[int, list[int]] = {}
+    for feature, code in sorted(set(wanted)):
+        codes.setdefault(feature, []).append(code)
+    query = queries.values_at(encoding.rows.table, encoding.rows.layout, codes)
+    features = encoding.profile.features
+    return {
+        (feature, code): canonical(text, features[feature].kind)
+        for feature, code, text in engine.fetch(query, "Look up the values beside each cut")
+    }

@@ -1,0 +1,284 @@
+"""The first look at a source: which rows and columns take part, and what the target is."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from sqltree.engines.base import Engine
+from sqltree.errors import SqltreeError
+from sqltree.model.columns import NUMBERS, Column, Kind, canonical, in_order
+from sqltree.model.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
+from sqltree.queries import profile as queries
+from sqltree.queries.build import Expr, sql
+from sqltree.queries.sources import Source
+from sqltree.queries.values import value
+
+Task = Literal["classification", "regression"]
+
+SAMPLE_ROWS = 8_000  # at least this many, and under twice as many
+MOST_AMBIGUOUS_VALUES = 20
+COLUMNS_PER_QUERY = 250  # PostgreSQL selects at most 1,664 items
+_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|row|rowid|index|idx))$|[a-z]I[dD]$")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that the user named."""
+
+    target: str
+    features: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    weight: str | None = None
+
+
+class Categories(NamedTuple):
+    values: list[str]  # the commonest, in order
+    distinct: int
+
+    @property
+    def pooled(self) -> bool:
+        return self.distinct > len(self.values)
+
+
+class _Facts(NamedTuple):
+    """Of a column, in the sample. All but `known` are gathered for text and whole numbers only."""
+
+    known: int
+    distinct: int = 0
+    least: int = 0
+    greatest: int = 0
+
+
+@dataclass(frozen=True)
+class Profile:
+    rows: Expr  # the rows that take part; within Engine.snapshot, the same at each reading
+    sample: Expr  # some of them, or all of a small table
+    sample_rows: int
+    target: Column
+    classes: tuple[str, ...]  # empty for regression
+    weight: Column | None
+    features: tuple[Column, ...]
+    categories: Mapping[int, Categories]  # for each categorical feature
+    label: str
+    rows_read: int
+    rows_used: int
+    weight_used: float
+    rows_left_out: dict[str, int]
+    columns_left_out: dict[str, str]
+
+
+def profile(
+    engine: Engine, source: Source, request: Request, task: Task | None, only_classes: str = ""
+) -> Profile:
+    """`only_classes` is the name of a learner that cannot do regression."""
+    target, weight = _target_and_weight(source, request)
+    columns, left_out = _candidates(source, request, target, weight)
+    stable = engine.stabilise(source, [*columns, target, *filter(None, [weight])])
+    read, used, weight_used, rows_left_out = _count_rows(engine, stable.relation, target, weight)
+    rows = (stable.where(queries.usable(target, weight)) if rows_left_out else stable).relation
+
+    sample = rows
+    if used >= 4 * SAMPLE_ROWS:
+        picked = queries.sample(rows, [*columns, target], used // SAMPLE_ROWS)
+        sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
+    facts = _overview(engine, sample, [*columns, target])
+    sample_rows = facts[target.name].known
+    for column in columns:
+        named = request.features is not None or column.categorical != _as_typed(source, column)
+        if not named and _is_key(engine, rows, column, facts[column.name], used, len(columns)):
+            left_out[column.name] = (
+                "a key: every row has its own value (name it in features to use it)"
+            )
+    columns = [column for column in columns if column.name not in left_out]
+
+    classes = _classes(engine, rows, target, facts[target.name], task, only_classes)
+    unsure = [c for c in columns if c.categorical or not facts[c.name].known]
+    found = _common_values(engine, rows, unsure, MAX_CATEGORIES)
+    for column in unsure:
+        if column.name not in found:
+            if request.features is not None:
+                raise SqltreeError(f"The feature {column.name!r} is NULL in every row.")
+            left_out[column.name] = "it is NULL in every row"
+    features = tuple(
+        replace(c, categories=found[c.name].distinct) if c.categorical else c
+        for c in columns
+        if c.name not in left_out
+    )
+    return Profile(
+        rows=rows,
+        sample=sample,
+        sample_rows=sample_rows,
+        target=replace(target, categorical=bool(classes)),
+        classes=classes,
+        weight=weight,
+        features=features,
+        categories={i: found[c.name] for i, c in enumerate(features) if c.categorical},
+        label=source.label,
+        rows_read=read,
+        rows_used=used,
+        weight_used=weight_used,
+        rows_left_out=rows_left_out,
+        columns_left_out=left_out,
+    )
+
+
+def _as_typed(source: Source, column: Column) -> bool:
+    return source.column(column.name).categorical
+
+
+def _target_and_weight(source: Source, request: Request) -> tuple[Column, Column | None]:
+    target = source.column(request.target)
+    if target.kind is Kind.OTHER:
+        raise SqltreeError(f"The target {target.name!r} is of type {target.type}: cast it first.")
+    if target in map(source.column, request.categorical):
+        target = replace(target, categorical=True)
+    weight = None if request.weight is None else source.column(request.weight)
+    if weight and weight.kind not in NUMBERS:
+        raise SqltreeError(f"The weight {weight.name!r} must be a number, not {weight.type}.")
+    if weight and weight.name == target.name:
+        raise SqltreeError(f"{target.name!r} cannot be both the target and the weight.")
+    return target, weight
+
+
+def _candidates(
+    source: Source, request: Request, target: Column, weight: Column | None
+) -> tuple[list[Column], dict[str, str]]:
+    """The columns that may be features, and the reasons why others may not."""
+    roles = {target.name: "the target"} | ({weight.name: "the weight"} if weight else {})
+    excluded = {source.column(name).name for name in request.exclude}
+    categorical = {source.column(name).name for name in request.categorical}
+    named = request.features is not None
+    wanted = dict.fromkeys(map(source.column, request.features or ())) if named else source.columns
+    columns, left_out = [], {}
+    for column in wanted:
+        if named and column.name in roles:
+            raise SqltreeError(
+                f"{column.name!r} is {roles[column.name]}, so it cannot be a feature."
+            )
+        if column.name in roles or column.name in excluded:
+            continue
+        if column.kind is not Kind.OTHER:
+            columns.append(
+                replace(column, categorical=True) if column.name in categorical else column
+            )
+        elif named:
+            raise SqltreeError(
+                f"The feature {column.name!r} is of type {column.type}: cast it first."
+            )
+        elif column.type == "NULL":
+            left_out[column.name] = "it is NULL in every row"
+        else:
+            left_out[column.name] = f"its type, {column.type}, cannot be split"
+    if len(columns) > MAX_COLUMNS:
+        raise SqltreeError(
+            f"The source has {len(columns):,} usable columns, and the limit is {MAX_COLUMNS:,}. "
+            "Choose some with features."
+        )
+    return columns, left_out
+
+
+def _count_rows(
+    engine: Engine, rows: Expr, target: Column, weight: Column | None
+) -> tuple[int, int, float, dict[str, int]]:
+    query = queries.row_totals(rows, target, weight)
+    [(read, without_target, used, infinite, *weights)] = engine.fetch(query, "Count the rows")
+    least_weight, weight_used = weights or (1, used)
+    if not read:
+        raise SqltreeError("The source has no rows.")
+    if weight and ((least_weight or 0) < 0 or math.isinf(weight_used or 0)):
+        wrong = f"negative, such as {least_weight}" if least_weight < 0 else "infinite"
+        raise SqltreeError(f"Some weights in {weight.name!r} are {wrong}.")
+    if infinite:
+        raise SqltreeError(f"The target {target.name!r} is infinite in {infinite:,} rows.")
+    reasons = {"no target": without_target, "no weight, or 0": read - without_target - used}
+    left_out = {reason: count for reason, count in reasons.items() if count}
+    if not used:
+        needs = f"a value of {target.name!r}" + (" and a weight above 0" if weight else "")
+        raise SqltreeError(f"None of the source's {read:,} rows has {needs}.")
+    return read, used, float(weight_used), left_out
+
+
+def _overview(engine: Engine, sample: Expr, columns: Sequence[Column]) -> dict[str, _Facts]:
+    facts: dict[str, _Facts] = {}
+    for start in range(0, len(columns), COLUMNS_PER_QUERY):
+        some = columns[start : start + COLUMNS_PER_QUERY]
+        counted = [c for c in some if c.kind in (Kind.TEXT, Kind.INTEGER) or c is columns[-1]]
+        [row] = engine.fetch(queries.overview(sample, some, counted), "Describe the columns")
+        more = {c.name: row[len(some) + 3 * i :][:3] for i, c in enumerate(counted)}
+        facts |= {c.name: _Facts(row[i], *more.get(c.name, ())) for i, c in enumerate(some)}
+    return facts
+
+
+def _is_key(
+    engine: Engine, rows: Expr, column: Column, facts: _Facts, n_rows: int, n_columns: int
+) -> bool:
+    """Text that never repeats, or whole numbers that never repeat and run like row numbers."""
+    if facts.distinct < max(facts.known, 10):
+        return False
+    if column.kind is Kind.TEXT:
+        # In a sample, a few values of a sparse column can differ by chance.
+        return facts.known >= min(n_rows / 2, SAMPLE_ROWS / 2)
+    if _KEY_NAME.search(column.name):
+        return True
+    if n_rows < 50 or n_columns == 1 or not n_rows / 2 < facts.greatest - facts.least < 4 * n_rows:
+        return False
+    query = sql("SELECT COUNT(DISTINCT $x) FROM $rows", x=value(column), rows=rows)
+    return facts.known == n_rows or engine.fetch(query, "Check a likely key") == [(n_rows,)]
+
+
+def _common_values(
+    engine: Engine, rows: Expr, columns: Sequence[Column], limit: int
+) -> dict[str, Categories]:
+    found: dict[int, list[tuple[str, int]]] = {}
+    if columns:
+        query = queries.common_values(rows, dict(enumerate(columns)), limit)
+        names = repr(columns[0].name) if len(columns) == 1 else "each categorical column"
+        for index, label, count, distinct in engine.fetch(query, f"List the values of {names}"):
+            # Among too many values, one that occurs once is noise, and the first to be pooled.
+            kept = [(canonical(label, columns[index].kind), distinct)]
+            found.setdefault(index, []).extend(kept if count > 1 or distinct <= limit else [])
+            found[index] = found[index] or kept
+    return {
+        columns[i].name: Categories(in_order([v for v, _ in pairs], columns[i].kind), pairs[0][1])
+        for i, pairs in found.items()
+    }
+
+
+def _classes(
+    engine: Engine, rows: Expr, target: Column, facts: _Facts, task: Task | None, only_classes: str
+) -> tuple[str, ...]:
+    name = repr(target.name)
+    if task == "regression":
+        if target.kind not in NUMBERS:
+            raise SqltreeError(f"Regression needs a number, but {name} is of type {target.type}.")
+        return ()
+    by_values = target.kind in NUMBERS and not target.categorical and task is None
+    distinct = facts.distinct
+    values: list[str] = []
+    if distinct <= (MOST_AMBIGUOUS_VALUES if by_values else MAX_CLASSES):
+        values, distinct = _common_values(engine, rows, [target], MAX_CLASSES)[target.name]
+    if by_values and distinct > 2:
+        whole = distinct <= MOST_AMBIGUOUS_VALUES and all(float(v).is_integer() for v in values)
+        if whole and not only_classes:
+            raise SqltreeError(
+                f"The target {name} holds {distinct} whole numbers, which could be classes or "
+                "amounts. Set task to 'classification' or 'regression'."
+            )
+        if only_classes and not whole:
+            raise SqltreeError(
+                f"{only_classes} predicts classes, but {name} looks like an amount. Use CART, "
+                f"RandomForest or MARS for regression, or list {name} in categorical."
+            )
+        if not whole:
+            return ()
+    if distinct > MAX_CLASSES:
+        raise SqltreeError(
+            f"The target {name} has at least {distinct:,} distinct values, and the limit is "
+            f"{MAX_CLASSES} classes. Is it the right column? If so, group its values first."
+        )
+    return tuple(values)

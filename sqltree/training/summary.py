@@ -1,0 +1,69 @@
+"""What a fit tells the user about their data."""
+
+from collections.abc import Sequence
+
+from sqltree.criteria.impurity import gini
+from sqltree.model.columns import Column
+from sqltree.model.fitted import Summary
+from sqltree.model.tree import Tree
+from sqltree.training.dataset import Dataset
+from sqltree.training.profile import Profile
+
+LEAK_SHARE = 0.95  # of the target's impurity that one column removes
+LEAK_ROWS = 50  # in fewer, a perfect column is a textbook example
+
+
+def summarise(profile: Profile, *, binned: bool, notes: Sequence[str] = ()) -> Summary:
+    return Summary(
+        source=profile.label,
+        rows_read=profile.rows_read,
+        rows_used=profile.rows_used,
+        weight_used=profile.weight_used,
+        weight_column=profile.weight.name if profile.weight else None,
+        rows_left_out=profile.rows_left_out,
+        columns_left_out=profile.columns_left_out,
+        binned=binned,
+        notes=tuple(notes),
+    )
+
+
+def leak_note(profile: Profile, column: Column, explained: float) -> list[str]:
+    """A warning, if that share of the target's variation is suspiciously much for one column."""
+    if explained < LEAK_SHARE or profile.rows_used < LEAK_ROWS:
+        return []
+    return [
+        f"{column.name!r} nearly decides {profile.target.name!r} alone, which is a likely leak. "
+        "If it is not known before the target is, exclude it."
+    ]
+
+
+def leak_notes(data: Dataset, tree: Tree) -> list[str]:
+    """Judged by the splits at the top of the tree that all use the root's column."""
+    root = tree.nodes[0]
+    if not root.split:
+        return []
+    removed, stack = 0.0, [root]
+    while stack:
+        node = stack.pop()
+        if node.split and node.split.feature == root.split.feature:
+            children = [tree.nodes[child] for child in node.children]
+            removed += sum(
+                child.weight * (own - parents) ** 2
+                for child in children
+                for own, parents in zip(child.value, node.value, strict=True)
+            )
+            stack += children
+    variance = data.squared_error / data.weight if data.is_regression else gini(root.value)
+    column = data.features[root.split.feature]
+    return leak_note(data.encoding.profile, column, removed / (variance * root.weight))
+
+
+def single_leaf_notes(data: Dataset, tree: Tree, advice: str) -> list[str]:
+    root = tree.nodes[0]
+    if root.split:
+        return []
+    if not root.candidates and not root.reason.startswith("pruned"):
+        advice = "Check the target, the columns left out, and the limits on depth and size."
+    if data.rows.weighted and data.weight < data.statistics[0] / 2:
+        advice = "Weights count as rows, so scale them to a mean of 1."
+    return [f"The tree is a single leaf ({root.reason}). {advice}"]

@@ -1,0 +1,1 @@
+"""CREATE MODEL, and models that live in the database."""
