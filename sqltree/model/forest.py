@@ -9,8 +9,16 @@ from sqltree.model.columns import Column
 from sqltree.model.tree import Tree
 
 
+class OutOfBag(Struct, frozen=True, forbid_unknown_fields=True):
+    """How well training rows are predicted by the trees that did not draw them."""
+
+    score: float  # accuracy, or R²
+    rows: int
+
+
 class Forest(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag="forest"):
     trees: tuple[Tree, ...]
+    out_of_bag: OutOfBag | None = None
 
     def used_features(self) -> set[int]:
         return {feature for tree in self.trees for feature in tree.used_features()}
@@ -25,3 +33,9 @@ class Forest(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         require(bool(self.trees), "the forest has no trees")
         for tree in self.trees:
             tree.check(features, n_classes)
+            two_way = (
+                len(node.children) == 2 and not node.split.shares
+                for node in tree.nodes
+                if node.split
+            )
+            require(all(two_way), "a forest's split must have two branches")
