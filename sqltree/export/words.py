@@ -1,17 +1,28 @@
 """Conditions, values and numbers in plain words."""
 
-from collections.abc import Iterable
+import math
+import re
+from collections.abc import Iterable, Sequence
 
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
-from sqltree.model.tree import Node, majority
+from sqltree.model.tree import TIE, Node, majority
 from sqltree.queries.predicates import Condition, Members, Range
+
+# Text that looks like a list, a quoted value or our own words.
+_MISLEADING = re.compile(r"""[,{}]|^['"… ]| $|^(NULL|missing|)$| or missing$""")
 
 
 def show(text: str) -> str:
     """A user's name or value, quoted only where it could be misread."""
-    plain = text and text.isprintable() and text == text.strip() and not set(text) & set(",{}")
-    return text if plain and text not in ("NULL", "missing") else repr(text)
+    return text if text.isprintable() and not _MISLEADING.search(text) else repr(text)
+
+
+def printable(text: str) -> str:
+    """One line with its control characters spelled out, so that no terminal or parser obeys one."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def show_value(text: str, of: Column) -> str:
@@ -25,6 +36,37 @@ def amount(value: float) -> str:
     if (value == round(value) and abs(value) < 1e15) or 1000 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value:.4g}"
+
+
+def counted(count: float, one: str, many: str = "") -> str:
+    """Such as "1 leaf" or "2,000 rows"."""
+    return f"{amount(count)} {one if count == 1 else many or one + 's'}"
+
+
+def percent(share: float, places: int = 1) -> str:
+    """A share, which reads as 0% or 100% only if it is."""
+    step = 10.0 ** -(places + 2)
+    if TIE < share < step / 1.99:
+        return f"<{step:.{places}%}"
+    if TIE < 1 - share < step / 1.99:
+        return f">{1 - step:.{places}%}"
+    return f"{share:.{places}%}"
+
+
+def p_value(log10_p: float) -> str:
+    """A probability from its logarithm, since it may be too small for a float."""
+    if log10_p > -4 or not math.isfinite(log10_p):
+        return f"{10 ** min(log10_p, 0):.2g}"
+    exponent = math.floor(log10_p)
+    digits, _, carried = f"{10 ** (log10_p - exponent):.1e}".partition("e")
+    return f"{digits}e{exponent + int(carried)}"
+
+
+def listed(items: Sequence[str], most: int | None) -> str:
+    """The items between commas. Many more than `most` are cut short."""
+    if most and len(items) > most + 1:
+        items = [*items[:most], f"… {len(items) - most:,} more"]
+    return ", ".join(items)
 
 
 def phrase(test: Condition, most_values: int | None = None) -> str:
@@ -63,9 +105,7 @@ def _members(name: str, members: Members, of: Column, most: int | None) -> str:
     values = [show_value(value, of) for value in members.values]
     if len(values) <= 1:
         return "".join(f"{name} {'!=' if members.negated else '='} {value}" for value in values)
-    if most and len(values) > most + 1:
-        values[most:] = [f"… {len(values) - most:,} more"]
-    return f"{name} {'not in' if members.negated else 'in'} {{{', '.join(values)}}}"
+    return f"{name} {'not in' if members.negated else 'in'} {{{listed(values, most)}}}"
 
 
 def outcome(fitted: Fitted, node: Node) -> str:
@@ -75,7 +115,10 @@ def outcome(fitted: Fitted, node: Node) -> str:
     return show_value(fitted.classes[majority(node.value)], fitted.target)
 
 
+def is_weighted(node: Node) -> bool:
+    return abs(node.weight - node.rows) > 1e-6 * max(node.rows, 1)
+
+
 def size(node: Node) -> str:
-    rows = f"{amount(node.rows)} row{'' if node.rows == 1 else 's'}"
-    weighted = abs(node.weight - node.rows) > 1e-6 * max(node.rows, 1)
-    return f"{rows}, weight {amount(node.weight)}" if weighted else rows
+    rows = counted(node.rows, "row")
+    return f"{rows}, weight {amount(node.weight)}" if is_weighted(node) else rows

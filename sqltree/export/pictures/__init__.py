@@ -1,0 +1,1 @@
+"""A model as a coloured printout, SVG, DOT and an HTML page."""
