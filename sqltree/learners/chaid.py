@@ -1,10 +1,70 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
 
-from sqltree.learners.base import Learner
+from sqltree.learners.base import MAX_BINS
+from sqltree.learners.options import Values, between, is_number, option
+from sqltree.learners.tree import TreeLearner
+
+if TYPE_CHECKING:
+    from sqltree.criteria.base import Problem, Sprout
+    from sqltree.criteria.chaid import ChiSquare
+    from sqltree.engines.base import Engine
+    from sqltree.model.fitted import Fitted
+    from sqltree.model.tree import Tree
+    from sqltree.queries.sources import Source
+    from sqltree.training.dataset import Dataset
+    from sqltree.training.grower import Growth
+    from sqltree.training.profile import Request
+
+AUTO_BINS = 10
+LARGE_MERGE_SHARE = 0.05
+LEVEL = Values("a number above 0 and up to 1", "X", lambda v: is_number(v) and 0 < v <= 1)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class CHAID(Learner):
+class CHAID(TreeLearner):
+    """Kass's CHAID: many-way splits by chi-square tests, with values that are alike merged."""
+
     algorithm = "chaid"
+    single_leaf_advice = "Try a larger alpha_split, or CART."
+
+    max_bins: int | Literal["auto"] | None = option(
+        "auto", MAX_BINS, f"Ordered groups for each numeric column. auto: {AUTO_BINS}."
+    )
+    alpha_merge: float = option(0.05, LEVEL, "Two groups merge if their p-value is above this.")
+    alpha_split: float = option(0.05, LEVEL, "A node splits if its adjusted p is within this.")
+    merge_share: float | None = option(
+        None,
+        between(0, 1).or_(None),
+        "Two groups also merge if their chi-square is under this share of the column's. "
+        f"By default 0, and {LARGE_MERGE_SHARE} from 10,000 rows.",
+    )
+
+    def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
+        if self.max_bins == "auto":
+            return replace(self, max_bins=AUTO_BINS).train(engine, source, request)
+        return super().train(engine, source, request)
+
+    def _default_leaf(self, data: Dataset) -> int:
+        return data.default_leaf(1, gradual=True)
+
+    def _criterion(self, problem: Problem) -> ChiSquare:
+        from sqltree.criteria.chaid import ChiSquare
+
+        # With many rows every difference is significant, and a branch for each would leave too
+        # few rows for the other columns.
+        by_size = LARGE_MERGE_SHARE if problem.large else 0.0
+        return ChiSquare(
+            problem,
+            alpha_merge=self.alpha_merge,
+            alpha_split=self.alpha_split,
+            merge_share=by_size if self.merge_share is None else self.merge_share,
+        )
+
+    def _finish(
+        self, data: Dataset, criterion: ChiSquare, growth: Growth, root: Sprout
+    ) -> tuple[Tree, dict[str, Any]]:
+        tree, _ = super()._finish(data, criterion, growth, root)
+        return tree, {"merge_share": criterion.merging.share}
