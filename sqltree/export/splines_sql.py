@@ -1,9 +1,45 @@
 """A MARS model as SQL expressions over the source's columns."""
 
-from sqltree.export.outputs import Outputs
+from sqltree.export.outputs import Outputs, class_label
 from sqltree.model.fitted import Fitted
-from sqltree.model.splines import Splines
+from sqltree.model.splines import Factor, Hinge, Splines
+from sqltree.queries import mars_terms
+from sqltree.queries.build import Expr, case, double, product, ref, sql, total
+from sqltree.queries.predicates import Condition, Members, predicate
+from sqltree.queries.values import as_type_of
 
 
 def splines_outputs(fitted: Fitted, splines: Splines, *, proba: bool) -> Outputs:
-    raise NotImplementedError
+    if len(fitted.classes) == 1:
+        only = as_type_of(class_label(fitted, 0), fitted.target)
+        return Outputs(only, [double(1.0)] if proba else [])
+    hinged = {f.feature for term in splines.terms for f in term.factors if isinstance(f, Hinge)}
+    steps = {
+        _step(feature): mars_terms.finite_place(
+            fitted.features[feature], axis.origin, axis.low, axis.typical, axis.high
+        )
+        for feature, axis in splines.axes().items()
+        if feature in hinged
+    }
+    terms = [
+        product([term.coefficient, *(_factor(fitted, factor) for factor in term.factors)])
+        for term in splines.terms
+    ]
+    formula = total([splines.intercept, *terms])
+    if not fitted.classes:
+        return Outputs(formula, steps=steps)
+    second = sql("$log_odds > 0", log_odds=formula)
+    prediction = case([(second, class_label(fitted, 1))], class_label(fitted, 0))
+    shares = [mars_terms.probability(formula, of_second=k) for k in (False, True) if proba]
+    return Outputs(as_type_of(prediction, fitted.target), shares, steps)
+
+
+def _step(feature: int) -> str:
+    return f"sqltree_x{feature}"
+
+
+def _factor(fitted: Fitted, factor: Factor) -> Expr:
+    if isinstance(factor, Hinge):
+        return mars_terms.hinge(factor, ref(_step(factor.feature)))
+    test = Condition(fitted.features[factor.feature], Members(factor.values), factor.missing)
+    return mars_terms.indicator(predicate(test))
