@@ -55,4 +55,4 @@ def conform(engine: Engine, source: Source, needed: Sequence[Column]) -> Source:
 def scored(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> Expr:
     """The source's columns, and then the model's."""
     rows = conform(engine, source, fitted.needed_columns()).relation
-    return scoring_query(fitted, rows, wanted, [c.name for c in source.columns])
+    return scoring_query(fitted, rows, wanted, [c.name for c in source.columns], engine.dialect)

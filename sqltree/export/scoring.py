@@ -1,11 +1,14 @@
-"""Scoring as one SELECT."""
+"""Scoring as one SELECT, alone or as a view, a macro or a dbt model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
 
-from sqltree.errors import SqltreeError
+from sqltree.errors import SqltreeError, require, unknown
+from sqltree.export import dbt
+from sqltree.export.clashes import guarded, refuse_clash
+from sqltree.export.dialects import DIALECTS, check_size, translate
 from sqltree.export.forest_sql import forest_outputs
 from sqltree.export.outputs import Outputs, tree_outputs
 from sqltree.export.splines_sql import splines_outputs
@@ -14,9 +17,13 @@ from sqltree.export.words import rule
 from sqltree.model.fitted import Fitted
 from sqltree.model.forest import Forest
 from sqltree.model.tree import Tree
-from sqltree.queries.build import Expr, name, named, own, ref, render, sql, text
+from sqltree.queries.build import Expr, inline, name, named, own, ref, render, sql, text
+from sqltree.queries.files import as_file, reader
 from sqltree.queries.predicates import path_conditions
-from sqltree.queries.sources import relation, subquery
+from sqltree.queries.sources import relation, subquery, table
+
+FORMS = ("select", "view", "macro", "dbt")
+MACRO_PARAMETER = "sqltree_source"
 
 
 @dataclass(frozen=True)
@@ -28,19 +35,23 @@ class Wanted:
     prefix: str = ""  # put before every new column's name
 
 
-def outputs(fitted: Fitted, *, proba: bool) -> Outputs:
+def outputs(fitted: Fitted, *, proba: bool, dialect: str | None = None) -> Outputs:
+    """With a dialect, a large forest may take a faster form that only that engine can run."""
     if proba and not fitted.classes:
         raise SqltreeError("proba needs classes, but this model predicts an amount.")
     if isinstance(fitted.body, Tree):
         return tree_outputs(fitted, fitted.body, proba=proba)
     if isinstance(fitted.body, Forest):
-        return forest_outputs(fitted, fitted.body, proba=proba)
+        return forest_outputs(fitted, fitted.body, proba=proba, dialect=dialect)
     return splines_outputs(fitted, fitted.body, proba=proba)
 
 
-def new_columns(fitted: Fitted, wanted: Wanted) -> tuple[dict[str, Expr], dict[str, Expr]]:
+def new_columns(
+    fitted: Fitted, wanted: Wanted, dialect: str | None = None
+) -> tuple[dict[str, Expr], dict[str, Expr]]:
     """The steps that scoring computes first, and the columns that it adds."""
-    found = outputs(fitted, proba=wanted.proba)
+    require(isinstance(wanted.prefix, str), f"prefix must be text, not {wanted.prefix!r}.")
+    found = outputs(fitted, proba=wanted.proba, dialect=dialect)
     columns = {"prediction": found.prediction}
     for label, probability in zip(fitted.classes, found.probabilities, strict=False):
         # Names ignore case, but the classes "a" and "A" need a column each.
@@ -65,32 +76,84 @@ def _segment_columns(fitted: Fitted) -> dict[str, Expr]:
     }
 
 
-def refuse_clash(new: Mapping[str, Expr], existing: Sequence[str]) -> None:
-    taken = {label.lower() for label in new}
-    if clash := next((label for label in existing if label.lower() in taken), None):
-        raise SqltreeError(
-            f"The source already has a column named {clash!r}. "
-            "Set prefix, such as 'model_', to give the new columns other names."
-        )
+def scoring_query(
+    fitted: Fitted,
+    rows: Expr,
+    wanted: Wanted,
+    existing: Sequence[str] = (),
+    dialect: str = "duckdb",
+) -> Expr:
+    """The source's columns, and then the new ones.
+
+    `existing` names the former. Without it, the query itself checks that no name is taken.
+    """
+    steps, columns = new_columns(fitted, wanted, dialect)
+    refuse_clash([*columns, *steps], existing or [c.name for c in fitted.needed_columns()])
+    if not existing:
+        rows = guarded(rows, [*columns, *steps], dialect)
+    added = [named(value, name(label)) for label, value in columns.items()]
+    star = exp.Star(except_=[ref(step) for step in steps])
+    return sql(
+        "SELECT $star, $added FROM $rows", star=star, added=added, rows=with_values(rows, steps)
+    )
+
+
+def with_values(rows: Expr, steps: Mapping[str, Expr]) -> Expr:
+    """The rows and their steps. A step that reads an earlier one starts a new subquery."""
+    layers: list[dict[str, Expr]] = []
+    for step, value in steps.items():
+        if not layers or any(c.name in layers[-1] for c in value.find_all(exp.Column)):
+            layers.append({})
+        layers[-1][step] = value
+    for layer in layers:
+        values = [named(value, step) for step, value in layer.items()]
+        rows = subquery(sql("SELECT *, $values FROM $rows", values=values, rows=rows), "steps")
+    return rows
 
 
 def scoring_sql(fitted: Fitted, source: object, wanted: Wanted, dialect: str) -> str:
     """A standalone SELECT. It needs no connection, so it knows the source by name alone."""
-    assert isinstance(source, str)
-    return render(scoring_query(fitted, relation(source, dialect), wanted), dialect)
+    return export_sql(fitted, source, wanted, dialect, "select", None)
 
 
-def scoring_query(fitted: Fitted, rows: Expr, wanted: Wanted, existing: Sequence[str] = ()) -> Expr:
-    """The source's columns, and then the new ones. `existing` names the former, if known."""
-    steps, columns = new_columns(fitted, wanted)
-    refuse_clash(columns, existing or [c.name for c in fitted.needed_columns()])
-    added = [named(value, name(label)) for label, value in columns.items()]
-    if not steps:
-        return sql("SELECT *, $added FROM $rows", added=added, rows=rows)
-    first = sql(
-        "SELECT *, $steps FROM $rows", steps=[named(v, k) for k, v in steps.items()], rows=rows
-    )
-    star = exp.Star(except_=[ref(step) for step in steps])
-    return sql(
-        "SELECT $star, $added FROM $rows", star=star, added=added, rows=subquery(first, "steps")
-    )
+def export_sql(
+    fitted: Fitted, source: object, wanted: Wanted, dialect: str, form: str, name: str | None
+) -> str:
+    """Scoring in one of the FORMS. A view or macro is called `name`; a macro needs no source."""
+    if dialect not in DIALECTS:
+        raise unknown("dialect", dialect, DIALECTS)
+    if form not in FORMS:
+        raise unknown("form", form, FORMS)
+    if form == "macro":
+        require(dialect == "duckdb", f"Only DuckDB has table macros. For {dialect}, make a view.")
+        return macro_sql(fitted, wanted, table(name or f"predict_{fitted.target.name}"))
+    reference = dbt.reference(source) if form == "dbt" else None
+    rows = dbt.hole() if reference else _rows(fitted, source, dialect)
+    statement = translate(scoring_query(fitted, rows, wanted, (), dialect), dialect, fitted)
+    if form == "view":
+        view = inline(table(name or f"{fitted.target.name}_scored", dialect), dialect)
+        statement = f"CREATE VIEW {view} AS\n{statement}"
+    check_size(statement, dialect, view=form == "view")
+    return dbt.model(statement, reference) if form == "dbt" else statement
+
+
+def macro_sql(fitted: Fitted, wanted: Wanted, called: exp.Table) -> str:
+    """A DuckDB table macro that scores the table whose name it is given."""
+    # In a macro, a parameter hides any column of its name.
+    refuse_clash([MACRO_PARAMETER], [column.name for column in fitted.needed_columns()])
+    rows = exp.Table(this=exp.Anonymous(this="query_table", expressions=[ref(MACRO_PARAMETER)]))
+    query = render(scoring_query(fitted, rows, wanted))
+    return f"CREATE MACRO {inline(called)}({MACRO_PARAMETER}) AS TABLE\n{query}"
+
+
+def _rows(fitted: Fitted, source: object, dialect: str) -> Expr:
+    if file := as_file(source):
+        require(dialect == "duckdb", f"Only DuckDB's SQL reads files. For {dialect}, name a table.")
+        return reader(file, fitted.needed_columns())
+    if not isinstance(source, str):
+        raise SqltreeError(
+            "Standalone SQL needs a table's name, a SELECT or a file, "
+            f"not {type(source).__name__}. To score a data frame or relation, use predict."
+        )
+    require(bool(source.strip()), "The source is empty. Name a table, a SELECT or a file.")
+    return relation(source, dialect)

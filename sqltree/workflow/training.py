@@ -1,0 +1,75 @@
+"""From a CREATE MODEL statement to a fitted model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqltree.engines.base import Engine
+from sqltree.errors import require, unknown
+from sqltree.export.scoring import Wanted
+from sqltree.learners import LEARNERS, Learner
+from sqltree.learners.base import names
+from sqltree.learners.options import NAMES, SWITCH, Values, declared
+from sqltree.queries.files import as_file
+from sqltree.queries.sources import Source
+from sqltree.training.profile import Request
+from sqltree.workflow.statements import CreateModel
+
+_TEXT = Values("text in single quotes", "", lambda value: isinstance(value, str))
+# The arguments of fit and of to_sql. Every other option is the learner's.
+_GENERAL = {
+    "algorithm": _TEXT,
+    "target": _TEXT,
+    "features": NAMES,
+    "exclude": NAMES,
+    "categorical": NAMES,
+    "weight": _TEXT,
+    "proba": SWITCH,
+    "segments": SWITCH,
+    "prefix": _TEXT,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A statement's options, checked."""
+
+    learner: Learner
+    request: Request
+    wanted: Wanted  # what the macro adds to each row
+
+
+def recipe(options: dict[str, Any]) -> Recipe:
+    general = {k: v for k, v in options.items() if k in _GENERAL and v is not None}
+    for option, value in general.items():
+        values = _GENERAL[option]
+        require(values.accepts(value), f"{option} must be {values.description}, not {value!r}.")
+    known = {each.name for learner in LEARNERS.values() for each in declared(learner)}
+    for option in options:
+        if option not in known and option not in _GENERAL:
+            raise unknown("option", option, [*_GENERAL, *sorted(known)])
+    require("algorithm" in general, f"OPTIONS needs an algorithm: {', '.join(LEARNERS)}.")
+    require("target" in general, "OPTIONS needs a target: the column to predict.")
+    if (algorithm := general["algorithm"].lower()) not in LEARNERS:
+        raise unknown("algorithm", algorithm, LEARNERS)
+    return Recipe(
+        LEARNERS[algorithm](**{k: v for k, v in options.items() if k not in _GENERAL}),
+        Request(
+            general["target"],
+            names(general["features"]) if "features" in general else None,
+            names(general.get("exclude", ())),
+            names(general.get("categorical", ())),
+            general.get("weight"),
+        ),
+        Wanted(**{k: general[k] for k in ("proba", "segments", "prefix") if k in general}),
+    )
+
+
+def training_rows(engine: Engine, create: CreateModel) -> Source:
+    """The statement's rows. A query is copied before training, but a table need not be."""
+    rows = engine.open(create.query)
+    if create.table is None or as_file(create.table.replace('"', "")):
+        return rows
+    table = engine.open(create.table)
+    # Otherwise a name is not a plain column, but such as rowid or current_date.
+    plain = set(rows.columns) <= set(table.columns)
+    return replace(table, columns=rows.columns) if plain else rows
