@@ -1,9 +1,277 @@
-"""Files as sources."""
+"""Files as sources: their reading options, and the SQL that reads them."""
 
+import codecs
+import glob
 import os
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+
+from sqlglot import exp
+
+from sqltree.errors import SqltreeError, require, unknown
+from sqltree.model.columns import NUMBERS, Column, Kind
+from sqltree.queries import sources
+from sqltree.queries.build import Expr, column, name, named, own, ref, sql, text
+from sqltree.queries.values import cast
+
+FORMATS = {
+    **dict.fromkeys(("csv", "tsv", "txt"), "csv"),
+    **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
+    **dict.fromkeys(("xlsx", "xlsm", "xls", "ods"), "excel"),
+    "parquet": "parquet",
+}
+TYPES = {
+    "text": "VARCHAR", "number": "DOUBLE", "integer": "BIGINT", "boolean": "BOOLEAN",
+    "date": "DATE", "timestamp": "TIMESTAMP", "time": "TIME",
+}  # fmt: skip
+# These mean "no value" among numbers, dates and booleans. In a column of text they are text.
+BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
+YEAR_FIRST = r"\d{4}[-/]\d\d?[-/]\d\d?"
+
+_EXTENSION = re.compile(r"\.(\w+?)(?:\.(gz|zst))?$", re.I)
+_COMPRESSIONS = {"gz": "gzip", "zst": "zstd"}
+_DUCKDB_ENCODINGS = {
+    "utf-8": "utf-8",
+    "utf-8-sig": "utf-8",
+    "utf-16": "utf-16",
+    "iso8859-1": "latin-1",
+}
+_TEXT_OPTIONS = {"decimal", "thousands", "skip", "date_format", "missing", "types", "exact_text"}
+_OPTIONS_OF = {
+    "csv": _TEXT_OPTIONS | {"encoding", "delimiter"},
+    "excel": _TEXT_OPTIONS | {"sheet"},
+    "json": {"date_format"},
+    "parquet": set(),
+}
+_SNIFFED = ("BIGINT", "HUGEINT", "DOUBLE", "DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "VARCHAR")
+
+Setting = str | int | bool | Sequence[str] | Expr | None
 
 
 @dataclass(frozen=True)
 class File:
+    """A path or glob, with options for reading it. docs/sources.md describes each."""
+
     path: str | os.PathLike[str]
+    _: KW_ONLY
+    format: str | None = None  # by default, the extension says
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    skip: int = 0  # lines above the header
+    sheet: str | None = None
+    date_format: str | None = None
+    missing: Sequence[str] = ()  # texts that mean "no value" in every column
+    types: Mapping[str, str] = field(default_factory=dict, hash=False)
+    exact_text: bool = False  # keep outer spaces, separate accents and quoted empty strings
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.path, str | os.PathLike), "A File's path must be text or a Path.")
+        if isinstance(self.missing, str):
+            object.__setattr__(self, "missing", (self.missing,))
+        if self.kind not in _OPTIONS_OF:
+            raise unknown("file format", self.kind, _OPTIONS_OF)
+        for option in sorted((_OPTIONS_OF["csv"] | {"sheet"}) - _OPTIONS_OF[self.kind]):
+            require(not getattr(self, option), f"{option} does not apply to {self.kind} files.")
+        require(isinstance(self.skip, int) and self.skip >= 0, "skip must be a number of lines.")
+        require(self.decimal in (None, ".", ","), "decimal must be '.' or ','.")
+        require(
+            self.thousands in (None, ",", ".", " ", "'", "_")
+            and self.thousands != (self.decimal or "."),
+            "thousands must be a comma, point, space or apostrophe, and differ from decimal.",
+        )
+        for wanted in self.types.values():
+            if wanted not in TYPES:
+                raise unknown("column type", wanted, TYPES)
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise SqltreeError(f"There is no encoding {self.encoding!r}.") from None
+
+    def __str__(self) -> str:
+        return os.fspath(self.path)
+
+    @property
+    def kind(self) -> str:
+        """csv, json, parquet or excel."""
+        return self.format or FORMATS.get(_extension(str(self))[0], "csv")
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in str(self)
+
+    @property
+    def is_glob(self) -> bool:
+        return glob.has_magic(str(self)) and not os.path.exists(self.path)
+
+    @property
+    def is_native(self) -> bool:
+        """Whether DuckDB can read it alone, with no conversion in Python."""
+        return self.kind != "excel" and self.codec in _DUCKDB_ENCODINGS
+
+    @property
+    def codec(self) -> str:
+        return codecs.lookup(self.encoding or "utf-8").name
+
+    def pattern(self) -> str:
+        """The path as a glob. A file that exists means itself, whatever is in its name."""
+        path = os.path.expanduser(self.path)
+        return glob.escape(path) if os.path.exists(path) else path
+
+    def matches(self) -> list[Path]:
+        found = map(Path, sorted(glob.glob(self.pattern(), recursive=True)))
+        return [path for path in found if not path.is_dir()]
+
+
+def _extension(path: str) -> tuple[str, str]:
+    found = _EXTENSION.search(path.lower())
+    return (found[1], found[2] or "") if found else ("", "")
+
+
+def as_file(source: object) -> File | None:
+    """The file that a source names, or None for a table, a query or a data frame."""
+    if isinstance(source, File):
+        return source
+    if isinstance(source, os.PathLike):
+        return File(source)
+    if isinstance(source, str) and _extension(source)[0] in FORMATS:
+        # "from 2024.csv" is a file if it exists, and otherwise a query.
+        return File(source) if not sources.is_query(source) or os.path.isfile(source) else None
+    return None
+
+
+def reader(file: File, like: Sequence[Column] = ()) -> Expr:
+    """The file's rows, fit for FROM. A CSV must have the columns in `like`, in their types."""
+    require(
+        file.is_native,
+        f"SQL alone cannot read {file}. Save it as CSV in UTF-8, or load it into a table.",
+    )
+    if file.kind == "parquet":
+        return _select_all(_call("read_parquet", file, union_by_name=True))
+    if file.kind == "json":
+        return _select_all(_json(file))
+    rows = sniffed_csv(file, types=text_columns([c.name for c in like]) if like else None)
+    typed = [named(unrounded(file, c), name(c.name)) for c in like]
+    return sources.subquery(sql("SELECT $all FROM $rows", all=exp.Star(replace=typed), rows=rows))
+
+
+def text_columns(names: Sequence[str]) -> Expr:
+    pairs = [exp.PropertyEQ(this=text(label), expression=text("VARCHAR")) for label in names]
+    return exp.Struct(expressions=pairs)
+
+
+def _select_all(rows: Expr) -> Expr:
+    return sources.subquery(sql("SELECT * FROM $rows", rows=rows))
+
+
+def _json(file: File) -> Expr:
+    # The thresholds keep wide or sparse records as columns, where DuckDB would make one MAP.
+    return _call(
+        "read_json", file, sample_size=-1, union_by_name=True, maximum_sample_files=-1,
+        map_inference_threshold=-1, field_appearance_threshold=0,
+        dateformat=file.date_format or "%Y-%m-%d", timestampformat="iso",
+    )  # fmt: skip
+
+
+def csv(file: File, function: str = "read_csv", **settings: Setting) -> Expr:
+    """A call in which DuckDB finds the separator, but may not pass over any line."""
+    fixed: dict[str, Setting] = {
+        "header": True, "skip": file.skip, "comment": "", "quote": '"', "escape": '"',
+        "delim": file.delimiter,
+        "encoding": file.encoding and _DUCKDB_ENCODINGS[file.codec],
+        "nullstr": ["", *file.missing] if file.missing else None,
+        "allow_quoted_nulls": False if file.exact_text else None,
+        "union_by_name": True if file.is_glob and function == "read_csv" else None,
+    }  # fmt: skip
+    return _call(function, file, **fixed | settings)
+
+
+def sniffed_csv(file: File, **settings: Setting) -> Expr:
+    """Typed by DuckDB from every row. It would take yes and no for booleans, and guess at dates."""
+    return csv(
+        file, sample_size=-1, auto_type_candidates=_SNIFFED, decimal_separator=file.decimal,
+        dateformat="%Y-%m-%d", **settings,
+    )  # fmt: skip
+
+
+def _call(function: str, file: File, **settings: Setting) -> Expr:
+    if file.kind != "parquet":
+        settings["compression"] = _COMPRESSIONS.get(_extension(str(file))[1])
+    arguments = [
+        exp.EQ(this=ref(key), expression=_setting(value))
+        for key, value in settings.items()
+        if value is not None
+    ]
+    call = exp.Anonymous(this=function, expressions=[text(file.pattern()), *arguments])
+    return exp.Table(this=call)
+
+
+def _setting(value: str | int | bool | Sequence[str] | Expr) -> Expr:
+    if isinstance(value, bool):
+        return exp.Boolean(this=value)
+    if isinstance(value, str):
+        return text(value)
+    if isinstance(value, Sequence):
+        return exp.Array(expressions=[text(item) for item in value])
+    return own(value)
+
+
+def filled(label: str) -> Expr:
+    """A cell without its outer spaces, or NULL if it is one of the BLANKS."""
+    return sql(
+        "CASE WHEN TRIM($x) IN ($blanks) THEN NULL ELSE TRIM($x) END",
+        x=column(label),
+        blanks=[text(blank) for blank in BLANKS],
+    )
+
+
+def digits(file: File, cell: Expr) -> Expr:
+    """A number's text, with the file's own marks turned into SQL's."""
+    if file.thousands:
+        # Only a mark before three digits groups thousands: 1,5 must not become 15.
+        mark = "[ \u00a0\u202f]" if file.thousands == " " else f"[{file.thousands}]"
+        cell = sql(r"REGEXP_REPLACE($x, $mark, '\1', 'g')", x=cell, mark=text(mark + r"(\d{3})"))
+    # Swapped, so that a stray point is an error and not a second decimal mark.
+    return sql("TRANSLATE($x, ',.', '.,')", x=cell) if file.decimal == "," else cell
+
+
+def formatted(file: File, cell: Expr) -> Expr:
+    """A date in the file's own format as ISO text, or else NULL."""
+    arguments = [own(cell), text(file.date_format or "")]
+    return cast(exp.Anonymous(this="TRY_STRPTIME", expressions=arguments), "TEXT")
+
+
+def parsed(file: File, of: Column) -> Expr:
+    """A column of text cells, in the column's own type. A cell that does not fit is an error."""
+    if of.kind is Kind.TEXT:
+        tidy = sql("NULLIF(NFC_NORMALIZE(TRIM($x)), '')", x=column(of.name))
+        return column(of.name) if file.exact_text else tidy
+    cell = filled(of.name)
+    if of.kind in NUMBERS:
+        cell = digits(file, cell)
+    elif of.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
+        # A cast alone would take 01/02/24 for a day in the year 1.
+        cell = sql(
+            "CASE WHEN REGEXP_MATCHES($x, $year_first) THEN $x ELSE ERROR($why || $x) END",
+            x=cell,
+            year_first=text(f"^({YEAR_FIRST}|-?infinity)"),
+            why=text(f"Set the file option date_format to read {of.name}: "),
+        )
+        if file.date_format:
+            cell = sql("COALESCE($own, $iso)", own=formatted(file, filled(of.name)), iso=cell)
+    return cast(cell, of.type)
+
+
+def unrounded(file: File, of: Column) -> Expr:
+    """As `parsed`, where nobody has checked that whole numbers are whole: a cast would round."""
+    if of.kind is not Kind.INTEGER:
+        return parsed(file, of)
+    return sql(
+        "CASE WHEN $x % 1 <> 0 THEN ERROR($why) ELSE $whole END",
+        x=parsed(file, Column(of.name, Kind.FLOAT, "DOUBLE")),
+        why=text(f"{of.name} has fractions, where whole numbers were expected."),
+        whole=parsed(file, of),
+    )

@@ -1,0 +1,35 @@
+"""A DuckDB relation's columns."""
+
+from collections.abc import Iterable
+
+from sqltree.engines.base import Engine
+from sqltree.engines.types import describe
+from sqltree.errors import SqltreeError
+from sqltree.model.columns import Column
+from sqltree.queries.build import Expr, sql
+
+
+def select_all(rows: Expr) -> Expr:
+    return sql("SELECT * FROM $rows", rows=rows)
+
+
+def columns_of(engine: Engine, rows: Expr) -> tuple[Column, ...]:
+    found = engine.execute(f"DESCRIBE {engine.translate(select_all(rows))}")
+    return tuple(describe(row[0], row[1]) for row in found)
+
+
+def check_names(names: Iterable[object]) -> None:
+    """Refuse the names that DuckDB would change without a word."""
+    seen: dict[bytes, str] = {}
+    for name in names:
+        if not isinstance(name, str):
+            raise SqltreeError(f"Column names must be text, but one is {name!r}. Rename it.")
+        folded = name.encode().lower()  # SQL ignores the case of ASCII letters only
+        if folded in seen:
+            clash = (
+                f"two columns named {name!r}"
+                if seen[folded] == name
+                else f"columns {seen[folded]!r} and {name!r}, which are one name to SQL"
+            )
+            raise SqltreeError(f"The source has {clash}. Rename one, or leave it out.")
+        seen[folded] = name

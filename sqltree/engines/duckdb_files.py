@@ -1,0 +1,183 @@
+"""Files as relations in DuckDB."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqltree.engines import csv_types
+from sqltree.engines.converted import converted
+from sqltree.engines.csv_types import Cells
+from sqltree.engines.described import check_names, columns_of, select_all
+from sqltree.engines.types import describe
+from sqltree.errors import SqltreeError, require, unknown
+from sqltree.model.columns import Column, Kind
+from sqltree.queries import cells, files
+from sqltree.queries.build import Expr, column, name, named, sql
+from sqltree.queries.cells import Shape
+from sqltree.queries.files import File
+from sqltree.queries.sources import Source, subquery
+from sqltree.queries.values import cast
+
+if TYPE_CHECKING:
+    from sqltree.engines.duckdb import DuckDB
+
+
+def open_file(engine: DuckDB, file: File, like: Sequence[Column]) -> Source:
+    label = str(file).partition("?")[0] if file.is_remote else str(file)  # a URL may hold a token
+    if not file.is_remote:
+        _check_exists(file)
+    if not file.is_native:
+        file = engine.cleanup.enter_context(converted(file))
+    known = {_folded(wanted.name): wanted for wanted in like}
+    notes: tuple[str, ...] = ()
+    if file.kind == "csv":
+        rows, items, notes = _open_csv(engine, file, label, known)
+    else:
+        rows = files.reader(file)
+        items = {c.name: _json_value(file, c, known) for c in columns_of(engine, rows)}
+    if any(value != column(key) or _name(key, known) != key for key, value in items.items()):
+        listed = [named(value, name(_name(key, known))) for key, value in items.items()]
+        rows = subquery(sql("SELECT $items FROM $rows", items=listed, rows=rows))
+    return Source(rows, columns_of(engine, rows), file.kind == "parquet", label, notes=notes)
+
+
+def _check_exists(file: File) -> None:
+    path, found = Path(file.path), file.matches()
+    require(not path.is_dir(), f"{file} is a folder. Name its files, as in '{path / '*.csv'}'.")
+    require(bool(found) or not file.is_glob, f"No file matches {file}.")
+    if not found:
+        nearby = [str(path.with_name(other.name)) for other in path.parent.glob("*.*")]
+        raise unknown("file", str(file), sorted(filter(files.as_file, nearby)))
+    for each in found:
+        # A pipe gives its rows only once, and they are read several times.
+        require(each.is_file(), f"{each} is not an ordinary file. Save it to one first.")
+    require(any(each.stat().st_size for each in found), f"{file} is empty.")
+
+
+def _folded(header: str) -> str:
+    return header.strip().lower()
+
+
+def _name(header: str, known: dict[str, Column]) -> str:
+    """The model's name for a column, where SQL would not take the file's for the same."""
+    wanted = known[_folded(header)].name if _folded(header) in known else header
+    return header if header.encode().lower() == wanted.encode().lower() else wanted
+
+
+def _json_value(file: File, found: Column, known: dict[str, Column]) -> Expr:
+    """JSON has no dates, so DuckDB may take a string for one, or fail to."""
+    wanted, value = known.get(_folded(found.name)), column(found.name)
+    if file.kind != "json" or wanted is None or wanted.kind is found.kind:
+        return value
+    if wanted.kind is Kind.TEXT:
+        return sql("$x ->> '$'", x=value) if found.type == "JSON" else cast(value, "TEXT")
+    if found.kind is Kind.TEXT:
+        return files.unrounded(file, describe(found.name, wanted.type))
+    return value
+
+
+def _open_csv(
+    engine: DuckDB, file: File, label: str, known: dict[str, Column]
+) -> tuple[Expr, dict[str, Expr], tuple[str, ...]]:
+    """The cells as text, each column's typed value, and warnings."""
+    sniffed = _sniff(engine, file, label)
+    rows = files.csv(file, all_varchar=True)
+    table = Source(rows, sniffed, stable=False)
+    stated = {table.column(key).name: files.TYPES[kind] for key, kind in file.types.items()}
+    texts = [c.name for c in sniffed if c.type == "VARCHAR" and c.name not in stated]
+    shapes: dict[str, dict[Shape, Cells]] = {c.name: {} for c in sniffed}
+    if texts:
+        survey = engine.translate(cells.shapes(file, rows, texts))
+        for position, shape, *found in engine.execute(survey):
+            shapes[texts[position - 1]][Shape(shape)] = Cells(*found)
+
+    items, notes = {}, []
+    for each in sniffed:
+        seen, wanted = shapes[each.name], known.get(_folded(each.name))
+        typed = csv_types.own_type(each, seen)
+        if each.name in stated:
+            typed = describe(each.name, stated[each.name])
+        elif wanted:
+            typed = csv_types.models_type(typed, seen, wanted)
+        elif not known:
+            csv_types.refuse_ambiguous(typed, seen)
+            notes.append(csv_types.text_note(typed, seen))
+        exact = each.name in stated and typed.kind is Kind.INTEGER
+        items[each.name] = (files.unrounded if exact else files.parsed)(file, typed)
+    return rows, items, tuple(filter(None, notes))
+
+
+def _sniff(engine: DuckDB, file: File, label: str) -> tuple[Column, ...]:
+    try:
+        sniffed = columns_of(
+            engine, files.sniffed_csv(file, nullstr=[*files.BLANKS, *file.missing])
+        )
+    except SqltreeError as error:
+        if "encoded" in str(error):
+            raise SqltreeError(
+                f"{label} is not in {file.encoding or 'UTF-8'}. Set the file option encoding, "
+                "such as 'cp1252' or 'utf-16'."
+            ) from error
+        _refuse_uneven_lines(engine, file, label)
+        raise _malformed(label, error) from error
+    if len(sniffed) == 1 or file.is_glob:
+        _refuse_uneven_lines(engine, file, label)
+    # DuckDB would rename a repeated header.
+    header = select_all(files.csv(file, header=False, all_varchar=True, hive_partitioning=False))
+    for names in engine.execute(f"{engine.translate(header)} LIMIT 1"):
+        check_names([each.strip() for each in names if each and each.strip()])
+    return sniffed
+
+
+def _refuse_uneven_lines(engine: DuckDB, file: File, label: str) -> None:
+    """If one line has another number of fields, DuckDB reads the whole file as one column."""
+    for path in [file.path] if file.is_remote else file.matches():
+        one = replace(file, path=path)
+        dialect = None
+        with suppress(SqltreeError):
+            strict = files.csv(one, all_varchar=True, sample_size=-1)
+            if len(columns_of(engine, strict)) > 1:
+                continue
+        for lenient in {"ignore_errors": True}, {"skip": None}:
+            with suppress(SqltreeError):
+                query = sql(
+                    'SELECT "Delimiter", SkipRows, LEN("Columns") AS n FROM $sniffer WHERE n > 1',
+                    sniffer=files.csv(one, "sniff_csv", **lenient),
+                )
+                dialect = dialect or engine.execute(engine.translate(query))
+        if dialect:
+            _refuse_first_bad_line(engine, one, str(path) if file.is_glob else label, *dialect[0])
+
+
+def _refuse_first_bad_line(
+    engine: DuckDB, file: File, label: str, delimiter: str, skip: int, width: int
+) -> None:
+    require(
+        skip <= file.skip,
+        f"{label} has other lines above its header. Set the file option skip, probably to {skip}.",
+    )
+    types = files.text_columns([str(position) for position in range(width)])
+    strict = files.csv(file, auto_detect=False, delim=delimiter, columns=types)
+    try:
+        engine.execute(engine.translate(sql("SELECT COUNT(*) FROM $x", x=strict)))
+    except SqltreeError as error:
+        if found := re.search(r"on Line: (\d+).*Columns: (\d+) Found: (\d+)", str(error), re.S):
+            line, expected, actual = found.groups()
+            raise SqltreeError(
+                f"Line {line} of {label} does not have the {expected} fields of the header, but "
+                f"{'more' if int(actual) > int(expected) else actual}. Correct it or, if the "
+                "header is further down, set the file option skip."
+            ) from error
+        raise _malformed(label, error) from error
+
+
+def _malformed(label: str, error: SqltreeError) -> SqltreeError:
+    return SqltreeError(
+        f"{label} cannot be read as CSV. Is a quote left open, or are two kinds of line end "
+        f"mixed? DuckDB says: {str(error).splitlines()[0]}"
+    )
