@@ -15,11 +15,21 @@ if TYPE_CHECKING:
 # By the package that the connection comes from, so that no unused driver is imported.
 _ENGINES = {
     "_duckdb": ("duckdb", "DuckDB"),
+    "psycopg": ("postgres", "Postgres"),
+    "pyspark": ("spark", "Spark"),
 }
 
 
 def _package(thing: object) -> str:
-    return type(thing).__module__.partition(".")[0]
+    """The driver that a thing's class, or a class that it extends, comes from."""
+    packages = (each.__module__.partition(".")[0] for each in type(thing).__mro__)
+    return next((package for package in packages if package in _ENGINES), "")
+
+
+def missing_driver(engine: str, extra: str) -> SqltreeError:
+    return SqltreeError(
+        f"{engine} needs its driver. In a checkout of sqltree, run: pip install '.[{extra}]'"
+    )
 
 
 @contextmanager
@@ -27,8 +37,10 @@ def connect(
     con: object, source: object = None, on_query: OnQuery | None = None
 ) -> Iterator[Engine]:
     """An engine for one job, on the user's connection or on an in-memory DuckDB."""
+    if con is None and _package(source) == "pyspark":
+        con = getattr(source, "sparkSession", source)
     package = "_duckdb" if con is None else _package(con)
-    if package not in _ENGINES:
+    if not package:
         raise SqltreeError(
             "con must be a DuckDB connection, a psycopg connection or a Spark session, "
             f"not {type(con).__name__}."

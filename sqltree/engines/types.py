@@ -27,3 +27,44 @@ def describe(name: str, type_name: str) -> Column:
             return Column(name, kind, type_name, categorical=kind in (Kind.TEXT, Kind.BOOLEAN))
     word = re.search(r"[A-Z][A-Z_]*( WITH TIME ZONE)?", type_name.upper())
     return Column(name, Kind.OTHER, "LIST" if type_name.endswith("]") or not word else word[0])
+
+
+# Other engines' types, in DuckDB's spelling. The rest are spelt alike, or cannot be split.
+_POSTGRES = {
+    r"text|name|citext|bpchar|character( varying)?(\(\d+\))?": "VARCHAR",
+    r"real": "FLOAT",
+    r"double precision": "DOUBLE",
+    r"numeric(\(([12]?\d|3[0-8]),\d+\))": r"DECIMAL\1",
+    r"numeric(\(.*\))?": "DECIMAL",
+    r"(time|timestamp)(\(\d\))? without time zone": r"\1",
+    r"timestamp(\(\d\))? with time zone": "TIMESTAMP WITH TIME ZONE",
+    r"interval\b[^\]]*": "INTERVAL",
+    r"enum": "ENUM()",
+}
+_SPARK = {
+    r"(string|varchar|char)\b.*": "VARCHAR",
+    r"int": "INTEGER",
+    r"timestamp": "TIMESTAMP WITH TIME ZONE",
+    r"timestamp_ntz": "TIMESTAMP",
+    r"time\(\d\)": "TIME",
+    r"interval (day|hour|minute|second).*": "INTERVAL",
+    r"interval.*": "CALENDAR_INTERVAL",
+    r"void": "NULL",
+}
+
+
+def _respelt(type_name: str, spellings: dict[str, str]) -> str:
+    for pattern, spelling in spellings.items():
+        if found := re.fullmatch(pattern, type_name):
+            return found.expand(spelling).upper()
+    return type_name.upper()
+
+
+def describe_postgres(name: str, type_name: str) -> Column:
+    """A column from its type as format_type() spells it."""
+    return describe(name, _respelt(type_name, _POSTGRES))
+
+
+def describe_spark(name: str, type_name: str) -> Column:
+    """A column from its type as DataType.simpleString() spells it."""
+    return describe(name, _respelt(type_name, _SPARK))

@@ -1,0 +1,212 @@
+"""Spark SQL, through a classic or Connect session."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+from weakref import WeakKeyDictionary
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+
+from sqltree.engines.base import Engine, OnQuery, Row
+from sqltree.engines.types import describe_spark
+from sqltree.errors import SqltreeError
+from sqltree.model.columns import Column
+from sqltree.queries import sources
+from sqltree.queries.build import Expr, sql
+from sqltree.queries.rewriting import call
+from sqltree.queries.sources import Source, subquery
+from sqltree.queries.translate import translate
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from pyspark.sql import DataFrame, SparkSession
+
+# Settings belong to the whole session, so jobs that share one take turns.
+_turns: WeakKeyDictionary[SparkSession, threading.RLock] = WeakKeyDictionary()
+_READABLE_ROWS = 32
+_CACHE = "CACHE TABLE {} AS\n"
+ROWS_PER_REDUCER = 4_000_000  # shuffles carry counts, which are far fewer than rows
+COMPILE_FROM_ROWS = 20_000
+
+
+class Spark(Engine):
+    """A working table is a temporary view of a local checkpoint, so no plan outlives a level."""
+
+    dialect = "spark"
+    columnar = False
+
+    def __init__(self, session: SparkSession, on_query: OnQuery | None) -> None:
+        super().__init__(on_query)
+        if not hasattr(type(session), "catalog"):
+            raise SqltreeError(f"con must be a SparkSession, not {type(session).__name__}.")
+        self.session = session
+        self._checkpoints: dict[str, DataFrame] = {}
+        self._users_settings: dict[str, str | None] = {}
+
+    def begin(self) -> None:
+        self.cleanup.enter_context(_turns.setdefault(self.session, threading.RLock()))
+        self.cleanup.callback(self._restore_settings)
+        tag = f"sqltree-{uuid4()}"
+        with plain_errors():
+            self.session.addTag(tag)
+        self._tag = tag
+        self.cleanup.callback(self.session.removeTag, tag)
+
+    def open(self, source: object, like: Sequence[Column] = ()) -> Source:
+        with plain_errors():
+            if isinstance(source, str) and not sources.is_file(source):
+                label, relation = source, sources.relation(source, self.dialect)
+            elif hasattr(type(source), "sparkSession"):
+                frame: Any = source
+                if frame.sparkSession is not self.session:
+                    raise SqltreeError("The DataFrame belongs to another Spark session than con.")
+                label, relation = "", self.table(f"frame_{id(source):x}")
+                frame.createOrReplaceTempView(relation.name)
+                # Unlike DROP VIEW, this leaves alone the cache of a frame that the user cached.
+                self.cleanup.callback(self._forget_frame, relation.name)
+            else:
+                raise SqltreeError(
+                    "On Spark, the source must be a table, a view, a SELECT or a Spark DataFrame. "
+                    "Read a file with spark.read first."
+                )
+            schema = self.session.sql(self.translate(sql("SELECT * FROM $r", r=relation))).schema
+        columns = tuple(describe_spark(f.name, f.dataType.simpleString()) for f in schema.fields)
+        # No two Spark statements are sure to see the same rows, so training always copies them.
+        return Source(relation, columns, False, label)
+
+    def stabilise(self, source: Source, columns: Sequence[Column], role: str = "source") -> Source:
+        if source.stable:
+            return source
+        self._restore_settings()  # the user's own query runs as the user set it up
+        stable = super().stabilise(source, columns, role)
+        with plain_errors():
+            self._tune(self._checkpoints[stable.relation.name].count())
+        return stable
+
+    def translate(self, query: Expr) -> str:
+        return translate(query, self.dialect)
+
+    def execute(self, statement: str) -> list[Row]:
+        words = statement.split(maxsplit=5)
+        with self._cancelling():
+            if words[:2] == ["CACHE", "TABLE"]:
+                self._checkpoint(words[2], statement.removeprefix(_CACHE.format(words[2])))
+                return []
+            rows = [tuple(row) for row in self.session.sql(statement).collect()]
+            if words[:2] == ["DROP", "VIEW"]:
+                _release(self._checkpoints.pop(words[-1], None))
+            return rows
+
+    def frame(self, query: Expr) -> pd.DataFrame:
+        with self._cancelling():
+            rows: pd.DataFrame = self.session.sql(self.translate(query)).toPandas()
+        return rows
+
+    def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
+        # SQL has no word for a checkpoint, so the log shows the statement nearest in effect.
+        self.run(_CACHE.format(table) + select, purpose)
+
+    def remove(self, table: str) -> str:
+        return f"DROP VIEW IF EXISTS {table}"
+
+    def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
+        if view or not replace:
+            return super().create(name, query, view=view, replace=replace)
+        # Plain tables have no CREATE OR REPLACE. The old one goes only when the new one is whole.
+        target = sources.table(name, self.dialect)
+        old = self.translate(target)
+        target.set("this", self.table(f"scored_{uuid4().hex}").this)
+        new = self.translate(target)
+        self.run(f"CREATE TABLE {new} AS\n{self.translate(query)}", "Write the scored rows")
+        try:
+            self.run(f"DROP TABLE IF EXISTS {old}", "Drop the table that they replace")
+        except SqltreeError:
+            self.execute(f"DROP TABLE {new}")
+            raise
+        self.run(f"ALTER TABLE {new} RENAME TO {old}", "Give the new table its name")
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def constants(self, alias: str, **columns: Sequence[int | float | str]) -> Expr:
+        first_row = [values[0] for values in columns.values()]
+        short = len(next(iter(columns.values()))) <= _READABLE_ROWS
+        if short or any(isinstance(value, str) for value in first_row):
+            return super().constants(alias, **columns)
+        # One literal parses and is analysed far faster than VALUES.
+        kinds = ["DOUBLE" if isinstance(value, float) else "INT" for value in first_row]
+        fields = ", ".join(f"{label}: ARRAY<{k}>" for label, k in zip(columns, kinds, strict=True))
+        lists = ", ".join(f'"{k}": [{", ".join(map(str, v))}]' for k, v in columns.items())
+        parsed = call("FROM_JSON", f"{{{lists}}}", f"STRUCT<{fields}>")
+        zipped = call("ARRAYS_ZIP", *(sql(f"lists.{label}") for label in columns))
+        rows = sql(
+            "SELECT $rows FROM (SELECT $parsed AS lists) AS parsed",
+            rows=call("INLINE", zipped),
+            parsed=parsed,
+        )
+        return subquery(rows, alias)
+
+    def _checkpoint(self, table: str, select: str) -> None:
+        replaced = self._checkpoints.get(table)
+        self._checkpoints[table] = self.session.sql(select).localCheckpoint()
+        self._checkpoints[table].createOrReplaceTempView(table)
+        _release(replaced)
+
+    def _forget_frame(self, view: str) -> None:
+        with suppress(SqltreeError), plain_errors():
+            self.session.catalog.dropTempView(view)
+
+    def _tune(self, n_rows: int) -> None:
+        settings: dict[str, object] = {
+            "spark.sql.shuffle.partitions": 1 + n_rows // ROWS_PER_REDUCER,
+            # Planning anew after every stage costs more than it can save on so few partitions.
+            "spark.sql.adaptive.enabled": False,
+            "spark.sql.autoBroadcastJoinThreshold": "10MB",
+            "spark.sql.constraintPropagation.enabled": False,
+            # Java never compiles a longer method to machine code.
+            "spark.sql.codegen.hugeMethodLimit": 8000,
+        }
+        if n_rows < COMPILE_FROM_ROWS:
+            settings["spark.sql.codegen.wholeStage"] = False
+            settings["spark.sql.codegen.factoryMode"] = "NO_CODEGEN"
+        for key, value in settings.items():
+            self._users_settings.setdefault(key, self.session.conf.get(key, None))
+            self.session.conf.set(key, str(value))
+
+    def _restore_settings(self) -> None:
+        with suppress(SqltreeError), plain_errors():  # a stopped session has no settings
+            while self._users_settings:
+                key, value = self._users_settings.popitem()
+                if value is None:
+                    self.session.conf.unset(key)
+                else:
+                    self.session.conf.set(key, value)
+
+    @contextmanager
+    def _cancelling(self) -> Iterator[None]:
+        try:
+            with plain_errors():
+                yield
+        except KeyboardInterrupt:
+            self.session.interruptTag(self._tag)
+            raise
+
+
+def _release(checkpoint: Any) -> None:
+    """Connect frees a checkpoint when its DataFrame goes. Classic Spark would wait for Java."""
+    if checkpoint is not None and "_jdf" in vars(checkpoint):
+        checkpoint._jdf.logicalPlan().rdd().unpersist(False)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (PySparkException, Py4JError, ConnectionError) as error:
+        said = str(error).partition("\n\tat ")[0].partition(" SQLSTATE: ")[0].strip()
+        raise SqltreeError(f"Spark: {said}") from error
