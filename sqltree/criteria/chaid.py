@@ -9,7 +9,7 @@ import numpy as np
 
 from sqltree.criteria.base import Criterion, Option, Problem, Sprout, first_best
 from sqltree.criteria.chaid_merging import Merging, Tables, merge
-from sqltree.criteria.chi_square import Ints, excesses, log_bonferroni, log_tail, pearson
+from sqltree.criteria.chi_square import Ints, gini_fall, log_bonferroni, log_tail, pearson
 from sqltree.queries.build import Expr, ref, sql
 from sqltree.queries.counts import Constants
 from sqltree.queries.layout import Rows
@@ -74,7 +74,7 @@ class ChiSquare(Criterion):
             branches[members] = merged.any(axis=2).sum(axis=1)
             chi_square[members], dof[members] = pearson(merged)
             # Chi-squares of different nodes do not add up, but falls in Gini impurity do.
-            gain[members] = excesses(merged).sum(axis=1)
+            gain[members] = gini_fall(merged)
         split = np.flatnonzero(branches > 1)
         shapes = (tables.sizes, branches, tables.ordered, tables.floating)
         multiplier = list(map(log_bonferroni, *(field[split].tolist() for field in shapes)))

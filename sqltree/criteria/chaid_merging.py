@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.criteria.chi_square import Floats, Ints, log_tail, pearson, pearson_of_pairs
+from sqltree.criteria.chi_square import Floats, Ints, gini_fall, log_tail, pearson_of_pairs
 
 Flags = NDArray[np.bool_]
 
@@ -43,7 +43,7 @@ class Merging:
     """When two groups merge."""
 
     alpha: float  # if their p-value is above this
-    share: float  # if their chi-square is under this share of the unmerged table's
+    share: float  # if that loses under this share of the unmerged table's fall in Gini impurity
     min_leaf: float  # if one is lighter than this, and no pair merges for another reason
     most_values: int  # a table of more is first thinned to this many
 
@@ -86,7 +86,7 @@ class _Stack:
     def __init__(self, amounts: Floats, alive: Flags, free: Flags, rule: Merging) -> None:
         self.amounts, self.alive, self.free, self.rule = amounts, alive, free, rule
         self.weights = amounts.sum(axis=2)
-        self.negligible = rule.share * pearson(amounts)[0]
+        self.negligible = rule.share * gini_fall(amounts)
         n_tables, self.width = alive.shape
         self.slots = np.arange(self.width)
         # How surely slots i < j differ; infinite if they may not merge.
@@ -128,9 +128,9 @@ class _Stack:
         table = table[self.alive[table].sum(axis=1) > 1]
         alive, distance = self.alive[table], self.distance[table]
         first, second = self._nearest(distance)
-        chi_square, dof = self._test(table, first, second)
-        alike = log_tail(chi_square, dof) > math.log(self.rule.alpha)
-        alike |= _tied(chi_square) < _tied(self.negligible[table])
+        alike = log_tail(*self._test(table, first, second)) > math.log(self.rule.alpha)
+        pairs = self.amounts[table[:, None], np.column_stack([first, second])]
+        alike |= _tied(gini_fall(pairs)) < _tied(self.negligible[table])
         alike &= alive.sum(axis=1) > 2  # whether the last two differ is for the split's test to say
         light = alive & (self.weights[table] < self.rule.min_leaf)
         forced = ~alike & light.any(axis=1)

@@ -13,7 +13,7 @@ _ERFC_UNDERFLOWS = 700.0  # near this square of its argument
 _TINY = 1e-300  # stands in for a zero divisor whose dividend is zero too
 
 
-def excesses(tables: Floats) -> Floats:
+def _excesses(tables: Floats) -> Floats:
     """For tables of (…, group, class) weights: each class's Σ (observed - expected)² / group."""
     groups = tables.sum(axis=-1, keepdims=True)
     shares = tables.sum(axis=-2, keepdims=True) / groups.sum(axis=-2, keepdims=True)
@@ -21,10 +21,16 @@ def excesses(tables: Floats) -> Floats:
     return squares.sum(axis=-2)
 
 
+def gini_fall(tables: Floats) -> Floats:
+    """What parting each table's rows into its groups takes off Gini impurity, times the weight."""
+    fall: Floats = _excesses(tables).sum(axis=-1)
+    return fall
+
+
 def pearson(tables: Floats) -> tuple[Floats, Ints]:
     """Each table's chi-square and degrees of freedom. Empty groups and classes do not count."""
     classes = tables.sum(axis=-2)
-    per_class = excesses(tables) / np.maximum(classes, _TINY)
+    per_class = _excesses(tables) / np.maximum(classes, _TINY)
     n_groups = np.count_nonzero(tables.any(axis=-1), axis=-1)
     dof = (n_groups - 1) * (np.count_nonzero(classes, axis=-1) - 1)
     return per_class.sum(axis=-1) * classes.sum(axis=-1), dof

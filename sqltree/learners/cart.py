@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from sqltree.errors import SqltreeError
-from sqltree.learners.options import SWITCH, between, one_of, option
+from sqltree.errors import SqltreeError, require
+from sqltree.learners.options import SWITCH, between, one_of, option, whole
 from sqltree.learners.tree import GrowingLearner, TreeLearner
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from sqltree.training.dataset import Dataset
     from sqltree.training.grower import Growth
     from sqltree.training.profile import Task
+
+DEFAULT_FOLDS = 10
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -55,14 +57,23 @@ class CART(ImpurityLearner, TreeLearner):
     single_leaf_advice = "Try a smaller cp."
 
     prune: bool = option(True, SWITCH, "Prune by cost-complexity.")
-    cp: float | None = option(
+    cp: float | Literal["cv"] | None = option(
         None,
-        between(0, 1).or_(None),
-        "The share of the root's risk that a split must remove. By default it falls with size.",
+        between(0, 1).or_("cv", None),
+        "The share of the root's risk that a split must remove. By default it falls with size. "
+        "cv: choose it by cross-validation.",
+    )
+    folds: int | None = option(
+        None, whole(2, 100).or_(None), f"The folds for cp='cv'; {DEFAULT_FOLDS} by default."
     )
     prune_on: Literal["impurity", "error"] = option(
         "impurity", one_of("impurity", "error"), "The risk that pruning weighs; rpart's is error."
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.prune or self.cp != "cv", "cp='cv' chooses how far to prune: set prune=True.")
+        require(self.folds is None or self.cp == "cv", "folds goes with cp='cv'.")
 
     def _default_leaf(self, data: Dataset) -> int:
         return data.default_leaf(1, gradual=self.prune)
@@ -79,7 +90,7 @@ class CART(ImpurityLearner, TreeLearner):
             problem,
             measure=self._measure(problem),
             prune=self.prune,
-            cp=by_size if self.cp is None else self.cp,
+            cp=by_size if self.cp is None else 0.0 if self.cp == "cv" else self.cp,
             on_error=self.prune_on == "error",
         )
 
@@ -89,8 +100,19 @@ class CART(ImpurityLearner, TreeLearner):
         from msgspec.structs import replace
 
         from sqltree.training.complexity import cp_table
+        from sqltree.training.cross_validation import best_cp, cross_validate
 
+        criterion.prune(root)
+        steps, folds = cp_table(root, criterion), None
+        if self.cp == "cv" and len(steps) > 1:
+            folds = min(self.folds or DEFAULT_FOLDS, round(root.rows))
+            steps = cross_validate(data, criterion, growth, steps, folds)
+            criterion.cp = best_cp(steps)
         tree, _ = super()._finish(data, criterion, growth, root)
-        task = "regression" if data.is_regression else "classification"
-        resolved = {"task": task, "criterion": criterion.measure, "cp": criterion.cp}
-        return replace(tree, complexity=tuple(cp_table(root, criterion))), resolved
+        resolved = {
+            "task": "regression" if data.is_regression else "classification",
+            "criterion": criterion.measure,
+            "cp": criterion.cp,
+            "folds": folds,
+        }
+        return replace(tree, complexity=tuple(steps)), resolved

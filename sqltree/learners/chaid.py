@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sqltree.training.profile import Request
 
 AUTO_BINS = 10
-LARGE_MERGE_SHARE = 0.05
+LARGE_MERGE_SHARE = 0.1
 LEVEL = Values("a number above 0 and up to 1", "X", lambda v: is_number(v) and 0 < v <= 1)
 
 
@@ -38,7 +38,7 @@ class CHAID(TreeLearner):
     merge_share: float | None = option(
         None,
         between(0, 1).or_(None),
-        "Two groups also merge if their chi-square is under this share of the column's. "
+        "Two groups also merge if that loses under this share of what the column gains. "
         f"By default 0, and {LARGE_MERGE_SHARE} from 10,000 rows.",
     )
 

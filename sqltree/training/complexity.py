@@ -1,15 +1,31 @@
 """CART's cp table: the nested subtrees that pruning can leave."""
 
+import math
+
 from sqltree.criteria.base import RELATIVE_TIE, Sprout
 from sqltree.criteria.cart import Impurity
 from sqltree.model.tree import ComplexityStep
 
 
 def collapse_prices(root: Sprout, criterion: Impurity) -> dict[Sprout, float]:
-    """For each split, the cp from which pruning removes it."""
-    # Below each node: groups of splits that go together, as (risk removed, splits), cheapest last.
+    """For each split, the cp from which pruning removes it. No cp removes a forced one."""
+    prices: dict[Sprout, float] = {}
+    tops = [root]
+    while tops:
+        top = tops.pop()
+        if top.forced and top.children:
+            prices[top] = math.inf
+            tops += top.children
+        else:
+            for removed, splits in _groups(top, criterion):
+                prices |= dict.fromkeys(splits, removed / len(splits) / criterion.root_risk)
+    return prices
+
+
+def _groups(top: Sprout, criterion: Impurity) -> list[tuple[float, list[Sprout]]]:
+    """The groups of splits that pruning removes together, as (risk removed, splits)."""
     groups: dict[Sprout, list[tuple[float, list[Sprout]]]] = {}
-    for node in root.ascend():
+    for node in top.ascend():
         if not node.children:
             continue
         below = [group for child in node.children for group in groups.pop(child, [])]
@@ -21,21 +37,17 @@ def collapse_prices(root: Sprout, criterion: Impurity) -> dict[Sprout, float]:
             removed += more
             splits += others
         groups[node] = [*below, (removed, splits)]
-    return {
-        node: removed / len(splits) / criterion.root_risk
-        for removed, splits in groups.get(root, [])
-        for node in splits
-    }
+    return groups.get(top, [])
 
 
 def cp_table(root: Sprout, criterion: Impurity) -> list[ComplexityStep]:
-    """From one leaf to the tree as it stands: each subtree, and the least cp that gives it."""
+    """From the smallest subtree to the tree as it stands, each with the least cp that gives it."""
     steps: list[ComplexityStep] = []
     error = 1.0
-    prices = sorted(collapse_prices(root, criterion).values(), reverse=True)
-    for n_splits, price in enumerate(prices):
-        if not steps or price < steps[-1].cp * (1 - RELATIVE_TIE):
+    prices = collapse_prices(root, criterion)
+    for n_splits, (node, price) in enumerate(sorted(prices.items(), key=lambda pair: -pair[1])):
+        if price < (steps[-1].cp * (1 - RELATIVE_TIE) if steps else math.inf):
             steps.append(ComplexityStep(price, n_splits, max(error, 0)))
-        error -= price
-    floor = min([criterion.cp, *prices]) if criterion.prunes else 0.0
+        error -= criterion.removed(node) / criterion.root_risk
+    floor = min([criterion.cp, *prices.values()]) if criterion.prunes else 0.0
     return [*steps, ComplexityStep(floor, len(prices), max(error, 0))]
