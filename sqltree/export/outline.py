@@ -50,6 +50,8 @@ def extent(fitted: Fitted) -> str:
         facts += [counted(body.leaf_counts()[0], "leaf", "leaves"), f"depth {body.depth}"]
     elif isinstance(body, Forest):
         facts.append(counted(len(body.trees), "tree"))
+    if fitted.class_factors:
+        facts.append("classes reweighted")  # so shares are not the data's own
     return ", ".join(facts)
 
 
@@ -62,10 +64,10 @@ def class_names(fitted: Fitted) -> list[str]:
 
 
 def commonest_classes(fitted: Fitted, node: Node, most: int) -> list[tuple[int, str]]:
-    """The node's largest classes: the index of each, and words such as "yes 21.6%"."""
+    """The node's largest classes: the index of each, and words such as "yes: 21.6%"."""
     ranked = sorted(range(len(fitted.classes)), key=lambda index: -node.value[index])
     return [
-        (index, f"{show_value(fitted.classes[index], fitted.target)} {percent(node.value[index])}")
+        (index, f"{show_value(fitted.classes[index], fitted.target)}: {percent(node.value[index])}")
         for index in ranked[:most]
         if node.value[index] > 0
     ]

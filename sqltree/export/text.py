@@ -14,7 +14,7 @@ from sqltree.model.forest import Forest
 from sqltree.model.tree import Tree, majority
 
 MOST_CLASS_COLUMNS = 4  # with more classes, each node lists its largest
-WIDEST_COLUMN = 80  # a longer cell pushes on its own line only
+WIDEST_COLUMN = 100  # a longer cell pushes on its own line only
 PAGE_WIDTH = 100
 
 
@@ -140,7 +140,7 @@ def _table(rows: Iterable[Sequence[Line]], right: Container[int] = ()) -> list[L
     widths: dict[int, int] = {}
     for row in measured:
         for index, (_, width) in enumerate(row):
-            widths[index] = max(widths.get(index, 0), min(width, WIDEST_COLUMN))
+            widths[index] = max(widths.get(index, 0), width if width <= WIDEST_COLUMN else 0)
     lines = []
     for row in measured:
         line: Line = []

@@ -1,0 +1,59 @@
+"""Gathers what the HTML report shows."""
+
+from sqltree.analysis.evaluation import evaluate
+from sqltree.analysis.results import Evaluation, figure
+from sqltree.analysis.segments import positive_class, segment_records
+from sqltree.engines.base import Engine
+from sqltree.export.outline import class_names
+from sqltree.export.pictures.page import Metrics, page
+from sqltree.export.words import show
+from sqltree.model.columns import to_python
+from sqltree.model.fitted import Fitted
+from sqltree.model.tree import Tree
+from sqltree.queries.sources import Source
+
+MOST_CLASSES = 30  # in a confusion matrix
+
+_METRIC_NAMES = {
+    "f1": "F1",
+    "auc": "AUC",
+    "log_loss": "log loss",
+    "lift": "lift, top tenth",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+
+
+def report(fitted: Fitted, opened: tuple[Engine, Source] | None) -> str:
+    """The page, with metrics and segments' rates on the `opened` rows, if any."""
+    positive = positive_class(fitted) if fitted.classes else 0
+    metrics = _metrics(fitted, evaluate(opened[0], fitted, opened[1])) if opened else None
+    segments = segment_records(fitted, opened) if isinstance(fitted.body, Tree) else []
+    return page(fitted, segments, positive, metrics)
+
+
+def _metrics(fitted: Fitted, result: Evaluation) -> Metrics:
+    figures = [(_METRIC_NAMES.get(name, name), figure(name, x)) for name, x in result.items()]
+    if not fitted.classes:
+        return Metrics(figures, result.notes)
+    known = [to_python(label, fitted.target.kind) for label in fitted.classes]
+    names = dict(zip(known, class_names(fitted), strict=True))
+    wanted = names[result.positive]
+    scope = (
+        f"Precision, recall, F1 and AUC are means over the classes, and lift is of {wanted}."
+        if result.averaged
+        else f"Precision, recall, F1, AUC and lift are of the class {wanted}."
+    )
+    labels = [record["class"] for record in result.class_records]
+    if len(labels) > MOST_CLASSES:
+        too_many = "The confusion matrix is too large to show; evaluate() gives it."
+        return Metrics(figures, [scope, *result.notes, too_many])
+    return Metrics(
+        figures,
+        [scope, *result.notes],
+        classes=[names.get(label) or show(str(label)) for label in labels],
+        confusion=[
+            [result.counts.get((actual, guess), 0) for guess in labels] for actual in labels
+        ],
+    )
