@@ -1,10 +1,122 @@
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Literal
 
-from sqltree.learners.base import Learner
+from sqltree.errors import require
+from sqltree.learners.cart import ImpurityLearner
+from sqltree.learners.options import SWITCH, Values, is_number, option, whole
+
+if TYPE_CHECKING:
+    from sqltree.engines.base import Engine
+    from sqltree.model.fitted import Fitted
+    from sqltree.queries.sources import Source
+    from sqltree.training.dataset import Dataset
+    from sqltree.training.forest import Plan
+    from sqltree.training.profile import Request
+
+DEFAULT_DRAWS = 250_000
+MOST_DRAWS = 10**9
+MOST_TREES = 100_000
+
+
+def _count_or_share(of: str) -> Values:
+    """As in scikit-learn, 1 is one and 1.0 is all."""
+    return Values(
+        f"a whole number of {of}, or a fraction of them up to 1.0",
+        "N",
+        lambda v: is_number(v) and v > 0 and (isinstance(v, Integral) or v <= 1),
+    )
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class RandomForest(Learner):
+class RandomForest(ImpurityLearner):
+    """Breiman's random forest: unpruned trees on bootstrap samples, averaged."""
+
     algorithm = "forest"
+
+    n_estimators: int = option(100, whole(1, MOST_TREES), "The number of trees.")
+    max_features: float | Literal["auto", "sqrt", "log2"] | None = option(
+        "auto",
+        _count_or_share("columns").or_("auto", "sqrt", "log2", None),
+        "Columns tried at each split. auto: their square root, or a third for regression.",
+    )
+    max_samples: float | Literal["auto"] | None = option(
+        "auto",
+        _count_or_share("rows").or_("auto", None),
+        f"Rows drawn for each tree. auto: as many as the table has, up to {DEFAULT_DRAWS:,}.",
+    )
+    oob_score: bool = option(True, SWITCH, "Score rows by the trees that did not draw them.")
+    random_state: int = option(0, whole(0, 2**63 - 1), "The seed.")
+
+    def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
+        from sqltree.model.fitted import Fitted
+        from sqltree.training.dataset import prepare
+        from sqltree.training.forest import grow_forest
+        from sqltree.training.forest_notes import forest_notes
+        from sqltree.training.summary import summarise
+
+        data = prepare(
+            engine, source, request, task=self._implied_task(), max_bins=self.max_bins,
+            class_weight=self.class_weight,
+        )  # fmt: skip
+        plan, profile = self._plan(data), data.encoding.profile
+        forest = grow_forest(data, plan)
+        notes = forest_notes(data, plan, forest)
+        return Fitted(
+            algorithm=self.algorithm,
+            options=self.options_used(
+                task="regression" if data.is_regression else "classification",
+                criterion=plan.measure,
+                min_samples_leaf=plan.min_leaf,
+                min_samples_split=plan.min_split,
+                max_bins=data.encoding.max_bins,
+                max_features=max(plan.columns_per_node, 1),
+                max_samples=plan.draws,
+            ),
+            target=profile.target,
+            classes=profile.classes,
+            features=data.features,
+            summary=summarise(profile, binned=bool(data.encoding.bins), notes=notes),
+            body=forest,
+            class_factors=data.rows.class_weights if self.class_weight else (),
+            queries=tuple(engine.queries),
+        )
+
+    def _plan(self, data: Dataset) -> Plan:
+        from sqltree.training.forest import Plan, as_sampled
+
+        draws = self._draws(data.weight)
+        sample = as_sampled(data, draws)
+        min_leaf = sample.size(self.min_samples_leaf, sample.default_leaf(1))
+        return Plan(
+            n_trees=self.n_estimators,
+            draws=draws,
+            columns_per_node=self._columns(len(data.features), data.is_regression),
+            measure=self._measure(sample.problem(min_leaf)),
+            min_leaf=min_leaf,
+            min_split=sample.size(self.min_samples_split, 2 * min_leaf),
+            max_depth=self.max_depth,
+            seed=self.random_state,
+            out_of_bag=self.oob_score,
+        )
+
+    def _draws(self, weight: float) -> int:
+        wanted = self.max_samples
+        if wanted == "auto":
+            wanted = min(max(round(weight), 1), DEFAULT_DRAWS)
+        draws = wanted if isinstance(wanted, int) else max(round((wanted or 1) * weight), 1)
+        require(draws <= MOST_DRAWS, f"A tree can draw {MOST_DRAWS:,} rows: lower max_samples.")
+        return draws
+
+    def _columns(self, available: int, regression: bool) -> int:
+        wanted = self.max_features
+        if wanted == "auto" and regression:
+            count = math.ceil(available / 3)
+        elif isinstance(wanted, str):
+            count = available.bit_length() - 1 if wanted == "log2" else math.isqrt(available)
+        else:
+            count = wanted if isinstance(wanted, int) else int((wanted or 1) * available + 1e-9)
+        return min(max(count, 1), available)

@@ -1,0 +1,152 @@
+"""A large forest for DuckDB: its nodes as constant lists, and a lambda that walks them.
+
+DuckDB takes far longer to plan a CASE for every split than to read the same splits as data.
+Nodes are numbered from 1: the splits of each *family* in turn, and then the leaves. A family's
+splits all ask the same kind of question, of columns whose values can share one list.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from sqltree.model.columns import Column, Kind, checked
+from sqltree.model.forest import Forest
+from sqltree.model.tree import Cuts, Groups
+from sqltree.queries.build import Expr, case, ref, sql, text
+from sqltree.queries.encode import list_position
+from sqltree.queries.predicates import Members, Range, condition
+from sqltree.queries.values import cast, is_known, value
+
+Place = tuple[int, int]  # a tree, and a node's number in it
+
+# Each asks whether a known value `x` passes a split's `bound`.
+_BELOW, _UP_TO, _AMONG = "$x < $bound", "$x <= $bound", "LIST_CONTAINS($bound, $x)"
+
+
+@dataclass
+class _Family:
+    places: list[Place] = field(default_factory=list)
+    inputs: dict[int, int] = field(default_factory=dict)  # each feature's place in a row's list
+    reads: list[int] = field(default_factory=list)  # each split's input
+    bounds: list[str | list[int]] = field(default_factory=list)
+    # Each split's children: for a value that fails, one that passes, and a missing one.
+    children: list[Place] = field(default_factory=list)
+
+
+class _Splits:
+    """A forest's splits, sorted into families by their question and the type of their bounds."""
+
+    def __init__(self, forest: Forest, features: Sequence[Column]) -> None:
+        self.features = features
+        self.families: dict[tuple[str, str], _Family] = {}
+        self.categories: dict[int, dict[str, int]] = {}  # each listed value's code, from 1
+        for index, tree in enumerate(forest.trees):
+            for number, node in enumerate(tree.nodes):
+                if node.split:
+                    self._add((index, number), node.split, node.children)
+
+    def _add(self, place: Place, split: Cuts | Groups, children: Sequence[int]) -> None:
+        of = self.features[split.feature]
+        first = condition(split, 0, of, unseen=True)
+        known, bound = first.known, list[int]()
+        if isinstance(known, Range) and known.high is not None:
+            key = _UP_TO if known.inclusive else _BELOW, _cut_type(of)
+            family, branches = self.families.setdefault(key, _Family()), [1, 0]
+            family.bounds.append(checked(known.high, of.kind))
+        else:
+            # A range without a cut passes every known value, as does "none of no values".
+            members = known if isinstance(known, Members) else Members((), negated=True)
+            codes = self.categories.setdefault(split.feature, {})
+            bound = [codes.setdefault(member, len(codes) + 1) for member in members.values]
+            family = self.families.setdefault((_AMONG, "INT[]"), _Family())
+            branches = [0, 1] if members.negated else [1, 0]
+            family.bounds.append(bound)
+        family.places.append(place)
+        family.reads.append(family.inputs.setdefault(split.feature, len(family.inputs) + 1))
+        family.children += [(place[0], children[b]) for b in (*branches, int(not first.missing))]
+
+    def input(self, feature: int, question: str) -> Expr:
+        """What a family reads of a column: its value or its code, and NULL if it is missing."""
+        of = self.features[feature]
+        if question != _AMONG:
+            return value(of)
+        listed = list(self.categories[feature])
+        code = sql("COALESCE($place, 0)", place=list_position(of, listed)) if listed else 0
+        return case([(is_known(of), code)], exp.null())
+
+
+def _cut_type(of: Column) -> str:
+    """A type that holds every cut of the column exactly."""
+    return "DOUBLE" if of.kind is Kind.FLOAT else of.type
+
+
+def _constant(items: Sequence[object], item_type: str) -> Expr:
+    """One literal for a whole list, which parses far faster than one for each item."""
+    return cast(text(json.dumps(items, separators=(",", ":"))), f"{item_type}[]")
+
+
+def _item(listed: str, index: Expr) -> Expr:
+    return exp.Anonymous(this="LIST_EXTRACT", expressions=[ref(listed), index])
+
+
+def _counted_from(first: int) -> Expr:
+    return sql("sqltree_node - $skipped", skipped=first) if first else ref("sqltree_node")
+
+
+def _lambda(body: Expr, *parameters: str) -> Expr:
+    names = [exp.Identifier(this=parameter) for parameter in parameters]
+    return exp.Lambda(this=body, expressions=names, colon=True)
+
+
+def _each_node(nodes: str, body: Expr) -> Expr:
+    return exp.Anonymous(
+        this="LIST_TRANSFORM", expressions=[ref(nodes), _lambda(body, "sqltree_node")]
+    )
+
+
+def walk_steps(
+    forest: Forest, features: Sequence[Column], wanted: Sequence[int]
+) -> tuple[dict[str, Expr], list[Expr]]:
+    """The steps that find a row's leaves, and the sums of the wanted values of those leaves."""
+    splits = _Splits(forest, features)
+    families = splits.families.values()
+    inner = [place for family in families for place in family.places]
+    leaves = {
+        (index, number): node.value
+        for index, tree in enumerate(forest.trees)
+        for number, node in enumerate(tree.nodes)
+        if not node.split
+    }
+    numbers = {place: number for number, place in enumerate([*inner, *leaves], 1)}
+    steps = {
+        "sqltree_roots": _constant([numbers[tree, 0] for tree in range(len(forest.trees))], "INT"),
+        "sqltree_reads": _constant([read for f in families for read in f.reads], "INT"),
+        "sqltree_children": _constant([numbers[c] for f in families for c in f.children], "INT"),
+    }
+    arms, first = [], 0
+    for index, ((question, bound_type), family) in enumerate(splits.families.items()):
+        inputs, bounds = f"sqltree_inputs{index}", f"sqltree_bounds{index}"
+        steps[inputs] = exp.Array(expressions=[splits.input(f, question) for f in family.inputs])
+        steps[bounds] = _constant(family.bounds, bound_type)
+        passes = sql(
+            question,
+            x=_item(inputs, _item("sqltree_reads", ref("sqltree_node"))),
+            bound=_item(bounds, _counted_from(first)),
+        )
+        first += len(family.places)
+        arms.append((sql("sqltree_node <= $last", last=first), passes))
+    outcome = case(arms[:-1], arms[-1][1])
+    child = sql("3 * sqltree_node - 2 + COALESCE(CAST($passes AS INT), 2)", passes=outcome)
+    moved = case([(arms[-1][0], _item("sqltree_children", child))], ref("sqltree_node"))
+    for index in wanted:
+        steps[f"sqltree_values{index}"] = _constant([v[index] for v in leaves.values()], "DOUBLE")
+    # LIST_REDUCE starts from the roots, and takes one step for each NULL after them.
+    steps["sqltree_leaves"] = sql(
+        "LIST_REDUCE(LIST_RESIZE([sqltree_roots], $length), $step)",
+        length=1 + max(tree.depth for tree in forest.trees),
+        step=_lambda(_each_node("sqltree_nodes", moved), "sqltree_nodes", "sqltree_level"),
+    )
+    values = (_item(f"sqltree_values{index}", _counted_from(first)) for index in wanted)
+    return steps, [sql("LIST_SUM($x)", x=_each_node("sqltree_leaves", v)) for v in values]

@@ -1,0 +1,115 @@
+"""Growing a forest: one encoding, and many trees in each statement."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sqltree.criteria.base import Sprout
+from sqltree.errors import require
+from sqltree.model.forest import Forest
+from sqltree.model.limits import MAX_NODES
+from sqltree.model.tree import Tree
+from sqltree.queries import counts
+from sqltree.queries.bootstrap import Bootstrap
+from sqltree.queries.sampling import numbered_rows
+from sqltree.training.dataset import Dataset
+from sqltree.training.finish import freeze, write_cuts
+from sqltree.training.forest_columns import ColumnDraws, SampledImpurity, SampledWorkspace
+from sqltree.training.forest_oob import Votes
+from sqltree.training.grower import Growth, grow
+
+# What the trees that grow together may hold: rows × columns in the engine, and nodes in Python.
+BATCH_VALUES = 8_000_000
+BATCH_NODES = 100_000
+LAST_PROGRESS = 0.98
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A forest's options, with every default settled."""
+
+    n_trees: int
+    draws: float  # the mean weight of a tree's rows
+    columns_per_node: int
+    measure: str
+    min_leaf: float
+    min_split: float
+    max_depth: int | None
+    seed: int
+    out_of_bag: bool
+
+
+def as_sampled(data: Dataset, draws: float) -> Dataset:
+    """The totals that a tree can expect, so that the rules for sizes follow its sample."""
+    rate = draws / data.weight
+    statistics = (draws, draws, *(rate * amount for amount in data.statistics[2:]))
+    return replace(data, statistics=statistics, squared_error=rate * data.squared_error)
+
+
+def grow_forest(data: Dataset, plan: Plan) -> Forest:
+    engine = data.engine
+    numbered = engine.store(
+        "numbered", numbered_rows(data.rows), "Number the rows in order of their values"
+    )
+    bootstrap = Bootstrap(replace(data.rows, table=numbered), plan.draws / data.weight, plan.seed)
+    votes = Votes(engine, bootstrap, data.encoding.profile.rows_used) if plan.out_of_bag else None
+    trees: list[Tree] = []
+    start = engine.progress
+    for batch in _batches(data, plan):
+        until = start + (LAST_PROGRESS - start) * batch.stop / plan.n_trees
+        roots = _grow_batch(data, plan, bootstrap, batch, until)
+        # A tree that drew no row, as may happen on a tiny table, knows only the table's totals.
+        trees += [freeze(data, root if root.weight else Sprout(data.statistics)) for root in roots]
+        require(
+            sum(len(tree.nodes) for tree in trees) * plan.n_trees <= MAX_NODES * len(trees),
+            f"{plan.n_trees:,} such trees would outgrow the limit of {MAX_NODES:,} nodes. "
+            "Lower n_estimators, set max_depth, or raise min_samples_leaf.",
+        )
+        if votes and (grown := [root for root in roots if root.weight]):
+            votes.add(grown)
+        engine.progress = until
+    return Forest(tuple(trees), votes.score() if votes else None)
+
+
+def _batches(data: Dataset, plan: Plan) -> list[range]:
+    rows = min(plan.draws, data.encoding.profile.rows_used)
+    values = rows * max(plan.columns_per_node, len(data.rows.layout.words), 1)
+    nodes = min(rows, plan.draws / plan.min_leaf, 2 ** min(plan.max_depth or 40, 40))
+    most = max(int(min(BATCH_VALUES / values, BATCH_NODES / nodes)), 1)
+    size = math.ceil(plan.n_trees / math.ceil(plan.n_trees / most))
+    return [range(first, min(first + size, plan.n_trees)) for first in range(0, plan.n_trees, size)]
+
+
+def _grow_batch(
+    data: Dataset, plan: Plan, bootstrap: Bootstrap, trees: range, progress_until: float
+) -> list[Sprout]:
+    engine, label = data.engine, f"trees {trees.start + 1:,} to {trees.stop:,}"
+    query = bootstrap.drawn(trees, engine.constants)
+    rows = bootstrap.drawn_rows(engine.store("rows", query, f"Draw the rows of {label}"))
+    width = len(rows.statistics)
+    totals = engine.fetch(counts.node_statistics(rows), f"Total the rows of {label}")
+    statistics = {row[0]: row[1 : 1 + width] for row in totals}
+    roots = [
+        Sprout(statistics.get(number, [0.0] * width), tree=tree, number=number)
+        for number, tree in enumerate(trees)
+    ]
+    draws = ColumnDraws(trees, len(data.features), plan.columns_per_node, plan.seed)
+    problem = as_sampled(data, plan.draws).problem(plan.min_leaf)
+    grow(
+        SampledWorkspace(engine, rows, data.shapes, plan.columns_per_node),
+        SampledImpurity(problem, plan.measure, draws),
+        Growth(plan.max_depth, plan.min_split, features_at=draws.draw),
+        roots,
+    )
+    _narrow_gaps(roots)
+    write_cuts(data, roots)
+    return roots
+
+
+def _narrow_gaps(roots: Sequence[Sprout]) -> None:
+    """Put each cut between two neighbouring codes. Then the rows that a tree did not draw go the
+    same way by their codes, out of bag, as by their values in the finished model."""
+    for node in (node for root in roots for node in root.descend()):
+        if node.rule and node.rule.gaps:
+            middle = (sum(node.rule.gaps[0]) - 1) // 2
+            node.rule.gaps = ((middle, middle + 1),)
