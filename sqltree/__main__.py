@@ -1,0 +1,3 @@
+from sqltree.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,26 @@
+"""sqltree explain"""
+
+import click
+
+from sqltree.cli import common
+
+
+@click.command(
+    cls=common.Command,
+    epilog="""\b
+Examples:
+  sqltree explain churn.json
+  sqltree explain churn.json 4 --table customers""",
+)
+@click.argument("model")
+@click.argument("node", type=int, default=0)
+@click.option("--table", metavar="NAME", help="What the query reads. [default: the fit's source]")
+@common.stored_model_options
+def explain(model: str, node: int, table: str | None, database: common.Database) -> None:
+    """Say why a node split or stopped, with a query that shows it.
+
+    MODEL is a file that fit saved or, with --db, the name of a stored model. NODE is a number that
+    show prints; the root is 0.
+    """
+    with database.open() as con:
+        print(database.load(model, con).explain(node, source=table))

@@ -1,0 +1,85 @@
+"""sqltree predict"""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sqltree.cli import common
+from sqltree.cli.outputs import check_output, ending_of
+from sqltree.cli.terminal import progress, tell
+from sqltree.errors import require
+
+if TYPE_CHECKING:
+    from sqltree.models import Model
+
+
+@click.command(
+    cls=common.Command,
+    epilog="""\b
+Examples:
+  sqltree predict churn.json new_customers.csv --proba
+  sqltree predict churn.json 'sales/*.parquet' -o scored.parquet
+  sqltree predict churn.json new_customers --db shop.duckdb --into scored""",
+)
+@click.argument("model")
+@click.argument("source")
+@click.option("-o", "--output", metavar="FILE", help="Write .csv, .csv.gz, .tsv or .parquet.")
+@click.option("--into", metavar="TABLE", help="Make a table in --db: no row leaves the database.")
+@click.option("--view", is_flag=True, help="With --into, make a view that scores when it is read.")
+@common.replace_option
+@common.scoring_options
+@common.file_options
+@common.database_options
+def predict(
+    model: str,
+    source: str,
+    output: str | None,
+    into: str | None,
+    view: bool,
+    replace: bool,
+    columns: dict[str, Any],
+    reading: dict[str, Any],
+    database: common.Database,
+) -> None:
+    """Score rows: print them as CSV, each with its prediction.
+
+    MODEL is a file that fit saved or, with --db, the name of a stored model. SOURCE is a table or
+    view in --db, a SELECT, or a path or glob of files.
+    """
+    from sqltree.engines.output import ENDINGS
+
+    require(output is None or into is None, "Choose one of -o and --into.")
+    require(into is None or database.db is not None, "--into needs --db, the database to write to.")
+    require(into is not None or not view, "--view goes with --into, which names the view.")
+    rows = common.source_of(source, reading)
+    ending = "" if output is None else ending_of(output, ENDINGS)
+    check_output(output, replace=replace, db=database.db, source=rows, model=model)
+    with database.open(write=into is not None) as con:
+        loaded = database.load(model, con)
+        if into is None:
+            _export(loaded, rows, con, columns, output, ending)
+            return
+        with progress("Score the rows"):
+            loaded.predict(rows, con=con, into=into, view=view, replace=replace, **columns)
+    tell(f"Made the {'view' if view else 'table'} {into}.")
+
+
+def _export(
+    model: Model, rows: object, con: object, columns: dict[str, Any], path: str | None, ending: str
+) -> None:
+    from sqltree.analysis.scored import scored
+    from sqltree.engines.output import print_rows, write_rows
+    from sqltree.export.scoring import Wanted
+    from sqltree.model.file import replacing
+
+    with model._open(rows, con) as (engine, source):
+        query = scored(engine, model.fitted, source, Wanted(**columns))
+        if path is None:
+            print_rows(engine, query, sys.stdout.buffer)
+            return
+        with progress("Score the rows"), replacing(path) as draft:
+            write_rows(engine, query, draft, ending)
+    tell(f"Wrote {path}.")

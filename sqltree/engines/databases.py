@@ -1,0 +1,61 @@
+"""Opening the database that a command names."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import duckdb
+
+from sqltree.engines.duckdb import plain_errors
+from sqltree.errors import SqltreeError, require
+from sqltree.queries.files import as_file
+
+
+@contextmanager
+def open_database(
+    db: str | None,
+    *,
+    write: bool = False,
+    create: bool = False,
+    memory_limit: str | None = None,
+    threads: int | None = None,
+    scratch_dir: str | None = None,
+) -> Iterator[object]:
+    """A connection to a PostgreSQL URL, a DuckDB file or, without `db`, a DuckDB in memory."""
+    if db and db.startswith(("postgresql://", "postgres://")):
+        from sqltree.engines.postgres import open_url
+
+        require(
+            not (memory_limit or threads or scratch_dir),
+            "--memory-limit, --threads and --scratch-dir are for DuckDB, not PostgreSQL.",
+        )
+        with open_url(db) as server:
+            yield server
+        return
+    if db is not None:
+        require("://" not in db, "--db must be a DuckDB file or a postgresql:// URL.")
+        # DuckDB would open it as a database in memory, and forget what is written there.
+        require(not as_file(db), f"--db takes a database, but {db} is a data file.")
+        require(create or os.path.isfile(db), f"There is no database file {db!r}.")
+    with ExitStack() as stack:
+        try:
+            scratch = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="sqltree-", dir=scratch_dir)
+            )
+        except OSError as error:
+            folder = scratch_dir or "the temporary folder"
+            raise SqltreeError(
+                f"Cannot make scratch files in {folder}: {error.strerror}."
+            ) from None
+        settings = {"temp_directory": scratch, "memory_limit": memory_limit, "threads": threads}
+        with plain_errors():
+            # As a whole path, a name such as md:sales is a file and never a service.
+            con = duckdb.connect(
+                ":memory:" if db is None else os.path.abspath(db),
+                read_only=db is not None and not write,
+                config={key: value for key, value in settings.items() if value},
+            )
+            stack.enter_context(con)
+            con.execute("SET enable_progress_bar = false")  # it would go to standard output
+        yield con

@@ -1,0 +1,57 @@
+"""A query's rows as CSV or Parquet, never all in memory."""
+
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, cast
+
+from duckdb import DuckDBPyRelation
+
+from sqltree.engines.base import Engine
+from sqltree.engines.duckdb import DuckDB, plain_errors
+from sqltree.errors import require
+from sqltree.queries.build import Expr, inline, text
+
+if TYPE_CHECKING:
+    from sqltree.engines.postgres import Postgres
+
+_COPY_OPTIONS = {
+    ".csv": "FORMAT csv, HEADER",
+    ".csv.gz": "FORMAT csv, HEADER, COMPRESSION gzip",
+    ".tsv": "FORMAT csv, HEADER, DELIMITER '\t'",
+    ".parquet": "FORMAT parquet",
+}
+ENDINGS = tuple(_COPY_OPTIONS)
+# As COPY does, this quotes the empty string, to tell it from NULL.
+_FIELD = (
+    """CASE WHEN {x} IS NULL THEN '' WHEN REGEXP_MATCHES({x}, '^$|[",\\r\\n]') """
+    """THEN '"' || REPLACE({x}, '"', '""') || '"' ELSE {x} END"""
+)
+
+
+def print_rows(engine: Engine, query: Expr, out: IO[bytes]) -> None:
+    if not isinstance(engine, DuckDB):
+        cast("Postgres", engine).copy_csv(query, out)
+        return
+    with plain_errors():
+        print_relation(engine.con.sql(engine.translate(query)), out)
+
+
+def print_relation(relation: DuckDBPyRelation, out: IO[bytes]) -> None:
+    """The engine makes each line, many times as fast as Python would."""
+    names = relation.columns
+    fields = [_FIELD.format(x=f"CAST(#{n + 1} AS VARCHAR)") for n in range(len(names))]
+    lines = relation.project(f"CONCAT_WS(',', {', '.join(fields)})")
+    quoted = ('"' + n.replace('"', '""') + '"' if set(n) & set('",\r\n') else n for n in names)
+    rows = [(",".join(quoted),), *lines.fetchmany(10_000)]
+    while rows:
+        out.write("".join(f"{line}\n" for (line,) in rows).encode())
+        rows = lines.fetchmany(10_000)
+
+
+def write_rows(engine: Engine, query: Expr, path: Path, ending: str) -> None:
+    if isinstance(engine, DuckDB):
+        target = f"{inline(text(str(path)))} ({_COPY_OPTIONS[ending]})"
+        engine.run(f"COPY (\n{engine.translate(query)}\n) TO {target}", "Write the scored rows")
+        return
+    require(ending == ".csv", "From PostgreSQL, -o writes .csv only.")
+    with path.open("wb") as out:
+        cast("Postgres", engine).copy_csv(query, out)
