@@ -1,0 +1,110 @@
+"""A tree's leaves as segments: each one's rule, size and rate, in training and on other rows."""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import exp
+
+from sqltree.analysis.labelled import Weight, class_amounts, labelled, positive_class
+from sqltree.engines.base import Engine
+from sqltree.export.leaves import lookup_whole
+from sqltree.export.nodes import prediction
+from sqltree.export.words import rule
+from sqltree.model.columns import to_python
+from sqltree.model.fitted import Fitted
+from sqltree.model.tree import Node
+from sqltree.queries import metrics as queries
+from sqltree.queries.build import inline, own
+from sqltree.queries.predicates import Condition, path_conditions, predicate
+from sqltree.queries.sources import Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["positive_class", "segment_records", "segments"]
+
+Opened = tuple[Engine, Source]
+
+
+def segments(
+    fitted: Fitted, opened: Opened | None, *, positive: object = None, weight: Weight = ...
+) -> pd.DataFrame:
+    """`segment_records` as a data frame, with the class of interest in `attrs["positive"]`."""
+    import pandas as pd
+
+    frame = pd.DataFrame(segment_records(fitted, opened, positive, weight))
+    if fitted.classes:
+        label = fitted.classes[positive_class(fitted, positive)]
+        frame.attrs["positive"] = to_python(label, fitted.target.kind)
+    return frame
+
+
+def segment_records(
+    fitted: Fitted, opened: Opened | None, positive: object = None, weight: Weight = ...
+) -> list[dict[str, Any]]:
+    """A record for each leaf, the highest rate of the `positive` class, or mean, first."""
+    tree = fitted.tree("segments")
+    wanted = positive_class(fitted, positive) if fitted.classes or positive is not None else None
+    measure = "mean" if wanted is None else "rate"
+    held_out = _holdout_figures(fitted, opened, wanted, weight) if opened else None
+    total_weight, overall = _figures(fitted, tree.nodes[0], wanted)
+    clause = cache(_clause)  # leaves have most of their conditions in common
+    records = []
+    for number, path in tree.walk():
+        node = tree.nodes[number]
+        if node.children:
+            continue
+        size, figure = _figures(fitted, node, wanted)
+        as_scored = path_conditions(tree, fitted.features, path, unseen=True)
+        record = {
+            "leaf": number,
+            "rule": rule(path_conditions(tree, fitted.features, path)),
+            "rows": int(node.rows) if node.rows == int(node.rows) else node.rows,
+            **({"weight": size} if fitted.summary.weight_column else {}),
+            "share": size / total_weight,
+            "prediction": prediction(fitted, node),
+            measure: figure,
+            "lift": figure / (overall or math.nan),
+        }
+        if held_out is not None:
+            record["holdout_rows"], record[f"holdout_{measure}"] = held_out.get(
+                number, (0, math.nan)
+            )
+        records.append(record | {"where": " AND ".join(map(clause, as_scored)) or "TRUE"})
+    # A leaf without training rows has no rate, and comes last.
+    return sorted(records, key=lambda r: (-r[measure] if r["share"] else math.inf, -r["share"]))
+
+
+def _clause(test: Condition) -> str:
+    """A condition in SQL, fit to stand beside an AND."""
+    expression = predicate(test)
+    return f"({inline(expression)})" if isinstance(expression, exp.Or) else inline(expression)
+
+
+def _figures(fitted: Fitted, node: Node, wanted: int | None) -> tuple[float, float]:
+    """A node's weight, and its rate or mean."""
+    if wanted is None:
+        return node.weight, node.value[0]
+    if not node.weight:
+        return 0.0, math.nan
+    if not fitted.class_factors:
+        return node.weight, node.value[wanted]
+    amounts = class_amounts(fitted, node)
+    return sum(amounts), amounts[wanted] / sum(amounts)
+
+
+def _holdout_figures(
+    fitted: Fitted, opened: Opened, wanted: int | None, weight: Weight
+) -> dict[int, tuple[int, float]]:
+    """The rows, and the rate or mean, at each leaf that some rows reach."""
+    engine, tree = opened[0], fitted.tree("segments")
+    data = labelled(engine, fitted, opened[1], weight)
+    leaf = lookup_whole(tree, fitted.features, range(len(tree.nodes)), own)
+    label = None if wanted is None else fitted.classes[wanted]
+    query = queries.leaf_totals(data.source.relation, leaf, data.target, data.weight, label)
+    found = engine.fetch(query, "Total the holdout at each leaf")
+    data.sizes(found)
+    return {number: (used, amount / size) for number, amount, _, used, size, _ in found if used}
