@@ -18,6 +18,7 @@ from sqltree.criteria.chi_square import Floats, Ints, gini_fall, log_tail, pears
 Flags = NDArray[np.bool_]
 
 _STACK_CELLS = 2_000_000  # bounds the memory that one stack's pairs take
+_FARTHEST = 1e38  # still finite in single precision
 
 
 class Tables(NamedTuple):
@@ -77,7 +78,7 @@ def _like_sized(tables: Tables) -> Iterator[Ints]:
 
 def _tied(scores: Floats) -> NDArray[np.float32]:
     """Rounded, so that sums that differ only by the order of their terms are equal."""
-    return scores.round(10).astype(np.float32)
+    return np.minimum(scores, _FARTHEST).round(10).astype(np.float32)
 
 
 class _Stack:
@@ -166,7 +167,12 @@ def _thin(tables: Tables, most: int) -> tuple[Tables, Ints]:
         return tables, places
     owners = tables.owners
     values = np.flatnonzero(crowded[owners])
-    part = Tables(tables.amounts[values], *(field[crowded] for field in tables[1:]))
+    part = Tables(
+        tables.amounts[values],
+        tables.sizes[crowded],
+        tables.ordered[crowded],
+        tables.floating[crowded],
+    )
     order = _by_shares(part)
     part = part._replace(amounts=part.amounts[order])
     part_places = np.argsort(order)

@@ -17,8 +17,9 @@ def _excesses(tables: Floats) -> Floats:
     """For tables of (…, group, class) weights: each class's Σ (observed - expected)² / group."""
     groups = tables.sum(axis=-1, keepdims=True)
     shares = tables.sum(axis=-2, keepdims=True) / groups.sum(axis=-2, keepdims=True)
-    squares: Floats = (tables - groups * shares) ** 2 / np.maximum(groups, _TINY)
-    return squares.sum(axis=-2)
+    squares = (tables - groups * shares) ** 2 / np.maximum(groups, _TINY)
+    excesses: Floats = squares.sum(axis=-2)
+    return excesses
 
 
 def gini_fall(tables: Floats) -> Floats:
@@ -40,8 +41,8 @@ def pearson_of_pairs(first: Floats, second: Floats) -> Floats:
     """The chi-square of two-group tables, given as (table, class) weights. A quicker form."""
     ones = np.ones(first.shape[1])  # a product sums a short axis far faster than sum() does
     a, b = first @ ones, second @ ones
-    cross = first * b[:, None] - second * a[:, None]
-    chi_square: Floats = (cross * cross / np.maximum(first + second, _TINY)) @ ones / (a * b)
+    apart = first / a[:, None] - second / b[:, None]
+    chi_square: Floats = (apart * apart / np.maximum(first + second, _TINY)) @ ones * a * b
     return chi_square
 
 
@@ -65,7 +66,7 @@ def _log_erfc_of_root(x: Floats) -> Floats:
     near = np.log(np.fromiter(map(math.erfc, roots.tolist()), float, len(x)))
     big = np.maximum(x, _ERFC_UNDERFLOWS)
     step = 1 / (2 * big)
-    series = np.log1p(-step * (1 - 3 * step * (1 - 5 * step)))
+    series: Floats = np.log1p(-step * (1 - 3 * step * (1 - 5 * step)))
     return np.where(x < _ERFC_UNDERFLOWS, near, series - big - np.log(math.pi * big) / 2)
 
 

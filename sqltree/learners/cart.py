@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from sqltree.training.grower import Growth
     from sqltree.training.profile import Task
 
-DEFAULT_FOLDS = 10
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ImpurityLearner(GrowingLearner):
@@ -63,8 +61,10 @@ class CART(ImpurityLearner, TreeLearner):
         "The share of the root's risk that a split must remove. By default it falls with size. "
         "cv: choose it by cross-validation.",
     )
-    folds: int | None = option(
-        None, whole(2, 100).or_(None), f"The folds for cp='cv'; {DEFAULT_FOLDS} by default."
+    cp_folds: int | None = option(
+        None,
+        whole(2, 100).or_(None),
+        "The folds for cp='cv': by default 10, and 5 from 10,000 rows.",
     )
     prune_on: Literal["impurity", "error"] = option(
         "impurity", one_of("impurity", "error"), "The risk that pruning weighs; rpart's is error."
@@ -73,7 +73,7 @@ class CART(ImpurityLearner, TreeLearner):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.prune or self.cp != "cv", "cp='cv' chooses how far to prune: set prune=True.")
-        require(self.folds is None or self.cp == "cv", "folds goes with cp='cv'.")
+        require(self.cp_folds is None or self.cp == "cv", "cp_folds goes with cp='cv'.")
 
     def _default_leaf(self, data: Dataset) -> int:
         return data.default_leaf(1, gradual=self.prune)
@@ -105,7 +105,9 @@ class CART(ImpurityLearner, TreeLearner):
         criterion.prune(root)
         steps, folds = cp_table(root, criterion), None
         if self.cp == "cv" and len(steps) > 1:
-            folds = min(self.folds or DEFAULT_FOLDS, round(root.rows))
+            # Growth reads every row once for each fold but one.
+            by_size = 5 if criterion.problem.large else 10
+            folds = min(self.cp_folds or by_size, round(root.rows))
             steps = cross_validate(data, criterion, growth, steps, folds)
             criterion.cp = best_cp(steps)
         tree, _ = super()._finish(data, criterion, growth, root)
@@ -113,6 +115,6 @@ class CART(ImpurityLearner, TreeLearner):
             "task": "regression" if data.is_regression else "classification",
             "criterion": criterion.measure,
             "cp": criterion.cp,
-            "folds": folds,
+            "cp_folds": folds,
         }
         return replace(tree, complexity=tuple(steps)), resolved
