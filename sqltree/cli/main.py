@@ -83,7 +83,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 def _discard_output() -> None:
     """Or else Python would try again as it exits, and complain."""
-    if sys.stdout is sys.__stdout__:
+    if sys.stdout and sys.stdout is sys.__stdout__:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -77,7 +77,7 @@ def make_learner(learner: type[Learner], typed: Mapping[str, Any]) -> Learner:
     })  # fmt: skip
 
 
-def _value(texts: tuple[str, ...], values: Values) -> object:
+def _value(texts: tuple[str, ...], values: Values) -> Any:
     """The first reading that the option accepts, or else one for the learner to complain of."""
     readings = list(_readings(texts))
     plainest = readings[-1] if isinstance(readings[0], list) else readings[0]

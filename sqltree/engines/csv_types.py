@@ -17,26 +17,27 @@ class Cells(NamedTuple):
 Shapes = Mapping[Shape, Cells]  # empty for a column that DuckDB could type, or that has no values
 
 _NUMERIC = {Shape.WHOLE, Shape.NUMBER}
-_DATES = {Shape.DATE, Shape.TIMESTAMP}
+_DATES = {Shape.DATE, Shape.TIMESTAMP, Shape.ZONED}
 _TYPE_OF = (
     ({Shape.BOOLEAN}, "BOOLEAN"),
     ({Shape.WHOLE}, "BIGINT"),
     (_NUMERIC, "DOUBLE"),
     ({Shape.DATE}, "DATE"),
-    (_DATES, "TIMESTAMP"),
+    ({Shape.DATE, Shape.TIMESTAMP}, "TIMESTAMP"),
+    (_DATES, "TIMESTAMP WITH TIME ZONE"),
 )
 
 
 def own_type(sniffed: Column, shapes: Shapes) -> Column:
-    fitting = (type_name for allowed, type_name in _TYPE_OF if shapes and shapes.keys() <= allowed)
-    return describe(sniffed.name, next(fitting, sniffed.type))
+    fitting = (type_name for allowed, type_name in _TYPE_OF if shapes.keys() <= allowed)
+    return describe(sniffed.name, next(fitting, "VARCHAR")) if shapes else sniffed
 
 
 def models_type(own: Column, shapes: Shapes, wanted: Column) -> Column:
     """The type for scoring a column that the model knows."""
     if wanted.kind in NUMBERS:
         _require_only(own, shapes, _NUMERIC | {Shape.CODE}, "numbers")
-    elif wanted.kind in (Kind.DATE, Kind.TIMESTAMP):
+    elif wanted.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
         _require_only(own, shapes, _DATES, "dates")
     if wanted.kind is Kind.INTEGER and own.kind in NUMBERS:
         return own  # a cast would round 2.5, and a narrow type might overflow

@@ -89,12 +89,12 @@ def _open_csv(
     rows = files.csv(file, all_varchar=True)
     table = Source(rows, sniffed, stable=False)
     stated = {table.column(key).name: files.TYPES[kind] for key, kind in file.types.items()}
-    texts = [c.name for c in sniffed if c.type == "VARCHAR" and c.name not in stated]
+    doubtful = [c for c in sniffed if c.kind in (Kind.TEXT, Kind.INTEGER) and c.name not in stated]
     shapes: dict[str, dict[Shape, Cells]] = {c.name: {} for c in sniffed}
-    if texts:
-        survey = engine.translate(cells.shapes(file, rows, texts))
+    if doubtful:
+        survey = engine.translate(cells.shapes(file, rows, doubtful))
         for position, shape, *found in engine.execute(survey):
-            shapes[texts[position - 1]][Shape(shape)] = Cells(*found)
+            shapes[doubtful[position - 1].name][Shape(shape)] = Cells(*found)
 
     items, notes = {}, []
     for each in sniffed:
@@ -127,6 +127,11 @@ def _sniff(engine: DuckDB, file: File, label: str) -> tuple[Column, ...]:
         raise _malformed(label, error) from error
     if len(sniffed) == 1 or file.is_glob:
         _refuse_uneven_lines(engine, file, label)
+    if len(sniffed) == 1 and not file.delimiter and re.search("[,;|\t]", sniffed[0].name):
+        raise SqltreeError(
+            f"{label} reads as the one column {sniffed[0].name!r}. Is a quote left open? "
+            "If that is its only column, set the file option delimiter."
+        )
     # DuckDB would rename a repeated header.
     header = select_all(files.csv(file, header=False, all_varchar=True, hive_partitioning=False))
     for names in engine.execute(f"{engine.translate(header)} LIMIT 1"):

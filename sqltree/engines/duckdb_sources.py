@@ -36,7 +36,7 @@ def open_source(engine: DuckDB, source: object, like: Sequence[Column]) -> Sourc
         # Parsed alone, so that no bracket in it can close ours.
         engine.con.extract_statements(source)
         columns = columns_of(engine, rows)
-        check_names(row[0] for row in engine.execute(f"DESCRIBE {inline(rows.this)}"))
+        check_names(row[0] for row in engine.execute(f"DESCRIBE {engine.translate(rows.this)}"))
         return Source(rows, columns, False, source)
     return _open_table(engine, source)
 
@@ -69,10 +69,7 @@ def _in_python(engine: DuckDB, source: Any) -> Expr:
         source = source.collect()
     if isinstance(source, duckdb.DuckDBPyRelation):
         check_names(source.columns)
-        try:
-            return _register(engine, source)
-        except duckdb.InvalidInputException:
-            return _copy_from_other_database(engine, source)
+        return (_register if _is_ours(engine, source) else _copy_relation)(engine, source)
     if _is_a(source, "pandas", "DataFrame"):
         check_names(source.columns)
         require(len(source.columns) > 0, "The data frame has no columns.")
@@ -111,6 +108,18 @@ def _copy(engine: DuckDB, rows: Expr) -> Expr:
     return engine.store(role, select_all(rows), "Keep the rows of a stream")
 
 
+def _is_ours(engine: DuckDB, relation: duckdb.DuckDBPyRelation) -> bool:
+    """A relation does not name its connection, but it sees that connection's variables."""
+    mark = engine.table("mark").name
+    engine.execute(f"SET VARIABLE {mark} = TRUE")
+    try:
+        return bool(
+            relation.limit(0).aggregate(f"COUNT(*), getvariable('{mark}')").fetchall()[0][1]
+        )
+    finally:
+        engine.execute(f"RESET VARIABLE {mark}")
+
+
 class _Stream:
     """Hides that an Arrow stream is a relation."""
 
@@ -118,7 +127,8 @@ class _Stream:
         self.__arrow_c_stream__ = relation.__arrow_c_stream__
 
 
-def _copy_from_other_database(engine: DuckDB, relation: duckdb.DuckDBPyRelation) -> Expr:
+def _copy_relation(engine: DuckDB, relation: duckdb.DuckDBPyRelation) -> Expr:
+    """On our connection, its names could mean other tables, so it runs on its own."""
     types = dict(zip(relation.columns, map(str, relation.types), strict=True))
 
     def items(via_text: bool) -> list[Expr]:
@@ -129,7 +139,7 @@ def _copy_from_other_database(engine: DuckDB, relation: duckdb.DuckDBPyRelation)
             for label, kind in types.items()
         ]
 
-    stream = _Stream(relation.project(", ".join(map(inline, items(via_text=True)))))
+    stream = _Stream(relation.select(", ".join(map(inline, items(via_text=True)))))
     rows = sql("SELECT $items FROM $rows", items=items(False), rows=_register(engine, stream))
     return _copy(engine, sources.subquery(rows))
 

@@ -39,11 +39,12 @@ def print_relation(relation: DuckDBPyRelation, out: IO[bytes]) -> None:
     """The engine makes each line, many times as fast as Python would."""
     names = relation.columns
     fields = [_FIELD.format(x=f"CAST(#{n + 1} AS VARCHAR)") for n in range(len(names))]
-    lines = relation.project(f"CONCAT_WS(',', {', '.join(fields)})")
+    lines = relation.select(f"CONCAT_WS(',', {', '.join(fields)})")
     quoted = ('"' + n.replace('"', '""') + '"' if set(n) & set('",\r\n') else n for n in names)
     rows = [(",".join(quoted),), *lines.fetchmany(10_000)]
     while rows:
         out.write("".join(f"{line}\n" for (line,) in rows).encode())
+        out.flush()
         rows = lines.fetchmany(10_000)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
+from sqltree.model.columns import Column, Kind
 from sqltree.queries import files
 from sqltree.queries.build import Expr, case, column, ref, sql, text, with_steps
 from sqltree.queries.files import YEAR_FIRST, File
@@ -15,6 +16,7 @@ class Shape(StrEnum):
     CODE = "code"  # 007, +44
     DATE = "date"
     TIMESTAMP = "timestamp"
+    ZONED = "zoned"  # a timestamp with its offset from UTC
     MARKED = "marked"  # 1,5 or 1 234: a number, given the right decimal and thousands
     SPELLED = "spelled"  # 01/02/2024: a date, given the right date_format
     AMOUNT = "amount"  # $12, 45%, 3 kg
@@ -39,18 +41,19 @@ _OTHERS = {
     Shape.BOOLEAN: r"(?i)true|false",
     Shape.DATE: YEAR_FIRST,
     Shape.TIMESTAMP: YEAR_FIRST + _CLOCK,
+    Shape.ZONED: YEAR_FIRST + _CLOCK + r"(Z|[-+]\d\d(:?\d\d)?| UTC)",
     Shape.SPELLED: f"({'|'.join(_DAYS)})({_CLOCK}( ?[AaPp][Mm])?)?",
     Shape.MARKED: r"-?([1-9]\d{0,2}([.,'\p{Zs}]\d{3})+([.,]\d+)?|\d+[.,]\d+)",
     Shape.AMOUNT: r"-?\p{Sc} ?-?\d[\d.,]*|-?\d[\d.,]*(\p{Zs}?[%\p{Sc}]|\p{Zs}[\pL°]{1,4})",
 }
 
 
-def shapes(file: File, rows: Expr, names: Sequence[str]) -> Expr:
+def shapes(file: File, rows: Expr, columns: Sequence[Column]) -> Expr:
     """For each column's position from 1, and each shape in it: the cells, and one of them."""
     cells = sql(
         "SELECT UNNEST(RANGE(1, $end)) AS position, UNNEST([$cells]) AS cell FROM $rows",
-        end=len(names) + 1,
-        cells=[column(label) for label in names],
+        end=len(columns) + 1,
+        cells=[_in_doubt(each) for each in columns],
         rows=rows,
     )
     cell = ref("cell")
@@ -71,6 +74,14 @@ def shapes(file: File, rows: Expr, names: Sequence[str]) -> Expr:
         cells=cells,
         counted=sql("SELECT position, cell, COUNT(*) AS n FROM cells GROUP BY ALL"),
         spellings=sql("SELECT position, $cell AS cell, n FROM counted", cell=files.filled("cell")),
+    )
+
+
+def _in_doubt(of: Column) -> Expr:
+    """Among whole numbers, only such as 0x1F: DuckDB takes that for 31."""
+    cell = column(of.name)
+    return (
+        cell if of.kind is Kind.TEXT else sql("CASE WHEN TRIM($x) LIKE '0_%' THEN $x END", x=cell)
     )
 
 

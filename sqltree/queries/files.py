@@ -45,7 +45,8 @@ _OPTIONS_OF = {
     "json": {"date_format"},
     "parquet": set(),
 }
-_SNIFFED = ("BIGINT", "HUGEINT", "DOUBLE", "DATE", "TIME", "TIMESTAMP", "TIMESTAMPTZ", "VARCHAR")
+# Not BOOLEAN, which takes in yes and no, nor TIMESTAMP, which puts 01/02/24 in the year 1.
+_SNIFFED = ("BIGINT", "HUGEINT", "DOUBLE", "DATE", "TIME", "VARCHAR")
 
 Setting = str | int | bool | Sequence[str] | Expr | None
 
@@ -176,7 +177,7 @@ def _json(file: File) -> Expr:
     )  # fmt: skip
 
 
-def csv(file: File, function: str = "read_csv", **settings: Setting) -> Expr:
+def csv(file: File, function: str = "read_csv", /, **settings: Setting) -> Expr:
     """A call in which DuckDB finds the separator, but may not pass over any line."""
     fixed: dict[str, Setting] = {
         "header": True, "skip": file.skip, "comment": "", "quote": '"', "escape": '"',
@@ -190,7 +191,7 @@ def csv(file: File, function: str = "read_csv", **settings: Setting) -> Expr:
 
 
 def sniffed_csv(file: File, **settings: Setting) -> Expr:
-    """Typed by DuckDB from every row. It would take yes and no for booleans, and guess at dates."""
+    """Typed by DuckDB from every row, with no guess at the order of day and month."""
     return csv(
         file, sample_size=-1, auto_type_candidates=_SNIFFED, decimal_separator=file.decimal,
         dateformat="%Y-%m-%d", **settings,

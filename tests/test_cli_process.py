@@ -1,0 +1,75 @@
+"""What only a real process shows: imports, signals, pipes and terminals."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from sqltree import ID3
+from tests.support import FIXTURES
+
+SQLTREE = [sys.executable, "-m", "sqltree"]
+WEATHER = str(FIXTURES / "weather.csv")
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
+
+
+def test_help_loads_no_heavy_library():
+    script = """import sys
+from sqltree.cli.main import main, sqltree
+for words in [], ["fit", "cart"], *([name] for name in sqltree.commands):
+    assert main([*words, "--help"]) == 0
+heavy = {"duckdb", "sqlglot", "pandas", "numpy", "rich", "msgspec"} & set(sys.modules)
+assert not heavy, heavy"""
+    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+
+
+@posix_only
+def test_rows_stream_and_a_closed_pipe_is_one_message(tmp_path):
+    ID3().fit(WEATHER, "play").save(tmp_path / "m.json")
+    endless = """SELECT 'sunny' AS outlook, 'high' AS humidity, 'weak' AS wind, range
+        FROM range(1_000_000_000_000)"""
+    with subprocess.Popen([*SQLTREE, "predict", tmp_path / "m.json", endless], **PIPES) as child:
+        assert child.stdout.readline().endswith(b",prediction\n")
+        child.stdout.close()
+        assert child.stderr.read() == b"sqltree: The output was closed before it was all written.\n"
+    assert child.returncode == 141
+
+
+@posix_only
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_is_one_message_and_leaves_no_scratch(tmp_path, stop):
+    script = tmp_path / "s.sql"
+    script.write_text("SELECT 1 AS started; SELECT SUM(HASH(range)) FROM range(1_000_000_000_000)")
+    with subprocess.Popen(
+        [*SQLTREE, "run", script, "--scratch-dir", tmp_path, "--threads", "1"],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **PIPES,
+    ) as child:
+        assert child.stdout.readline() == b"started\n"
+        [scratch] = tmp_path.glob("sqltree-*")
+        mode = scratch.stat().st_mode & 0o777
+        child.send_signal(stop)
+        assert child.stderr.read() == b"sqltree: Interrupted.\n"
+    assert (child.returncode, mode) == (130, 0o700)
+    assert list(tmp_path.iterdir()) == [script]
+
+
+@posix_only
+def test_a_terminal_gets_colour_and_progress():
+    ours, theirs = os.openpty()
+    command = [*SQLTREE, "fit", "id3", WEATHER, "--target", "play", "--no-prune"]
+    shown = b""
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env={"TERM": "xterm"}) as child:
+        os.close(theirs)
+        with suppress(OSError):  # how Linux says that the other end has closed
+            while block := os.read(ours, 4096):
+                shown += block
+    os.close(ours)
+    bar, _, tree = shown.decode().partition("ID3")
+    assert child.returncode == 0
+    assert "Read the source" in bar
+    assert "\x1b[" in tree and "overcast" in tree
