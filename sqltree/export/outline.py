@@ -12,8 +12,7 @@ from sqltree.model.fitted import Fitted
 from sqltree.model.forest import Forest
 from sqltree.model.tree import Node, Tree
 
-MOST_VALUES = 12  # of a list in a branch's label
-LABEL_WIDTH = 56  # in terminal cells; a list is cut shorter still to fit
+WHOLE_LABEL_WIDTH, CUT_LABEL_WIDTH = 68, 56  # in terminal cells
 
 _ALGORITHMS = {
     "grain": "Grain tree",
@@ -104,9 +103,13 @@ def mean_writer(tree: Tree) -> Callable[[float], str]:
 
 
 def _label(fitted: Fitted, parent: Node, branch: int) -> str:
-    most = MOST_VALUES
-    while cell_len(label := branch_label(fitted, parent, branch, most)) > LABEL_WIDTH and most > 1:
-        most = most * 3 // 4
+    """A list is whole if it fits, and otherwise has as many of its values as do."""
+    label = branch_label(fitted, parent, branch)
+    if cell_len(label) > WHOLE_LABEL_WIDTH:
+        for most in 12, 9, 6, 4, 3, 2, 1:
+            label = branch_label(fitted, parent, branch, most)
+            if cell_len(label) <= CUT_LABEL_WIDTH:
+                break
     return label
 
 

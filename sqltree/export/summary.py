@@ -69,4 +69,7 @@ def columns_left_out(fitted: Fitted, most_names: int) -> list[str]:
 
 
 def options_used(fitted: Fitted) -> list[str]:
-    return [f"{name}={value!r}" for name, value in sorted(fitted.options.items())]
+    return [
+        f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value!r}"
+        for name, value in sorted(fitted.options.items())
+    ]

@@ -14,7 +14,7 @@ from sqltree.model.forest import Forest
 from sqltree.model.tree import Tree, majority
 
 MOST_CLASS_COLUMNS = 4  # with more classes, each node lists its largest
-WIDEST_COLUMN = 100  # a longer cell pushes on its own line only
+WIDEST_COLUMN = 80  # a longer cell pushes on its own line only
 PAGE_WIDTH = 100
 
 

@@ -14,7 +14,7 @@ from sqltree.model.tree import Candidate, Tree
 from sqltree.queries.predicates import path_conditions
 
 LEAVES_AT_FIRST = 8  # a larger tree opens folded, unless it is small enough to stand upright
-CANVAS_WIDTH = 910
+CANVAS_WIDTH = 1100  # page.js shrinks a tree a little to fit
 MOST_CANDIDATES = 12
 MOST_VALUES = 40
 

@@ -155,11 +155,16 @@ function zoomTo(scale) {
   draw();
 }
 
+function fitWidth(leastZoom) {
+  const room = canvas.offsetWidth - 20; // allowing for a scroll bar
+  zoomTo(Math.max(Math.min(room / svg.viewBox.baseVal.width, sideways ? 1 : 1.25), leastZoom));
+}
+
 byId("unfold").onclick = () => openWhere(() => true);
 byId("fold").onclick = () => openWhere((node) => node.number === 0);
 byId("zoom-out").onclick = () => zoomTo(zoom / 1.25);
 byId("zoom-in").onclick = () => zoomTo(zoom * 1.25);
-byId("fit").onclick = () => zoomTo(Math.min((canvas.clientWidth - 1) / svg.viewBox.baseVal.width, 1));
+byId("fit").onclick = () => fitWidth(0);
 
 const segments = byId("segments").querySelector("table");
 const headings = [...segments.tHead.rows[0].cells];
@@ -181,4 +186,5 @@ headings.forEach((heading, index) => {
 
 canvas.classList.add("live");
 draw();
+fitWidth(0.75);
 select(selected);

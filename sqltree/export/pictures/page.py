@@ -2,25 +2,25 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 from sqltree.export import summary
 from sqltree.export.outline import class_names, extent, mean_range, mean_writer, title
-from sqltree.export.pictures.colours import MEAN, class_colour, tint
+from sqltree.export.pictures.colours import FAINT, MEAN, class_colour, tint
 from sqltree.export.pictures.curves import curve_charts
 from sqltree.export.pictures.explorer import explorer
 from sqltree.export.pictures.markup import element, escape
 from sqltree.export.pictures.tables import bar, cell, number_cell, remark, section, table, tiles
 from sqltree.export.text import body_text
-from sqltree.export.words import amount, counted, percent, rule, show
+from sqltree.export.words import amount, counted, percent, phrase, show
 from sqltree.model.fitted import Fitted
 from sqltree.model.forest import Forest
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
-from sqltree.queries.predicates import path_conditions
+from sqltree.queries.predicates import Condition, path_conditions
 
 MOST_IMPORTANCES = 25
 MOST_VALUES = 8  # of a list in a segment's rule
@@ -87,7 +87,7 @@ def _segments(
         measure, colour, (low, high) = "mean", MEAN, mean_range(tree)
         about = f"The mean is of {show(fitted.target.name)}."
     write = percent if fitted.classes else mean_writer(tree)
-    writers = {
+    writers: dict[str, Callable[[float], str]] = {
         "rows": amount,
         "weight": amount,
         "share": percent,
@@ -101,7 +101,7 @@ def _segments(
     rows = []
     for segment in segments:
         conditions = path_conditions(tree, fitted.features, paths[segment["leaf"]])
-        row = [number_cell(segment["leaf"], str), cell(rule(conditions, MOST_VALUES))]
+        row = [number_cell(segment["leaf"], str), _rule_cell(conditions)]
         for key in keys:
             level = (segment[key] - low) / (high - low or 1)
             drawn = bar(level, colour) if key.endswith(measure) else ""
@@ -114,6 +114,12 @@ def _segments(
         table(headings, rows, {0, *range(2, len(headings))}),
         name="segments",
     )
+
+
+def _rule_cell(conditions: Sequence[Condition]) -> str:
+    phrases = [phrase(each, MOST_VALUES) for each in conditions] or ["all rows"]
+    boxed = (element("span", escape(words), class_="condition") for words in phrases)
+    return element("td", " and ".join(boxed))
 
 
 def _forest(fitted: Fitted, forest: Forest) -> str:
@@ -147,7 +153,7 @@ def _splines(fitted: Fitted, splines: Splines) -> list[str]:
 def _metrics(metrics: Metrics | None) -> str:
     if metrics is None:
         advice = (
-            "No holdout rows were given, so nothing here was measured on new data. "
+            "No holdout rows were given, so there are no metrics. "
             "Pass rows that training did not see: model.report(path, holdout)."
         )
         return section("Metrics", remark(advice), name="metrics")
@@ -173,7 +179,7 @@ def _importances(fitted: Fitted) -> str:
     if not used:
         return section("Importances", remark("No column improves the fit."), name="importances")
     rows = [
-        [cell(show(name)), number_cell(share, percent, bar(share / used[0][1], class_colour(0)))]
+        [cell(show(name)), number_cell(share, percent, bar(share / used[0][1], FAINT))]
         for name, share in used[:MOST_IMPORTANCES]
     ]
     others = len(used) - len(rows)
