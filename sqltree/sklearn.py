@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sqltree.errors import SqltreeError, require
-from sqltree.learners.base import Learner, names
+from sqltree.learners.base import Learner
 from sqltree.learners.cart import ImpurityLearner
 from sqltree.learners.mars import MARS
 from sqltree.learners.validation import as_learner
@@ -91,10 +91,18 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             self._columns = given if usable else [f"x{i}" for i in range(frame.shape[1])]
         return frame.set_axis(self._columns, axis="columns").infer_objects()
 
+    def _column(self, given: str | int) -> str:
+        """A column's name, from its name or its position."""
+        if isinstance(given, str):
+            return given
+        last = len(self._columns) - 1
+        require(given in range(last + 1), f"X has no column {given!r}: they run from 0 to {last}.")
+        return self._columns[int(given)]
+
     def _fit(self, task: str, frame: pd.DataFrame, y: Array, label: object, weights: Any) -> Self:
         validation.check_consistent_length(frame, y, weights)
-        listed = names(self.categorical)  # type: ignore[arg-type]
-        categorical = [self._columns[c] if isinstance(c, int | np.integer) else c for c in listed]
+        listed = [self.categorical] if isinstance(self.categorical, str) else self.categorical
+        categorical = [self._column(each) for each in listed]
         target = _unused(label if isinstance(label, str) and label else "y", self._columns)
         added, weight = {target: y}, None
         if weights is not None:

@@ -9,12 +9,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from sqltree.analysis.labelled import Labelled, Sizes, Weight, labelled, positive_class, root_node
-from sqltree.analysis.results import Evaluation
+from sqltree.analysis.results import Evaluation, class_name
 from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.export import tree_sql
 from sqltree.export.scoring import Wanted, scoring_query
-from sqltree.export.words import show
 from sqltree.model.columns import Column, Kind, canonical, to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_CLASSES
@@ -168,7 +167,7 @@ def _of_classes(
     }
     notes = _notes(fitted, data, sizes)
     if unseen:
-        listed = ", ".join(show(str(label)) for label in unseen[:10]) + ", …" * (len(unseen) > 10)
+        listed = ", ".join(map(class_name, unseen[:10])) + ", …" * (len(unseen) > 10)
         notes.append(f"Training never saw these classes, so their rows are errors: {listed}.")
     return Evaluation(
         metrics,

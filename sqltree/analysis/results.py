@@ -72,7 +72,7 @@ class Evaluation(Mapping[str, float]):
     def __str__(self) -> str:
         about = {}
         if self.class_records:
-            wanted = show(str(self.positive))
+            wanted = class_name(self.positive)
             scope = "mean of the classes" if self.averaged else f"of {wanted}"
             about = dict.fromkeys(("precision", "recall", "f1", "auc"), scope)
             about["lift"] = f"of {wanted}, in the top tenth"
@@ -81,7 +81,7 @@ class Evaluation(Mapping[str, float]):
             f"{line}  {about.get(n, '')}".rstrip() for line, n in zip(lines, self, strict=True)
         ]
         if 0 < len(self.class_records) <= MOST_CLASSES_PRINTED:
-            labels = {record["class"]: show(str(record["class"])) for record in self.class_records}
+            labels = {record["class"]: class_name(record["class"]) for record in self.class_records}
             cells = [
                 [shown, *(amount(self.counts.get((actual, guess), 0)) for guess in labels)]
                 for actual, shown in labels.items()
@@ -90,6 +90,11 @@ class Evaluation(Mapping[str, float]):
         return "\n".join([*lines, "", *self.notes] if self.notes else lines)
 
     __repr__ = __str__
+
+
+def class_name(label: object) -> str:
+    """A class for reading, with booleans spelt as in SQL."""
+    return show(str(label).lower() if isinstance(label, bool) else str(label))
 
 
 def figure(metric: str, value: float) -> str:

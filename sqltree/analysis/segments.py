@@ -51,6 +51,9 @@ def segment_records(
     measure = "mean" if wanted is None else "rate"
     held_out = _holdout_figures(fitted, opened, wanted, weight) if opened else None
     total_weight, overall = _figures(fitted, tree.nodes[0], wanted)
+    # A ratio to the overall mean says nothing where means can be below zero.
+    comparable = overall > 0 and all(node.value[0] >= 0 for node in tree.nodes)
+    baseline = overall if comparable else math.nan
     clause = cache(_clause)  # leaves have most of their conditions in common
     records = []
     for number, path in tree.walk():
@@ -67,7 +70,7 @@ def segment_records(
             "share": size / total_weight,
             "prediction": prediction(fitted, node),
             measure: figure,
-            "lift": figure / (overall or math.nan),
+            "lift": figure / baseline,
         }
         if held_out is not None:
             record["holdout_rows"], record[f"holdout_{measure}"] = held_out.get(

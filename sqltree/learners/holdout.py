@@ -12,7 +12,7 @@ from sqltree.engines import connect
 from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.learners.base import names
-from sqltree.learners.options import NAMES, Values, between, whole
+from sqltree.learners.options import Values, between, whole
 from sqltree.model.fitted import Fitted, Query
 from sqltree.model.limits import MAX_CLASSES
 from sqltree.queries import partition
@@ -75,7 +75,7 @@ class Holdout:
             object.__setattr__(self, "fraction", DEFAULT_FRACTION)
         _check("The holdout's fraction", self.fraction, between(0, 1, ends=False))
         if self.key is not None:
-            _check("key", self.key, NAMES)
+            require(bool(names(self.key)), "key must name at least one column.")
             object.__setattr__(self, "key", self.key if isinstance(self.key, str) else (*self.key,))
 
     def to_sql(self, source: object, target: str, *, con: object = None) -> tuple[str, str]:

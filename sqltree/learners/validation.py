@@ -176,8 +176,14 @@ def _splits(
     weight: str | None = None,
     on_query: OnQuery | None = None,
     plans: bool = False,
+    **others: Any,
 ) -> Iterator[list[Split]]:
     """The keywords are those of Learner.fit."""
+    require(
+        not others,
+        f"{', '.join(others)} is not a keyword of fit. Options go to the learner, as in "
+        "CART(max_depth=4).",
+    )
     holdout = holdout if isinstance(holdout, Holdout) else Holdout(holdout)
     listed = None if features is None else names(features)
     request = Request(target, listed, names(exclude), names(categorical), weight)
