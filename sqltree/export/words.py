@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
@@ -62,11 +62,11 @@ def p_value(log10_p: float) -> str:
     return f"{digits}e{exponent + int(carried)}"
 
 
-def listed(items: Sequence[str], most: int | None) -> str:
+def listed(items: Sequence[str], most: int | None, write: Callable[[str], str] = str) -> str:
     """The items between commas. Many more than `most` are cut short."""
     if most and len(items) > most + 1:
-        items = [*items[:most], f"… {len(items) - most:,} more"]
-    return ", ".join(items)
+        return ", ".join([*map(write, items[:most]), f"… {len(items) - most:,} more"])
+    return ", ".join(map(write, items))
 
 
 def phrase(test: Condition, most_values: int | None = None) -> str:
@@ -102,10 +102,10 @@ def _range(name: str, within: Range, of: Column) -> str:
 
 
 def _members(name: str, members: Members, of: Column, most: int | None) -> str:
-    values = [show_value(value, of) for value in members.values]
-    if len(values) <= 1:
-        return "".join(f"{name} {'!=' if members.negated else '='} {value}" for value in values)
-    return f"{name} {'not in' if members.negated else 'in'} {{{listed(values, most)}}}"
+    values = listed(members.values, most, lambda value: show_value(value, of))
+    if len(members.values) <= 1:
+        return values and f"{name} {'!=' if members.negated else '='} {values}"
+    return f"{name} {'not in' if members.negated else 'in'} {{{values}}}"
 
 
 def outcome(fitted: Fitted, node: Node) -> str:
