@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sqltree.training.profile import Request
 
 AUTO_BINS = 10
-LARGE_MERGE_SHARE = 0.1
+LARGE_MERGE_SHARE = 0.05
 LEVEL = Values("a number above 0 and up to 1", "X", lambda v: is_number(v) and 0 < v <= 1)
 
 

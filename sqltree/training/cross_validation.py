@@ -94,7 +94,8 @@ def _losses(root: Sprout, held: Sprout, criterion: Impurity, cps: Sequence[float
     prices = sorted(collapse_prices(root, criterion).items(), key=lambda pair: -pair[1])
     changes = [sum(loss[child] for child in node.children) - loss[node] for node, _ in prices]
     kept = np.searchsorted([-price for _, price in prices], -np.array(cps) * (1 + RELATIVE_TIE))
-    return np.cumsum(np.array([loss[root], *changes], np.float64)).take(kept)
+    losses: Floats = np.cumsum([loss[root], *changes])[kept]
+    return losses
 
 
 def _loss(trained: Sprout, held: Sprout, criterion: Impurity) -> float:
