@@ -7,18 +7,19 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from sqlglot import exp
 
 from sqltree.engines import missing_driver
 from sqltree.engines.base import Engine, OnQuery, Row
-from sqltree.engines.types import describe_postgres
+from sqltree.engines.types import describe_postgres, refuse_repeats
 from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column, Kind
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, column, named, sql, text
+from sqltree.queries.files import as_file
 from sqltree.queries.postgres import short_name
 from sqltree.queries.rewriting import cast_to
 from sqltree.queries.sources import Source, subquery
@@ -52,6 +53,8 @@ _SETTINGS = {
     # Working tables are analysed only to learn their size and their number of nodes.
     "default_statistics_target": "5",
 }
+# Either would give a large table's rows in another order.
+_IN_STORED_ORDER = {"max_parallel_workers_per_gather": "0", "synchronize_seqscans": "off"}
 
 
 def open_url(url: str) -> Connection:
@@ -84,6 +87,7 @@ class Postgres(Engine):
 
     dialect = "postgres"
     columnar = False
+    pack_bits = 10  # past this, a hash table of counts outgrows the processor's cache
 
     def __init__(self, con: Connection, on_query: OnQuery | None) -> None:
         super().__init__(on_query)
@@ -102,8 +106,14 @@ class Postgres(Engine):
         [(work_mem,)] = self.execute("SELECT setting FROM pg_settings WHERE name = 'work_mem'")
         self._set(**_SETTINGS, work_mem=str(max(int(work_mem), _LEAST_WORK_MEM_KB)))
 
+    def names_like_ours(self) -> list[str]:
+        query = (
+            "SELECT relname FROM pg_class WHERE relname ^@ '_sqltree' AND pg_table_is_visible(oid)"
+        )
+        return [name for (name,) in self.execute(query)]
+
     def open(self, source: object, like: Sequence[Column] = ()) -> Source:
-        if not isinstance(source, str) or sources.is_file(source):
+        if not isinstance(source, str) or as_file(source):
             raise SqltreeError(
                 "On PostgreSQL, the source must be a table, a view or a SELECT. "
                 "To read a file or a data frame, leave out the connection."
@@ -124,6 +134,7 @@ class Postgres(Engine):
             if stable:
                 kind = "SELECT relkind IN ('r', 'p', 'm') FROM pg_class WHERE oid = %s::regclass"
                 [(stable,)] = cursor.execute(kind, [self.translate(relation)]).fetchall()
+        refuse_repeats(names)
         columns = tuple(describe_postgres(n, t) for n, (t,) in zip(names, types, strict=True))
         return Source(relation, columns, stable, source)
 
@@ -151,8 +162,7 @@ class Postgres(Engine):
     def frame(self, query: Expr) -> pd.DataFrame:
         import pandas as pd
 
-        # Either would give a large table's rows in another order.
-        self._set(max_parallel_workers_per_gather="0", synchronize_seqscans="off")
+        self._set(**_IN_STORED_ORDER)
         with self._cursor() as cursor:
             rows = cursor.execute(self.translate(query), prepare=False).fetchall()
             described = cursor.description or []
@@ -162,6 +172,13 @@ class Postgres(Engine):
             for index, each in enumerate(described)
         ]
         return pd.concat(columns, axis=1)
+
+    def copy_csv(self, query: Expr, out: IO[bytes]) -> None:
+        """Stream a query's rows, with a header."""
+        self._set(**_IN_STORED_ORDER)
+        statement = f"COPY ({self.translate(query)}) TO STDOUT (FORMAT csv, HEADER)"
+        with self._cursor() as cursor, cursor.copy(statement) as copy:
+            out.writelines(copy)
 
     def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
         new = f"{table}_next" if exists else table

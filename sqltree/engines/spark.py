@@ -13,11 +13,12 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
 from sqltree.engines.base import Engine, OnQuery, Row
-from sqltree.engines.types import describe_spark
+from sqltree.engines.types import describe_spark, refuse_repeats
 from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, sql
+from sqltree.queries.files import as_file
 from sqltree.queries.rewriting import call
 from sqltree.queries.sources import Source, subquery
 from sqltree.queries.translate import translate
@@ -57,9 +58,12 @@ class Spark(Engine):
         self._tag = tag
         self.cleanup.callback(self.session.removeTag, tag)
 
+    def names_like_ours(self) -> list[str]:
+        return [name for _, name, _ in self.execute("SHOW TABLES LIKE '_sqltree*'")]
+
     def open(self, source: object, like: Sequence[Column] = ()) -> Source:
         with plain_errors():
-            if isinstance(source, str) and not sources.is_file(source):
+            if isinstance(source, str) and not as_file(source):
                 label, relation = source, sources.relation(source, self.dialect)
             elif hasattr(type(source), "sparkSession"):
                 frame: Any = source
@@ -75,6 +79,7 @@ class Spark(Engine):
                     "Read a file with spark.read first."
                 )
             schema = self.session.sql(self.translate(sql("SELECT * FROM $r", r=relation))).schema
+        refuse_repeats(schema.names)
         columns = tuple(describe_spark(f.name, f.dataType.simpleString()) for f in schema.fields)
         # No two Spark statements are sure to see the same rows, so training always copies them.
         return Source(relation, columns, False, label)

@@ -81,7 +81,13 @@ def _plain_step(node: exp.CTE) -> Expr:
     return node
 
 
+def _window(node: exp.Window) -> Expr:
+    """Spark would read `OVER so_far - n` as one name with a hyphen."""
+    return exp.Paren(this=node) if node.alias and isinstance(node.parent, exp.Binary) else node
+
+
 RULES: Rules = {
+    exp.Window: _window,
     exp.Literal: _literal,
     exp.Identifier: _identifier,
     exp.Cast: _cast,
