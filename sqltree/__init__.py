@@ -7,7 +7,7 @@ from sqltree.errors import SqltreeError
 from sqltree.learners import C45, CART, CHAID, ID3, MARS, GrainTree, RandomForest
 
 if TYPE_CHECKING:
-    from sqltree.learners.validation import Holdout, compare, cross_validate
+    from sqltree.learners.validation import Holdout, compare, cross_validate, fit_with_holdout
     from sqltree.models import Model
     from sqltree.queries.files import File
     from sqltree.workflow.script import run
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "C45", "CART", "CHAID", "ID3", "MARS", "File", "GrainTree", "Holdout", "Model", "RandomForest",
-    "SqltreeError", "compare", "cross_validate", "load", "run",
+    "SqltreeError", "compare", "cross_validate", "fit_with_holdout", "load", "run",
 ]  # fmt: skip
 
 # These load on first use, so that `sqltree --help` need not wait for sqlglot and DuckDB.
@@ -25,6 +25,7 @@ _LAZY = {
     "Model": "models",
     "compare": "learners.validation",
     "cross_validate": "learners.validation",
+    "fit_with_holdout": "learners.validation",
     "load": "workflow.store",
     "run": "workflow.script",
 }

@@ -17,8 +17,9 @@ from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Query
 from sqltree.queries import sources
-from sqltree.queries.build import Expr, column, own, render, sql, text
+from sqltree.queries.build import Expr, column, own, sql, text
 from sqltree.queries.sources import Source
+from sqltree.queries.translate import translate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,12 +38,17 @@ class Engine(ABC):
     """
 
     dialect: ClassVar[str]
+    pack_bits: ClassVar[int] = (
+        0  # the widest GROUP BY key that packing may make; 0 counts by a join
+    )
     updates: ClassVar[bool] = False  # whether UPDATE of one column beats writing the table anew
     columnar: ClassVar[bool]  # whether many scans of one column cost no more than one scan of all
 
     def __init__(self, on_query: OnQuery | None = None) -> None:
         self.queries: list[Query] = []
         self.progress = 0.0
+        self.records_plans = False
+        self._plan = ""  # of the statement that is about to run
         self.cleanup = ExitStack()
         self._on_query = on_query
         self._prefix = ""
@@ -53,12 +59,13 @@ class Engine(ABC):
     def job(self) -> Iterator[None]:
         """However the job ends, `cleanup` runs, and leaves the database as it was."""
         with self.cleanup:
+            self.begin()
+            taken = {name.lower()[: name.find("_", 1) + 1] for name in self.names_like_ours()}
             with _prefix_lock:
                 free = (f"_sqltree{n or ''}_" for n in count())
-                self._prefix = next(p for p in free if p not in _prefixes_in_use)
+                self._prefix = next(p for p in free if p not in taken | _prefixes_in_use)
                 _prefixes_in_use.add(self._prefix)
             self.cleanup.callback(_prefixes_in_use.discard, self._prefix)
-            self.begin()
             yield
 
     # What each engine provides.
@@ -94,7 +101,14 @@ class Engine(ABC):
         self.run(f"{head} {target} AS\n{self.translate(query)}", "Write the scored rows")
 
     def translate(self, query: Expr) -> str:
-        return render(query, self.dialect)
+        return translate(query, self.dialect)
+
+    def names_like_ours(self) -> list[str]:
+        """The user's tables that begin with _sqltree, such as a replayed transcript leaves."""
+        return []
+
+    def plan(self, statement: str) -> str:
+        return "\n".join(row[-1] for row in self.execute(f"EXPLAIN {statement}"))
 
     def remove(self, table: str) -> str:
         return f"DROP TABLE IF EXISTS {table}"
@@ -136,14 +150,15 @@ class Engine(ABC):
         return self.run(self._sql(query), purpose)
 
     def update(self, statement: Expr, purpose: str) -> None:
-        self.run(self.translate(statement), purpose, counts_rows=True)
+        self.run(self._sql(statement), purpose, counts_rows=True)
 
     def run(self, statement: str, purpose: str, *, counts_rows: bool = False) -> list[Row]:
         """Run and log. With `counts_rows`, the result is the number of rows written."""
         started = time.perf_counter()
         rows = self.execute(statement)
         size = rows[0][0] if counts_rows and rows else len(rows)
-        query = Query(statement, purpose, time.perf_counter() - started, size, self.progress)
+        seconds, plan, self._plan = time.perf_counter() - started, self._plan, ""
+        query = Query(statement, purpose, seconds, size, self.progress, plan)
         self.queries.append(query)
         if self._on_query:
             self._on_query(query)
@@ -165,7 +180,9 @@ class Engine(ABC):
 
     def _sql(self, query: Expr) -> str:
         kept = self._rendered.get(id(query))
-        return kept[1] if kept else self.translate(query)
+        statement = kept[1] if kept else self.translate(query)
+        self._plan = self.plan(statement) if self.records_plans else ""
+        return statement
 
     def _drop_quietly(self, role: str) -> None:
         # A lost connection takes its tables with it, and the first error is the one to report.

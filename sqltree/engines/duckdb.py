@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -29,10 +30,15 @@ class DuckDB(Engine):
     dialect = "duckdb"
     columnar = True
     updates = True
+    pack_bits = 16
 
     def __init__(self, con: duckdb.DuckDBPyConnection | None, on_query: OnQuery | None) -> None:
         super().__init__(on_query)
-        self.con = con or self.cleanup.enter_context(duckdb.connect())
+        if con is None:
+            # DuckDB would spill the user's rows into the working folder, for anyone to read.
+            scratch = self.cleanup.enter_context(TemporaryDirectory(prefix="sqltree-"))
+            con = self.cleanup.enter_context(duckdb.connect(config={"temp_directory": scratch}))
+        self.con = con
 
     def begin(self) -> None:
         self.cleanup.enter_context(_turns.setdefault(self.con, threading.RLock()))
@@ -42,6 +48,10 @@ class DuckDB(Engine):
                 "The connection has an open transaction. An error or Ctrl-C here would make "
                 "DuckDB discard its writes, so COMMIT or ROLLBACK first."
             )
+
+    def names_like_ours(self) -> list[str]:
+        query = "SELECT table_name FROM duckdb_tables() WHERE table_name ILIKE '_sqltree%'"
+        return [name for (name,) in self.execute(query)]
 
     def open(self, source: object, like: Sequence[Column] = ()) -> Source:
         with plain_errors():
@@ -102,3 +112,7 @@ def plain_errors() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         raise SqltreeError(str(error).split("\n\nLINE ")[0]) from error
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":  # how DuckDB reports Ctrl-C
+            raise
+        raise KeyboardInterrupt from None

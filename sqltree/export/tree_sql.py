@@ -73,6 +73,13 @@ def lacks_a_value(tree: Tree, features: Sequence[Column]) -> Expr:
     return any_of(is_missing(features[feature]) for feature in used)
 
 
+def branch_share(node: Node, branch: int, features: Sequence[Column]) -> Expr:
+    """How much of a row takes one of C4.5's branches."""
+    assert node.split
+    lacks = is_missing(features[node.split.feature])
+    return case([(lacks, node.split.shares[branch]), (_test(node, branch, features), 1.0)], 0.0)
+
+
 def blend(tree: Tree, features: Sequence[Column], values: Sequence[float]) -> Expr:
     """C4.5's value for a row: at a split whose column it lacks, the branches' values by share."""
     nodes, nonzero = tree.nodes, [value != 0 for value in values]
@@ -83,10 +90,7 @@ def blend(tree: Tree, features: Sequence[Column], values: Sequence[float]) -> Ex
     deferred: list[tuple[int, Path]] = [(0, ())]
 
     def part(node: Node, branch: int) -> Expr:
-        """How much of the row takes the branch."""
-        assert node.split
-        lacks = is_missing(features[node.split.feature])
-        return case([(lacks, node.split.shares[branch]), (_test(node, branch, features), 1.0)], 0.0)
+        return branch_share(node, branch, features)
 
     def expression(number: int, path: Path, room: int) -> Part:
         node = nodes[number]

@@ -75,12 +75,13 @@ class Learner(metaclass=_ChecksOptionNames):
         categorical: Iterable[str] = (),
         weight: str | None = None,
         on_query: OnQuery | None = None,
+        plans: bool = False,
     ) -> Model:
         """Train on a table, view, SELECT, file, data frame or relation, and return the model.
 
         `features` limits the columns to those named, and `exclude` leaves some out. Numbers named
         in `categorical` are split by value. `weight` is a column of frequencies. `on_query` is
-        called after each statement.
+        called after each statement. With `plans`, each of `model.queries` has its query plan.
         """
         from sqltree.engines import connect
         from sqltree.models import Model
@@ -89,6 +90,7 @@ class Learner(metaclass=_ChecksOptionNames):
         listed = None if features is None else names(features)
         request = Request(target, listed, names(exclude), names(categorical), weight)
         with connect(con, source, on_query) as engine:
+            engine.records_plans = plans
             return Model(self.train(engine, engine.open(source), request))
 
     @abstractmethod
@@ -105,7 +107,12 @@ class Learner(metaclass=_ChecksOptionNames):
 
 def names(given: Iterable[str]) -> tuple[str, ...]:
     """Column names. A lone string is one name, not a list of letters."""
-    return (given,) if isinstance(given, str) else tuple(given)
+    listed = (
+        tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    )
+    if not all(isinstance(name, str) for name in listed):
+        raise SqltreeError(f"Expected column names, but got {given!r}.")
+    return listed
 
 
 def _plain(value: Any) -> Any:

@@ -73,7 +73,7 @@ class TreeLearner(GrowingLearner):
         tree, resolved = self._finish(data, criterion, growth, root)
 
         profile = data.encoding.profile
-        notes = summary.leak_notes(data, tree)
+        notes = summary.leak_notes(data, tree) + summary.pooling_notes(data, tree.used_features())
         notes += summary.single_leaf_notes(data, tree, self.single_leaf_advice)
         return Fitted(
             algorithm=self.algorithm,
@@ -88,6 +88,7 @@ class TreeLearner(GrowingLearner):
             features=data.features,
             summary=summary.summarise(profile, binned=bool(data.encoding.bins), notes=notes),
             body=tree,
+            class_factors=data.rows.class_weights if self.class_weight else (),
             queries=tuple(engine.queries),
         )
 

@@ -33,7 +33,19 @@ class Kind(StrEnum):
 
 
 NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT})
-_TYPE_NAME = re.compile(r"[A-Z][A-Z_]*( WITH TIME ZONE)?(\(\d{1,3}, ?\d{1,3}\))?")
+# The types of each kind, in DuckDB's spelling.
+TYPES = {
+    Kind.TEXT: r"VARCHAR|UUID|ENUM",
+    Kind.BOOLEAN: r"BOOLEAN",
+    Kind.INTEGER: r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)",
+    Kind.DECIMAL: r"DECIMAL(\([0-9]{1,4}, ?[0-9]{1,4}\))?",
+    Kind.FLOAT: r"FLOAT|DOUBLE",
+    Kind.DATE: r"DATE",
+    Kind.TIMESTAMP: r"TIMESTAMP(_S|_MS|_NS)?",
+    Kind.TIMESTAMPTZ: r"TIMESTAMP WITH TIME ZONE|TIMESTAMPTZ_NS",
+    Kind.TIME: r"TIME(_NS)?",
+    Kind.INTERVAL: r"INTERVAL",
+}
 _NUMBER = re.compile(r"-?(inf|\d+(\.\d+)?(e[-+]?\d+)?)", re.ASCII)
 
 
@@ -46,7 +58,7 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     categories: int = 0  # distinct training values of a categorical column, pooled ones included
 
     def __post_init__(self) -> None:
-        if not _TYPE_NAME.fullmatch(self.type):
+        if self.kind is not Kind.OTHER and not re.fullmatch(TYPES[self.kind], self.type):
             raise SqltreeError(f"Column {self.name!r} has an unknown type, {self.type!r}.")
 
     @property

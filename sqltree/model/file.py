@@ -49,6 +49,7 @@ def _check(fitted: Fitted) -> None:
     kinds = {column.kind for column in (*fitted.features, fitted.target)}
     require(Kind.OTHER not in kinds, "a column is of a type that cannot be split")
     require(len(set(fitted.classes)) == len(fitted.classes), "a class is listed twice")
+    require(len(fitted.class_factors) in (0, len(fitted.classes)), "class weights do not fit")
     for label in fitted.classes:
         checked(label, fitted.target.kind)
     fitted.body.check(fitted.features, len(fitted.classes))

@@ -33,6 +33,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
     rows_left_out: dict[str, int]  # by reason
     columns_left_out: dict[str, str]  # the reason for each
     binned: bool
+    class_rows: tuple[int, ...] = ()  # unweighted
     notes: tuple[str, ...] = ()
 
 
@@ -44,6 +45,7 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
     features: tuple[Column, ...]
     summary: Summary
     body: Tree | Forest | Splines
+    class_factors: tuple[float, ...] = ()  # what class_weight multiplied each class's rows by
     queries: tuple[Query, ...] = ()  # a record only: never run again
 
     def tree(self, purpose: str) -> Tree:

@@ -195,5 +195,6 @@ def render(expression: Expr, dialect: str = "duckdb") -> str:
 
 
 def inline(expression: Expr, dialect: str = "duckdb") -> str:
-    """SQL on one line."""
-    return expression.sql(dialect, copy=dialect != "duckdb")
+    """SQL on one line, but for the line breaks in the user's own."""
+    written = expression.sql(dialect, copy=dialect != "duckdb")
+    return written.replace(Generator.SENTINEL_LINE_BREAK, "\n")

@@ -114,13 +114,13 @@ def by_join(
     return _filtered(select, nodes)
 
 
-def by_pack(rows: Rows, nodes: NodeRange, constants: Constants) -> Expr:
+def by_pack(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -> Expr:
     """The fast path for packed rows. Node, class and neighbouring codes make one small number,
     so that each GROUP BY is an array update, and counts several features."""
     n_classes = max(len(rows.class_weights), 1)
     slot_bits = (nodes.size * n_classes - 1).bit_length()
     # Unpacking must cost far less than the scans that packing saves.
-    room = min(16, int(nodes.n_rows // 64).bit_length()) - slot_bits
+    room = min(key_bits, int(nodes.n_rows // 64).bit_length()) - slot_bits
     packs = _packs(rows.layout.fields, room)
     width = max(room, sorted(pack.bits for pack, _ in packs)[len(packs) // 2])
     slot = sql(

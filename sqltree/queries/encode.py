@@ -20,7 +20,7 @@ from sqltree.queries.build import (
     union_all,
 )
 from sqltree.queries.layout import HALF_WORD_BITS, Layout
-from sqltree.queries.values import cast, is_known, literal, position, value
+from sqltree.queries.values import as_text, cast, is_known, literal, position, value
 
 # Searching a list costs more with every value; past this length a join is faster.
 LONGEST_LIST = 64
@@ -152,15 +152,17 @@ def kept_value(feature: int) -> str:
     return f"value of {feature}"
 
 
-def values_at(encoded: Expr, layout: Layout, codes: Mapping[int, Sequence[int]]) -> Expr:
+def values_at(
+    encoded: Expr, layout: Layout, features: Sequence[Column], codes: Mapping[int, Sequence[int]]
+) -> Expr:
     """(feature, code, value) for some exact codes."""
     return union_all(
         sql(
-            """SELECT DISTINCT $feature AS feature, $code AS code, CAST($value AS TEXT) AS label
+            """SELECT DISTINCT $feature AS feature, $code AS code, $value AS label
             FROM $encoded WHERE $code IN ($codes)""",
             feature=feature,
             code=layout.code(feature),
-            value=column(kept_value(feature)),
+            value=as_text(column(kept_value(feature)), features[feature]),
             encoded=encoded,
             codes=wanted,
         )

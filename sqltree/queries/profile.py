@@ -2,11 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlglot import exp
-
 from sqltree.model.columns import Column, Kind
-from sqltree.queries.build import Expr, all_of, column, named, sql, union_all
-from sqltree.queries.values import as_double, is_known, is_missing, value
+from sqltree.queries.build import Expr, all_of, column, named, ref, sql, union_all
+from sqltree.queries.values import as_double, as_text, is_known, is_missing, value
 
 
 def usable(target: Column, weight: Column | None) -> Expr:
@@ -18,20 +16,17 @@ def usable(target: Column, weight: Column | None) -> Expr:
 
 
 def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
-    infinite = sql("$y = CAST('Infinity' AS DOUBLE)", y=exp.Abs(this=as_double(target)))
     return sql(
         """
         SELECT COUNT(*) AS rows_read,
             COUNT(CASE WHEN $no_target THEN 1 END) AS without_target,
             COUNT(CASE WHEN $usable THEN 1 END) AS rows_used,
-            COUNT(CASE WHEN $infinite THEN 1 END) AS infinite_targets,
             $weights
         FROM $rows
         """,
         rows=rows,
         no_target=is_missing(target),
         usable=usable(target, weight),
-        infinite=infinite if target.kind is Kind.FLOAT else exp.false(),
         weights=[
             sql("MIN($w) AS least_weight", w=value(weight)),
             sql(
@@ -43,6 +38,10 @@ def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
         if weight
         else [],
     )
+
+
+def too_large(rows: Expr, target: Column) -> Expr:
+    return sql("SELECT COUNT(*) FROM $rows WHERE ABS($y) > 1e100", rows=rows, y=as_double(target))
 
 
 def sample(rows: Expr, columns: Sequence[Column], one_in: int) -> Expr:
@@ -67,9 +66,12 @@ def overview(rows: Expr, columns: Sequence[Column], counted: Sequence[Column]) -
     return sql("SELECT $items FROM $rows", items=labelled, rows=rows)
 
 
-def _value_counts(rows: Expr, of: Column) -> Expr:
+def _value_counts(rows: Expr, of: Column, weight: Column | None = None) -> Expr:
+    # In single precision, a sum does not depend on the order of its terms.
+    count = sql("CAST(SUM($w) AS FLOAT)", w=as_double(weight)) if weight else sql("COUNT(*)")
     return sql(
-        "SELECT $x AS v, COUNT(*) AS n FROM $rows WHERE $known GROUP BY 1",
+        "SELECT $x AS v, $count AS n FROM $rows WHERE $known GROUP BY 1",
+        count=count,
         x=value(of),
         rows=rows,
         known=is_known(of),
@@ -81,18 +83,22 @@ def common_values(rows: Expr, columns: Mapping[int, Column], limit: int) -> Expr
     return union_all(
         sql(
             """
-            (SELECT $index AS feature, CAST(v AS TEXT) AS label, n, COUNT(*) OVER () AS n_values
-            FROM ($counts) AS value_counts ORDER BY n DESC, v LIMIT $limit)
+            (SELECT $index AS feature, $label AS label, n, COUNT(*) OVER () AS n_values
+            FROM ($counts) AS value_counts ORDER BY n DESC, $order LIMIT $limit)
             """,
             index=index,
             counts=_value_counts(rows, of),
             limit=limit,
+            label=as_text(ref("v"), of),
+            order=as_text(ref("v"), of) if of.kind is Kind.TEXT else ref("v"),
         )
         for index, of in columns.items()
     )
 
 
-def quantiles(rows: Expr, columns: Mapping[int, Column], tiles: int, cap: int) -> Expr:
+def quantiles(
+    rows: Expr, columns: Mapping[int, Column], weight: Column | None, tiles: int, cap: float
+) -> Expr:
     """(column, tile, top value, mass, distinct values) for tiles of about equal mass.
 
     No value has more mass than `cap` rows, so a spike leaves tiles for the other values. A column
@@ -101,20 +107,21 @@ def quantiles(rows: Expr, columns: Mapping[int, Column], tiles: int, cap: int) -
     return union_all(
         sql(
             """
-            SELECT $index AS feature, tile, CAST(MAX(v) AS TEXT) AS top, SUM(mass) AS mass,
+            SELECT $index AS feature, tile, $top AS top, SUM(mass) AS mass,
                 COUNT(*) AS n_values
             FROM (
                 SELECT v, mass,
                     CASE WHEN COUNT(*) OVER () <= $tiles THEN ROW_NUMBER() OVER ascending
                     ELSE FLOOR((SUM(mass) OVER ascending - mass) * $tiles / SUM(mass) OVER ()) END
                     AS tile
-                FROM (SELECT v, LEAST(n, $cap) AS mass FROM ($counts) AS value_counts) AS capped
+                FROM (SELECT v, LEAST(CAST(n AS DOUBLE), $cap) AS mass FROM ($counts) AS value_counts) AS capped
                 WINDOW ascending AS (ORDER BY v ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
             ) AS tiled
             GROUP BY tile
             """,
             index=index,
-            counts=_value_counts(rows, of),
+            top=as_text(sql("MAX(v)"), of),
+            counts=_value_counts(rows, of, weight),
             tiles=tiles,
             cap=cap,
         )

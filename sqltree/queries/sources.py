@@ -25,6 +25,8 @@ class Source:
     columns: tuple[Column, ...]
     stable: bool  # whether reading it again is cheap and gives the same rows
     label: str = ""  # the user's own text for it, if it has any
+    lasting: bool = True  # whether a view over it still works after the job
+    notes: tuple[str, ...] = ()  # what the user should know about how it was read
 
     def column(self, wanted: str) -> Column:
         """Find a column by its exact name, or else in any letter case."""

@@ -40,7 +40,7 @@ def literal(value: str, of: Column) -> Expr:
 def as_type_of(value: Expr, of: Column) -> Expr:
     """Give a choice among a column's literals the column's own type."""
     implied = of.type in ("VARCHAR", "BOOLEAN") or of.type == _LITERAL_TYPES.get(of.kind)
-    return value if implied or of.type == "ENUM" else cast(value, of.type)
+    return value if implied or of.type in ("ENUM", "DECIMAL") else cast(value, of.type)
 
 
 def is_missing(of: Column) -> Expr:
@@ -67,4 +67,15 @@ def as_double(of: Column) -> Expr:
 
 def position(of: Column) -> Expr:
     """An ordered column as a double: the number itself, or a time in seconds."""
-    return as_double(of) if of.kind in NUMBERS else sql("EPOCH($x)", x=column(of.name))
+    return as_double(of) if of.kind in NUMBERS else reading(sql("EPOCH($x)", x=column(of.name)), of)
+
+
+def as_text(values: Expr, of: Column) -> Expr:
+    """Values of the column, as text for `canonical` to read."""
+    return reading(cast(values, "TEXT"), of)
+
+
+def reading(node: Expr, of: Column) -> Expr:
+    """Note what kind of value a node reads: other dialects need to know, to translate it."""
+    node.meta["kind"] = of.kind
+    return node

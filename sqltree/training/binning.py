@@ -142,7 +142,7 @@ class _Cover:
         self.scale = _Scale(column)
         self.points, self.budget = points, budget
         self.at = np.array([self.scale.position(point) for point in points])
-        self.mass = mass / max(mass.sum(), 1)
+        self.mass = mass / (mass.sum() or 1)
         self.before = np.concatenate([[0], np.cumsum(self.mass)])
         self.heaviest = 0 if exact else HEAVIEST_BIN / budget
         self.exact = exact

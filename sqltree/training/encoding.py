@@ -1,6 +1,5 @@
 """Encoding a source once as small codes, and turning cuts between codes back into values."""
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -51,7 +50,8 @@ def find_bins(engine: Engine, profile: Profile, max_bins: int) -> dict[int, Bins
         if not pending:
             break
         whole = n_rows == profile.rows_used
-        query = profile_queries.quantiles(rows, pending, 8 * max_bins, math.ceil(n_rows / max_bins))
+        cap = profile.weight_used * n_rows / profile.rows_used / max_bins
+        query = profile_queries.quantiles(rows, pending, profile.weight, 8 * max_bins, cap)
         tiles: dict[int, list[tuple[str, float]]] = {index: [] for index in pending}
         for index, _, top, mass, _ in sorted(engine.fetch(query, "Find quantiles, to place bins")):
             tiles[index].append((canonical(top, pending[index].kind), float(mass)))
@@ -65,7 +65,10 @@ def find_bins(engine: Engine, profile: Profile, max_bins: int) -> dict[int, Bins
     return bins
 
 
-def encode(engine: Engine, profile: Profile, max_bins: int | None) -> Encoding:
+def encode(
+    engine: Engine, profile: Profile, max_bins: int | None, *, keep_values: bool = False
+) -> Encoding:
+    """Exact codes always have their values kept beside them; binned ones with `keep_values`."""
     bins = find_bins(engine, profile, max_bins) if max_bins else {}
     joins: list[Expr] = []
 
@@ -90,8 +93,9 @@ def encode(engine: Engine, profile: Profile, max_bins: int | None) -> Encoding:
             codes.append(queries.bin_code(column, bins[index].stretches))
         else:
             codes.append(queries.rank_code(column))
+        if not categories and (keep_values or not max_bins):
             kept.append(named(value(column), name(queries.kept_value(index))))
-    if top_codes and not kept and profile.rows_used >= PACKED_ROWS:
+    if top_codes and len(top_codes) == len(codes) and profile.rows_used >= PACKED_ROWS:
         layout = packed_layout(top_codes)
     else:
         layout = named_layout([column.name for column in profile.features])
@@ -164,11 +168,11 @@ def place_cuts(
 def _values(
     engine: Engine, encoding: Encoding, wanted: Sequence[tuple[int, int]]
 ) -> dict[tuple[int, int], str]:
+    features = encoding.profile.features
     codes: dict[int, list[int]] = {}
     for feature, code in sorted(set(wanted)):
         codes.setdefault(feature, []).append(code)
-    query = queries.values_at(encoding.rows.table, encoding.rows.layout, codes)
-    features = encoding.profile.features
+    query = queries.values_at(encoding.rows.table, encoding.rows.layout, features, codes)
     return {
         (feature, code): canonical(text, features[feature].kind)
         for feature, code, text in engine.fetch(query, "Look up the values beside each cut")

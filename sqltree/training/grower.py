@@ -26,6 +26,7 @@ class Growth:
     min_split: float
     first_splits: Sequence[int] = ()  # the feature to split on at each of the first depths
     features_at: Callable[[Sprout], Sequence[int]] | None = None  # if only some may be tried
+    progress_until: float = 0.95  # where the job's progress stands when growth ends
 
 
 def grow(
@@ -72,7 +73,9 @@ class _Grower:
                 level = [node for node in level if node in kept]
             trials = self._split(level)
             self.depth += 1
-            self.engine.progress += (0.95 - self.engine.progress) / self._levels_left()
+            self.engine.progress += (
+                self.growth.progress_until - self.engine.progress
+            ) / self._levels_left()
             level = self._descend(trials)
         self._settle(trials)
 

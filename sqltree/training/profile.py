@@ -1,6 +1,5 @@
 """The first look at a source: which rows and columns take part, and what the target is."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from sqltree.engines.base import Engine
-from sqltree.errors import SqltreeError
+from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import NUMBERS, Column, Kind, canonical, in_order
 from sqltree.model.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from sqltree.queries import profile as queries
@@ -39,6 +38,7 @@ class Request:
 class Categories(NamedTuple):
     values: list[str]  # the commonest, in order
     distinct: int
+    rows: list[int]  # of each value
 
     @property
     def pooled(self) -> bool:
@@ -61,10 +61,12 @@ class Profile:
     sample_rows: int
     target: Column
     classes: tuple[str, ...]  # empty for regression
+    class_rows: tuple[int, ...]
     weight: Column | None
     features: tuple[Column, ...]
     categories: Mapping[int, Categories]  # for each categorical feature
     label: str
+    notes: tuple[str, ...]
     rows_read: int
     rows_used: int
     weight_used: float
@@ -73,18 +75,26 @@ class Profile:
 
 
 def profile(
-    engine: Engine, source: Source, request: Request, task: Task | None, only_classes: str = ""
+    engine: Engine,
+    source: Source,
+    request: Request,
+    task: Task | None,
+    only_classes: str = "",
+    *,
+    whole_amounts: bool = False,
 ) -> Profile:
-    """`only_classes` is the name of a learner that cannot do regression."""
+    """`only_classes` is the name of a learner that cannot do regression. With `whole_amounts`, a
+    target of a few whole numbers is regressed, and not taken as ambiguous."""
     target, weight = _target_and_weight(source, request)
     columns, left_out = _candidates(source, request, target, weight)
-    stable = engine.stabilise(source, [*columns, target, *filter(None, [weight])])
+    needed = [*columns, target, *filter(None, [weight])]
+    stable = engine.stabilise(source, needed)
     read, used, weight_used, rows_left_out = _count_rows(engine, stable.relation, target, weight)
     rows = (stable.where(queries.usable(target, weight)) if rows_left_out else stable).relation
 
     sample = rows
     if used >= 4 * SAMPLE_ROWS:
-        picked = queries.sample(rows, [*columns, target], used // SAMPLE_ROWS)
+        picked = queries.sample(rows, needed, used // SAMPLE_ROWS)
         sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
     facts = _overview(engine, sample, [*columns, target])
     sample_rows = facts[target.name].known
@@ -96,7 +106,13 @@ def profile(
             )
     columns = [column for column in columns if column.name not in left_out]
 
-    classes = _classes(engine, rows, target, facts[target.name], task, only_classes)
+    classes = _classes(engine, rows, target, facts[target.name], task, only_classes, whole_amounts)
+    if not classes and target.kind is Kind.FLOAT:
+        [(too_large,)] = engine.fetch(queries.too_large(rows, target), "Check the target's size")
+        require(
+            not too_large,
+            f"The target {target.name!r} is infinite or too large to square in {too_large:,} rows.",
+        )
     unsure = [c for c in columns if c.categorical or not facts[c.name].known]
     found = _common_values(engine, rows, unsure, MAX_CATEGORIES)
     for column in unsure:
@@ -114,11 +130,13 @@ def profile(
         sample=sample,
         sample_rows=sample_rows,
         target=replace(target, categorical=bool(classes)),
-        classes=classes,
+        classes=tuple(classes),
+        class_rows=tuple(classes.values()),
         weight=weight,
         features=features,
         categories={i: found[c.name] for i, c in enumerate(features) if c.categorical},
         label=source.label,
+        notes=source.notes,
         rows_read=read,
         rows_used=used,
         weight_used=weight_used,
@@ -186,15 +204,17 @@ def _count_rows(
     engine: Engine, rows: Expr, target: Column, weight: Column | None
 ) -> tuple[int, int, float, dict[str, int]]:
     query = queries.row_totals(rows, target, weight)
-    [(read, without_target, used, infinite, *weights)] = engine.fetch(query, "Count the rows")
+    [(read, without_target, used, *weights)] = engine.fetch(query, "Count the rows")
     least_weight, weight_used = weights or (1, used)
     if not read:
         raise SqltreeError("The source has no rows.")
-    if weight and ((least_weight or 0) < 0 or math.isinf(weight_used or 0)):
-        wrong = f"negative, such as {least_weight}" if least_weight < 0 else "infinite"
+    if weight and ((least_weight or 0) < 0 or (weight_used or 0) > 1e30):
+        wrong = (
+            f"negative, such as {least_weight}"
+            if least_weight < 0
+            else "infinite, or far too large"
+        )
         raise SqltreeError(f"Some weights in {weight.name!r} are {wrong}.")
-    if infinite:
-        raise SqltreeError(f"The target {target.name!r} is infinite in {infinite:,} rows.")
     reasons = {"no target": without_target, "no weight, or 0": read - without_target - used}
     left_out = {reason: count for reason, count in reasons.items() if count}
     if not used:
@@ -234,36 +254,49 @@ def _is_key(
 def _common_values(
     engine: Engine, rows: Expr, columns: Sequence[Column], limit: int
 ) -> dict[str, Categories]:
-    found: dict[int, list[tuple[str, int]]] = {}
-    if columns:
-        query = queries.common_values(rows, dict(enumerate(columns)), limit)
-        names = repr(columns[0].name) if len(columns) == 1 else "each categorical column"
-        for index, label, count, distinct in engine.fetch(query, f"List the values of {names}"):
-            # Among too many values, one that occurs once is noise, and the first to be pooled.
-            kept = [(canonical(label, columns[index].kind), distinct)]
-            found.setdefault(index, []).extend(kept if count > 1 or distinct <= limit else [])
-            found[index] = found[index] or kept
-    return {
-        columns[i].name: Categories(in_order([v for v, _ in pairs], columns[i].kind), pairs[0][1])
-        for i, pairs in found.items()
-    }
+    if not columns:
+        return {}
+    query = queries.common_values(rows, dict(enumerate(columns)), limit)
+    names = repr(columns[0].name) if len(columns) == 1 else "each categorical column"
+    counts: dict[int, dict[str, int]] = {}
+    distinct: dict[int, int] = {}
+    for index, label, count, distinct[index] in engine.fetch(query, f"List the values of {names}"):
+        counts.setdefault(index, {})[canonical(label, columns[index].kind)] = count
+    found = {}
+    for index, counted in counts.items():
+        values = in_order(list(counted), columns[index].kind)
+        if distinct[index] > limit:  # then a value that occurs once is not worth a place
+            values = [value for value in values if counted[value] > 1] or values[:1]
+        found[columns[index].name] = Categories(
+            values, distinct[index], [counted[v] for v in values]
+        )
+    return found
 
 
 def _classes(
-    engine: Engine, rows: Expr, target: Column, facts: _Facts, task: Task | None, only_classes: str
-) -> tuple[str, ...]:
+    engine: Engine,
+    rows: Expr,
+    target: Column,
+    facts: _Facts,
+    task: Task | None,
+    only_classes: str,
+    whole_amounts: bool,
+) -> dict[str, int]:
+    """Each class and its rows, or none for regression."""
     name = repr(target.name)
     if task == "regression":
         if target.kind not in NUMBERS:
             raise SqltreeError(f"Regression needs a number, but {name} is of type {target.type}.")
-        return ()
+        return {}
     by_values = target.kind in NUMBERS and not target.categorical and task is None
     distinct = facts.distinct
-    values: list[str] = []
+    classes: dict[str, int] = {}
     if distinct <= (MOST_AMBIGUOUS_VALUES if by_values else MAX_CLASSES):
-        values, distinct = _common_values(engine, rows, [target], MAX_CLASSES)[target.name]
+        values, distinct, counts = _common_values(engine, rows, [target], MAX_CLASSES)[target.name]
+        classes = dict(zip(values, counts, strict=True))
     if by_values and distinct > 2:
-        whole = distinct <= MOST_AMBIGUOUS_VALUES and all(float(v).is_integer() for v in values)
+        whole = distinct <= MOST_AMBIGUOUS_VALUES and all(float(v).is_integer() for v in classes)
+        whole = whole and not whole_amounts
         if whole and not only_classes:
             raise SqltreeError(
                 f"The target {name} holds {distinct} whole numbers, which could be classes or "
@@ -275,10 +308,10 @@ def _classes(
                 f"RandomForest or MARS for regression, or list {name} in categorical."
             )
         if not whole:
-            return ()
+            return {}
     if distinct > MAX_CLASSES:
         raise SqltreeError(
             f"The target {name} has at least {distinct:,} distinct values, and the limit is "
             f"{MAX_CLASSES} classes. Is it the right column? If so, group its values first."
         )
-    return tuple(values)
+    return classes

@@ -23,7 +23,8 @@ def summarise(profile: Profile, *, binned: bool, notes: Sequence[str] = ()) -> S
         rows_left_out=profile.rows_left_out,
         columns_left_out=profile.columns_left_out,
         binned=binned,
-        notes=tuple(notes),
+        class_rows=profile.class_rows,
+        notes=(*profile.notes, *notes),
     )
 
 
@@ -56,6 +57,15 @@ def leak_notes(data: Dataset, tree: Tree) -> list[str]:
     variance = data.squared_error / data.weight if data.is_regression else gini(root.value)
     column = data.features[root.split.feature]
     return leak_note(data.encoding.profile, column, removed / (variance * root.weight))
+
+
+def pooling_notes(data: Dataset, used: set[int]) -> list[str]:
+    return [
+        f"{data.features[index].name!r} is split by its {categories.distinct:,} values, which new "
+        "rows may never repeat. If it holds dates or numbers, cast it; if it names rows, exclude it."
+        for index, categories in data.encoding.profile.categories.items()
+        if categories.pooled and index in used
+    ]
 
 
 def single_leaf_notes(data: Dataset, tree: Tree, advice: str) -> list[str]:

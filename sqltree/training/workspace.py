@@ -35,8 +35,10 @@ class Workspace:
         """Count every feature at these nodes, or only the (node, feature) pairs given."""
         engine, rows = self.engine, self.rows
         few_features = len(rows.layout.fields) <= MOST_SCANS
-        if engine.columnar and rows.layout.packed and not pairs:
-            query = counts.cells(rows, counts.by_pack(rows, nodes, engine.constants))
+        if engine.pack_bits and rows.layout.packed and not pairs:
+            query = counts.cells(
+                rows, counts.by_pack(rows, nodes, engine.constants, engine.pack_bits)
+            )
         elif pairs or not nodes.whole_table or lineage:
             query = self._count_plainly(nodes, pairs, scans=not pairs)
         else:

@@ -1,0 +1,25 @@
+"""Training statements as a script that replays in a plain client."""
+
+from collections.abc import Sequence
+
+from sqltree.model.fitted import Query
+
+_HEADER = """\
+-- The statements that trained a sqltree model, in order. Run them as they stand, on the same data:
+-- they make temporary tables only.
+--
+-- Columns are numbered as `feature` from 0, and their values as `code` from 1; code 0 is missing.
+-- `class_0`, `class_1` and so on are the target's classes, in sorted order."""
+
+
+def transcript(queries: Sequence[Query], *, timed: bool = True) -> str:
+    blocks = [_HEADER]
+    for number, query in enumerate(queries, 1):
+        facts = [f"{query.seconds:.3f} s"] * timed
+        if query.rows is not None:
+            facts.append(f"{query.rows:,} row{'' if query.rows == 1 else 's'}")
+        # splitlines knows every character that could end a comment.
+        lines = f"{number}. {query.purpose} ({', '.join(facts)})\n{query.plan}".splitlines()
+        comment = "\n".join(f"-- {line}".rstrip() for line in lines)
+        blocks.append(f"{comment}\n{query.sql};")
+    return "\n\n".join(blocks) + "\n"
