@@ -1,12 +1,20 @@
 """Scored rows, as a data frame or as a table in the database."""
 
-import pandas as pd
+from __future__ import annotations
 
-from sqltree.analysis.scored import scored
+from typing import TYPE_CHECKING
+
+from sqltree.analysis.scored import conform, scored
 from sqltree.engines.base import Engine
-from sqltree.export.scoring import Wanted
+from sqltree.errors import SqltreeError, require
+from sqltree.export.scoring import Wanted, scoring_query
 from sqltree.model.fitted import Fitted
-from sqltree.queries.sources import Source
+from sqltree.queries.build import Expr, sql, text
+from sqltree.queries.files import as_file
+from sqltree.queries.sources import Source, table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def predict(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> pd.DataFrame:
@@ -23,4 +31,45 @@ def predict_into(
     view: bool,
     replace: bool,
 ) -> None:
-    engine.create(into, scored(engine, fitted, source, wanted), view=view, replace=replace)
+    require(
+        isinstance(into, str) and bool(into.strip()) and not as_file(into),
+        f"into must be the name of a table or view, not {into!r}.",
+    )
+    require(
+        not view or (bool(source.label) and source.lasting),
+        "A view cannot read a data frame or a converted file, which is gone after this call. "
+        "Make a table instead.",
+    )
+    rows = conform(engine, source, fitted.needed_columns(), for_good=view).relation
+    query = scoring_query(fitted, rows, wanted, [c.name for c in source.columns], engine.dialect)
+    try:
+        if engine.dialect == "duckdb":
+            _create_in_duckdb(engine, into, query, view=view, replace=replace)
+        else:
+            engine.create(into, query, view=view, replace=replace)
+    except SqltreeError as error:
+        if replace or "already exists" not in str(error):
+            raise
+        raise SqltreeError(
+            f"{into!r} already exists. Choose another name, or set replace to overwrite it."
+        ) from error
+
+
+def _create_in_duckdb(engine: Engine, into: str, query: Expr, *, view: bool, replace: bool) -> None:
+    """DuckDB lets a temporary table hide a new one, and a view replace the view that it reads."""
+    target = table(into)
+    namesakes = sql(
+        "SELECT 1 FROM information_schema.tables "
+        "WHERE table_catalog = 'temp' AND LOWER(table_name) = LOWER($name)",
+        name=text(target.name),
+    )
+    require(
+        bool(target.db) or not engine.fetch(namesakes, "Look for a temporary table of the name"),
+        f"{into!r} is a temporary table or view, which would hide the new one. Choose another name.",
+    )
+    with engine.snapshot():
+        engine.create(into, query, view=view, replace=replace)
+        try:
+            engine.fetch(sql("SELECT * FROM $new LIMIT 0", new=target), "Check that it can be read")
+        except SqltreeError as error:
+            raise SqltreeError(f"The view {into!r} cannot replace one that it reads.") from error

@@ -3,20 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sqlglot import exp
+
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError
+from sqltree.export.clashes import refuse_clash
+from sqltree.export.lists import joined_lists
 from sqltree.export.scoring import Wanted, scoring_query
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.fitted import Fitted
-from sqltree.queries.build import Expr, column, name, named, sql
+from sqltree.queries.build import Expr, column, name, named, ref, sql
 from sqltree.queries.sources import Source, subquery
 from sqltree.queries.values import cast, is_known, value
 
+_ROW = "sqltree_row"
 _COMPARABLE = (NUMBERS, {Kind.DATE, Kind.TIMESTAMP}, {Kind.BOOLEAN, Kind.INTEGER})
 
 
-def conform(engine: Engine, source: Source, needed: Sequence[Column]) -> Source:
-    """The source, checked to have these columns in types that compare with the model's values."""
+def conform(
+    engine: Engine, source: Source, needed: Sequence[Column], *, for_good: bool = False
+) -> Source:
+    """The source, checked to have these columns in types that compare with the model's values.
+
+    With `for_good`, this must hold for any rows that it gains later.
+    """
     changed: dict[str, Expr] = {}
     for wanted in needed:
         try:
@@ -34,7 +44,7 @@ def conform(engine: Engine, source: Source, needed: Sequence[Column]) -> Source:
                 rows=source.relation,
                 known=is_known(found),
             )
-            if engine.fetch(query, "Check a column of another type"):
+            if for_good or engine.fetch(query, "Check a column of another type"):
                 raise SqltreeError(
                     f"{found.name!r} is of type {found.type} here, but the model learnt it as "
                     f"{wanted.type}. Cast it first."
@@ -53,6 +63,24 @@ def conform(engine: Engine, source: Source, needed: Sequence[Column]) -> Source:
 
 
 def scored(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> Expr:
-    """The source's columns, and then the model's."""
+    """The source's columns, and then the model's, with the rows in the source's order."""
     rows = conform(engine, source, fitted.needed_columns()).relation
-    return scoring_query(fitted, rows, wanted, [c.name for c in source.columns], engine.dialect)
+    existing = [c.name for c in source.columns]
+    query = scoring_query(fitted, rows, wanted, existing, engine.dialect)
+    if engine.dialect != "duckdb" or _keeps_order(engine, query):
+        return query
+    refuse_clash([_ROW], existing)
+    numbered = sql(
+        "SELECT *, $row FROM $rows", row=named(sql("ROW_NUMBER() OVER ()"), _ROW), rows=rows
+    )
+    return sql(
+        "SELECT $star FROM $rows ORDER BY $row",
+        star=exp.Star(except_=[ref(_ROW)]),
+        rows=subquery(scoring_query(fitted, subquery(numbered), wanted, existing, "duckdb")),
+        row=ref(_ROW),
+    )
+
+
+def _keeps_order(engine: Engine, query: Expr) -> bool:
+    [(preserved,)] = engine.execute("SELECT current_setting('preserve_insertion_order')")
+    return preserved and not joined_lists(query)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from sqlglot import exp
 
 from sqltree.errors import SqltreeError
-from sqltree.queries.build import Expr, all_of, column, name, named, sql, text
+from sqltree.queries.build import Expr, all_of, column, inline, name, named, sql, text, verbatim
 from sqltree.queries.sources import subquery
 
 _ADVICE = "Set prefix: the source already has a column named "
@@ -23,17 +23,16 @@ def refuse_clash(new: Iterable[str], existing: Sequence[str]) -> None:
         )
 
 
-def guarded(rows: Expr, new: Sequence[str], dialect: str) -> Expr:
+def guarded(rows: Expr, new: Sequence[str], dialect: str | None) -> Expr:
     """The same rows, from a query that does not compile if they have one of the `new` names."""
     if dialect == "duckdb":
         # COLUMNS allows no error(), but a cast that fails shows its text.
-        query = sql(
-            "SELECT COLUMNS(LAMBDA c: CASE WHEN LOWER(c) IN ($new) "
-            "THEN CAST($advice || c AS BOOLEAN) ELSE TRUE END) FROM $rows",
-            new=[text(label.lower()) for label in new],
-            advice=text(_ADVICE),
-            rows=rows,
+        listed = ", ".join(inline(text(label.lower())) for label in new)
+        every_column = verbatim(
+            f"COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ({listed}) THEN TRUE\n"
+            f"      ELSE CAST('{_ADVICE}' || c AS BOOLEAN) END)"
         )
+        query = sql("SELECT $columns FROM $rows", columns=every_column, rows=rows)
     elif dialect == "clickhouse":
         # Here an ambiguous name is no error, but the pattern matches no column unless one clashes.
         matched = exp.Columns(this=text(f"^({'|'.join(map(re.escape, new))})$"))

@@ -10,6 +10,7 @@ from sqltree.export import dbt
 from sqltree.export.clashes import guarded, refuse_clash
 from sqltree.export.dialects import DIALECTS, check_size, translate
 from sqltree.export.forest_sql import forest_outputs
+from sqltree.export.lists import search_in_place
 from sqltree.export.outputs import Outputs, tree_outputs
 from sqltree.export.splines_sql import splines_outputs
 from sqltree.export.tree_sql import lookup
@@ -81,7 +82,7 @@ def scoring_query(
     rows: Expr,
     wanted: Wanted,
     existing: Sequence[str] = (),
-    dialect: str = "duckdb",
+    dialect: str | None = None,
 ) -> Expr:
     """The source's columns, and then the new ones.
 
@@ -91,6 +92,8 @@ def scoring_query(
     refuse_clash([*columns, *steps], existing or [c.name for c in fitted.needed_columns()])
     if not existing:
         rows = guarded(rows, [*columns, *steps], dialect)
+    if dialect == "duckdb":
+        search_in_place(fitted.features, [*steps.values(), *columns.values()])
     added = [named(value, name(label)) for label, value in columns.items()]
     star = exp.Star(except_=[ref(step) for step in steps])
     return sql(
@@ -142,7 +145,7 @@ def macro_sql(fitted: Fitted, wanted: Wanted, called: exp.Table) -> str:
     # In a macro, a parameter hides any column of its name.
     refuse_clash([MACRO_PARAMETER], [column.name for column in fitted.needed_columns()])
     rows = exp.Table(this=exp.Anonymous(this="query_table", expressions=[ref(MACRO_PARAMETER)]))
-    query = render(scoring_query(fitted, rows, wanted))
+    query = render(scoring_query(fitted, rows, wanted, (), "duckdb"))
     return f"CREATE MACRO {inline(called)}({MACRO_PARAMETER}) AS TABLE\n{query}"
 
 

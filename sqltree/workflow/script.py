@@ -53,9 +53,8 @@ def run(
                     continue
                 elif statement is statements[-1]:
                     frame = result.df()
-                else:  # it may fail or have effects, so it runs to its end
-                    while result.fetchmany(10_000):
-                        pass
+                else:  # it may fail or have effects, so every value is computed
+                    result.aggregate("MAX(HASH(*COLUMNS(*)))").fetchall()
     return frame
 
 

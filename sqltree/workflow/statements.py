@@ -1,5 +1,6 @@
 """A script's statements, and the grammar of CREATE MODEL and DROP MODEL."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -186,6 +187,8 @@ class _Reader:
         value: Any
         try:
             if token.kind == "numeric_const" or negative:
+                if not math.isfinite(float(word)):
+                    self.fail("a value")
                 number = int(word) if word.replace("_", "").isdigit() else float(word)
                 value = -number if negative else number
             elif token.kind == "string_const":
@@ -209,8 +212,7 @@ class _Reader:
             elif self.take("SELECT", "*", "EXCLUDE"):
                 self.name()
             elif not self.take("SELECT", "*") and self.take("SELECT"):
-                picked = [column.lower() for column in self.names(",")]
-                require(len(set(picked)) == len(picked), "A repeated column gets a new name.")
+                self.names(",")
             self.expect("FROM")
             first = self.at
             self.qualified_name()

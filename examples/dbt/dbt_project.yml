@@ -1,0 +1,6 @@
+name: churn
+profile: churn
+
+models:
+  churn:
+    +materialized: table
