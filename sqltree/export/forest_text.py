@@ -24,10 +24,7 @@ def oob_score(fitted: Fitted) -> float:
 
 def forest_text(fitted: Fitted, forest: Forest) -> str:
     leaves = sum(not node.children for tree in forest.trees for node in tree.nodes)
-    lines = [
-        f"Trees: {len(forest.trees):,}",
-        f"Leaves in a tree: {amount(round(leaves / len(forest.trees), 1))} on average",
-    ]
+    lines = [f"Leaves in a tree: {amount(round(leaves / len(forest.trees), 1))} on average"]
     if found := forest.out_of_bag:
         score = f"accuracy: {found.score:.1%}" if fitted.classes else f"R²: {found.score:.3f}"
         lines.append(f"Out-of-bag {score}, on {found.rows:,} row{'s' * (found.rows != 1)}")

@@ -23,6 +23,7 @@ Place = tuple[int, int]  # a tree, and a node's number in it
 
 # Each asks whether a known value `x` passes a split's `bound`.
 _BELOW, _UP_TO, _AMONG = "$x < $bound", "$x <= $bound", "LIST_CONTAINS($bound, $x)"
+_MISSING = -1  # as a code; that of a value in no list is 0
 
 
 @dataclass
@@ -41,7 +42,10 @@ class _Splits:
     def __init__(self, forest: Forest, features: Sequence[Column]) -> None:
         self.features = features
         self.families: dict[tuple[str, str], _Family] = {}
-        self.categories: dict[int, dict[str, int]] = {}  # each listed value's code, from 1
+        # Each listed value's code, from 1. list_position takes false to come before true.
+        self.categories = [
+            {"false": 1, "true": 2} if of.kind is Kind.BOOLEAN else {} for of in features
+        ]
         for index, tree in enumerate(forest.trees):
             for number, node in enumerate(tree.nodes):
                 if node.split:
@@ -50,7 +54,7 @@ class _Splits:
     def _add(self, place: Place, split: Cuts | Groups, children: Sequence[int]) -> None:
         of = self.features[split.feature]
         first = condition(split, 0, of, unseen=True)
-        known, bound = first.known, list[int]()
+        known = first.known
         if isinstance(known, Range) and known.high is not None:
             key = _UP_TO if known.inclusive else _BELOW, _cut_type(of)
             family, branches = self.families.setdefault(key, _Family()), [1, 0]
@@ -58,9 +62,10 @@ class _Splits:
         else:
             # A range without a cut passes every known value, as does "none of no values".
             members = known if isinstance(known, Members) else Members((), negated=True)
-            codes = self.categories.setdefault(split.feature, {})
+            codes = self.categories[split.feature]
             bound = [codes.setdefault(member, len(codes) + 1) for member in members.values]
             family = self.families.setdefault((_AMONG, "INT[]"), _Family())
+            bound += [_MISSING] * (first.missing != members.negated)
             branches = [0, 1] if members.negated else [1, 0]
             family.bounds.append(bound)
         family.places.append(place)
@@ -68,13 +73,13 @@ class _Splits:
         family.children += [(place[0], children[b]) for b in (*branches, int(not first.missing))]
 
     def input(self, feature: int, question: str) -> Expr:
-        """What a family reads of a column: its value or its code, and NULL if it is missing."""
+        """What a family reads of a column: its value, or its code."""
         of = self.features[feature]
         if question != _AMONG:
             return value(of)
         listed = list(self.categories[feature])
         code = sql("COALESCE($place, 0)", place=list_position(of, listed)) if listed else 0
-        return case([(is_known(of), code)], exp.null())
+        return case([(is_known(of), code)], _MISSING)
 
 
 def _cut_type(of: Column) -> str:

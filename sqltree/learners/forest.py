@@ -90,7 +90,9 @@ class RandomForest(ImpurityLearner):
 
         draws = self._draws(data.weight)
         sample = as_sampled(data, draws)
-        min_leaf = sample.size(self.min_samples_leaf, sample.default_leaf(1))
+        # Breiman's regression forests split no node of five rows or fewer.
+        textbook = min(max(draws // 50, 1), 3) if data.is_regression else 1
+        min_leaf = sample.size(self.min_samples_leaf, sample.default_leaf(textbook))
         return Plan(
             n_trees=self.n_estimators,
             draws=draws,

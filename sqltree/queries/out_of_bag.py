@@ -5,11 +5,12 @@ The trees are tables here, so one statement moves every row of every tree down a
 
 from sqltree.queries.build import Expr, column, own, ref, sql, union_all, with_steps
 from sqltree.queries.layout import Rows
+from sqltree.queries.sampling import stream, uniform
 
 
-def every_nth(rows: Rows, step: int) -> Expr:
-    """Rows are numbered in order of their values, so these spread evenly over the table."""
-    return sql("SELECT * FROM $rows WHERE row_id % $step = 0", rows=rows.table, step=step)
+def some_rows(rows: Rows, share: float, seed: int) -> Expr:
+    draw = uniform(ref("row_id"), stream(seed, "out of bag"))
+    return sql("SELECT * FROM $rows WHERE $draw < $share", rows=rows.table, draw=draw, share=share)
 
 
 def step_down(rows: Rows, code: Expr, nodes: Expr, members: Expr) -> Expr:

@@ -1,6 +1,5 @@
 """The out-of-bag score, gathered a batch of trees at a time."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -22,7 +21,7 @@ class Votes:
         self.engine, self.bootstrap = engine, bootstrap
         self.table: Expr | None = None
         if n_rows > MOST_ROWS:
-            query = queries.every_nth(bootstrap.rows, math.ceil(n_rows / MOST_ROWS))
+            query = queries.some_rows(bootstrap.rows, MOST_ROWS / n_rows, bootstrap.seed)
             table = engine.store("oob_sample", query, "Out of bag: pick the rows to score")
             self.bootstrap = replace(bootstrap, rows=replace(bootstrap.rows, table=table))
 
