@@ -8,6 +8,8 @@ from sqltree.queries.build import Expr, case, double, product, ref, sql, total
 from sqltree.queries.predicates import Condition, Members, predicate
 from sqltree.queries.values import as_type_of
 
+LOG_ODDS = "sqltree_log_odds"
+
 
 def splines_outputs(fitted: Fitted, splines: Splines, *, proba: bool) -> Outputs:
     if len(fitted.classes) == 1:
@@ -28,9 +30,10 @@ def splines_outputs(fitted: Fitted, splines: Splines, *, proba: bool) -> Outputs
     formula = total([splines.intercept, *terms])
     if not fitted.classes:
         return Outputs(formula, steps=steps)
-    second = sql("$log_odds > 0", log_odds=formula)
+    steps[LOG_ODDS] = mars_terms.bounded(formula)
+    second = sql("$log_odds > 0", log_odds=ref(LOG_ODDS))
     prediction = case([(second, class_label(fitted, 1))], class_label(fitted, 0))
-    shares = [mars_terms.probability(formula, of_second=k) for k in (False, True) if proba]
+    shares = [mars_terms.probability(ref(LOG_ODDS), of_second=k) for k in (False, True) if proba]
     return Outputs(as_type_of(prediction, fitted.target), shares, steps)
 
 

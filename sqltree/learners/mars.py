@@ -1,10 +1,67 @@
+"""Multivariate adaptive regression splines."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
-from sqltree.learners.base import Learner
+from sqltree.learners.base import MAX_BINS, Learner
+from sqltree.learners.options import between, option, whole
+
+if TYPE_CHECKING:
+    from sqltree.engines.base import Engine
+    from sqltree.model.fitted import Fitted
+    from sqltree.queries.sources import Source
+    from sqltree.training.profile import Request
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class MARS(Learner):
+    """A sum of products of hinges (Friedman, 1991), for an amount or for two classes."""
+
     algorithm = "mars"
+
+    max_bins: int | Literal["auto"] | None = option(
+        "auto", MAX_BINS, "Candidate knots for each numeric column. auto is 63; none is all values."
+    )
+    degree: int = option(1, whole(1, 10), "The most columns in a term; 1 allows no interactions.")
+    max_terms: int | None = option(
+        None,
+        whole(3, 1000).or_(None),
+        "The most terms before pruning, with the intercept. By default 21 to 201, by the columns.",
+    )
+    penalty: float | None = option(
+        None,
+        between(0, 1_000_000).or_(None),
+        "What a knot costs in pruning. The default is 2 at degree 1, and else 3.",
+    )
+    threshold: float = option(
+        0.001, between(0, 1), "The search ends when a step raises R² by less than this."
+    )
+
+    def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
+        from sqltree.model.fitted import Fitted
+        from sqltree.training.encoding import DEFAULT_BINS
+        from sqltree.training.mars.design import make_design
+        from sqltree.training.mars.fit import default_max_terms, fit_splines, prepare
+        from sqltree.training.mars.forward import Settings
+        from sqltree.training.summary import summarise
+
+        max_bins = DEFAULT_BINS if self.max_bins == "auto" else self.max_bins
+        encoding = prepare(engine, source, request, max_bins)
+        profile = encoding.profile
+        max_terms = self.max_terms or default_max_terms(profile)
+        penalty = min(self.degree + 1, 3) if self.penalty is None else self.penalty
+        design = make_design(engine, encoding)
+        settings = Settings(self.degree, max_terms, penalty, self.threshold)
+        splines, notes = fit_splines(design, encoding, settings)
+        return Fitted(
+            algorithm=self.algorithm,
+            options=self.options_used(max_bins=max_bins, max_terms=max_terms, penalty=penalty),
+            target=profile.target,
+            classes=profile.classes,
+            features=design.features,
+            summary=summarise(profile, binned=bool(encoding.bins), notes=notes),
+            body=splines,
+            queries=tuple(engine.queries),
+        )

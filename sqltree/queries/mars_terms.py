@@ -71,9 +71,10 @@ def bounded(log_odds: Expr) -> Expr:
     return exp.Least(this=floored, expressions=[own(MOST_LOG_ODDS)], ignore_nulls=True)
 
 
-def probability(log_odds: Expr, *, of_second: bool = True) -> Expr:
+def probability(log_odds: Expr, *, of_second: bool) -> Expr:
+    """A class's probability, from bounded log-odds."""
     template = "1e0 / (1e0 + EXP(-$z))" if of_second else "1e0 / (1e0 + EXP($z))"
-    return sql(template, z=bounded(log_odds))
+    return sql(template, z=log_odds)
 
 
 def _at_least(value: Part, least: float) -> Expr:

@@ -1,0 +1,1 @@
+"""Multivariate adaptive regression splines (Friedman, 1991), from sums that the engine computes."""
