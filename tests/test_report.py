@@ -84,6 +84,12 @@ def test_a_holdout_without_a_needed_column_leaves_the_old_report(shop, tmp_path)
     assert path.read_text() == "old"
 
 
+def test_training_rows_are_not_passed_off_as_a_holdout(shop):
+    model = sqltree.CART(max_depth=1).fit(TRAIN, target="churned", con=shop)
+    assert "flatter the model" in model.report(holdout=TRAIN, con=shop)
+    assert "flatter the model" not in model.report(holdout=TEST, con=shop)
+
+
 def test_folding_and_unfolding(visit, shop):
     page = visit(sqltree.ID3().fit("weather", target="play", con=shop))
     assert list(shown(page)) == list(range(8))

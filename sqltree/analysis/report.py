@@ -1,7 +1,7 @@
 """Gathers what the HTML report shows."""
 
 from sqltree.analysis.evaluation import evaluate
-from sqltree.analysis.results import Evaluation, figure
+from sqltree.analysis.results import figure
 from sqltree.analysis.segments import positive_class, segment_records
 from sqltree.engines.base import Engine
 from sqltree.export.outline import class_names
@@ -28,15 +28,22 @@ _METRIC_NAMES = {
 def report(fitted: Fitted, opened: tuple[Engine, Source] | None) -> str:
     """The page, with metrics and segments' rates on the `opened` rows, if any."""
     positive = positive_class(fitted) if fitted.classes else 0
-    metrics = _metrics(fitted, evaluate(opened[0], fitted, opened[1])) if opened else None
+    metrics = _metrics(fitted, *opened) if opened else None
     segments = segment_records(fitted, opened) if isinstance(fitted.body, Tree) else []
     return page(fitted, segments, positive, metrics)
 
 
-def _metrics(fitted: Fitted, result: Evaluation) -> Metrics:
+def _metrics(fitted: Fitted, engine: Engine, holdout: Source) -> Metrics:
+    result = evaluate(engine, fitted, holdout)
+    notes = list(result.notes)
+    if holdout.label and holdout.label == fitted.summary.source:
+        notes.append(
+            "The holdout has the same name as the training source. "
+            "If training saw these rows, the figures flatter the model."
+        )
     figures = [(_METRIC_NAMES.get(name, name), figure(name, x)) for name, x in result.items()]
     if not fitted.classes:
-        return Metrics(figures, result.notes)
+        return Metrics(figures, notes)
     known = [to_python(label, fitted.target.kind) for label in fitted.classes]
     names = dict(zip(known, class_names(fitted), strict=True))
     wanted = names[result.positive]
@@ -48,10 +55,10 @@ def _metrics(fitted: Fitted, result: Evaluation) -> Metrics:
     labels = [record["class"] for record in result.class_records]
     if len(labels) > MOST_CLASSES:
         too_many = "The confusion matrix is too large to show; evaluate() gives it."
-        return Metrics(figures, [scope, *result.notes, too_many])
+        return Metrics(figures, [scope, *notes, too_many])
     return Metrics(
         figures,
-        [scope, *result.notes],
+        [scope, *notes],
         classes=[names.get(label) or show(str(label)) for label in labels],
         confusion=[
             [result.counts.get((actual, guess), 0) for guess in labels] for actual in labels

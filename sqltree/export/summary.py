@@ -6,6 +6,7 @@ from sqltree.export.words import amount, counted, listed, percent, show
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_CATEGORIES
+from sqltree.model.splines import Splines
 
 MOST_COLUMNS = 40  # listed one by one; the rest are counted
 COLUMN_HEADINGS = ("column", "type", "used as", "missing", "importance")
@@ -45,7 +46,7 @@ def column_rows(fitted: Fitted) -> tuple[list[tuple[str, ...]], str]:
         for column in ranked[:MOST_COLUMNS]
     ]
     rest = ranked[MOST_COLUMNS:]
-    kinds = Counter("as categories" if column.categorical else "as cuts" for column in rest)
+    kinds = Counter(f"as {'categories' if c.categorical else _places(fitted)}" for c in rest)
     kinds["with rare values pooled"] = sum(column.categories > MAX_CATEGORIES for column in rest)
     kinds["with missing values"] = sum(column.missing > 0 for column in rest)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
@@ -57,7 +58,13 @@ def _use(fitted: Fitted, column: Column) -> str:
         pooled = ", the rare ones pooled" if column.categories > MAX_CATEGORIES else ""
         return counted(column.categories, "category", "categories") + pooled
     bins = fitted.options.get("max_bins")
-    return f"cuts, at most {bins} bins" if fitted.summary.binned and bins else "exact cuts"
+    places = _places(fitted)
+    return f"{places}, at most {bins} bins" if fitted.summary.binned and bins else f"exact {places}"
+
+
+def _places(fitted: Fitted) -> str:
+    """What an ordered column is divided at."""
+    return "knots" if isinstance(fitted.body, Splines) else "cuts"
 
 
 def columns_left_out(fitted: Fitted, most_names: int) -> list[str]:
