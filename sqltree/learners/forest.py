@@ -63,8 +63,8 @@ class RandomForest(ImpurityLearner):
             class_weight=self.class_weight,
         )  # fmt: skip
         plan, profile = self._plan(data), data.encoding.profile
-        forest = grow_forest(data, plan)
-        notes = forest_notes(data, plan, forest)
+        forest, scout = grow_forest(data, plan)
+        notes = forest_notes(data, plan, forest, scout)
         return Fitted(
             algorithm=self.algorithm,
             options=self.options_used(

@@ -1,7 +1,9 @@
 """Growing a forest: one encoding, and many trees in each statement."""
 
+import gc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from sqltree.criteria.base import Sprout
@@ -22,6 +24,7 @@ from sqltree.training.grower import Growth, grow
 BATCH_VALUES = 8_000_000
 BATCH_NODES = 100_000
 LAST_PROGRESS = 0.98
+SCOUT_DEPTH, SCOUT_LEAF = 4, 5  # enough to follow a leak, and too little to learn rows by heart
 
 
 @dataclass(frozen=True)
@@ -46,20 +49,29 @@ def as_sampled(data: Dataset, draws: float) -> Dataset:
     return replace(data, statistics=statistics, squared_error=rate * data.squared_error)
 
 
-def grow_forest(data: Dataset, plan: Plan) -> Forest:
+def grow_forest(data: Dataset, plan: Plan) -> tuple[Forest, Tree]:
+    """The forest, and a small tree that tried every column, in which a leak would show."""
     engine = data.engine
     numbered = engine.store(
         "numbered", numbered_rows(data.rows), "Number the rows in order of their values"
     )
     bootstrap = Bootstrap(replace(data.rows, table=numbered), plan.draws / data.weight, plan.seed)
     votes = Votes(engine, bootstrap, data.encoding.profile.rows_used) if plan.out_of_bag else None
+    small = replace(
+        plan,
+        columns_per_node=len(data.features),
+        max_depth=SCOUT_DEPTH,
+        min_leaf=max(plan.min_leaf, SCOUT_LEAF),
+    )
+    [scout] = _grow(data, small, bootstrap, range(1), engine.progress, "a tree to look for leaks")
     trees: list[Tree] = []
     start = engine.progress
     for batch in _batches(data, plan):
         until = start + (LAST_PROGRESS - start) * batch.stop / plan.n_trees
-        roots = _grow_batch(data, plan, bootstrap, batch, until)
-        # A tree that drew no row, as may happen on a tiny table, knows only the table's totals.
-        trees += [freeze(data, root if root.weight else Sprout(data.statistics)) for root in roots]
+        label = f"trees {batch.start + 1:,} to {batch.stop:,}"
+        with _no_garbage_collection():
+            roots = _grow(data, plan, bootstrap, batch, until, label)
+            trees += [_freeze(data, root) for root in roots]
         require(
             sum(len(tree.nodes) for tree in trees) * plan.n_trees <= MAX_NODES * len(trees),
             f"{plan.n_trees:,} such trees would outgrow the limit of {MAX_NODES:,} nodes. "
@@ -68,7 +80,24 @@ def grow_forest(data: Dataset, plan: Plan) -> Forest:
         if votes and (grown := [root for root in roots if root.weight]):
             votes.add(grown)
         engine.progress = until
-    return Forest(tuple(trees), votes.score() if votes else None)
+    return Forest(tuple(trees), votes.score() if votes else None), _freeze(data, scout)
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Nodes form no cycles, yet searching them for some would double the time spent in Python."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _freeze(data: Dataset, root: Sprout) -> Tree:
+    # A tree that drew no row, as may happen on a tiny table, knows only the table's totals.
+    return freeze(data, root if root.weight else Sprout(data.statistics))
 
 
 def _batches(data: Dataset, plan: Plan) -> list[range]:
@@ -80,10 +109,10 @@ def _batches(data: Dataset, plan: Plan) -> list[range]:
     return [range(first, min(first + size, plan.n_trees)) for first in range(0, plan.n_trees, size)]
 
 
-def _grow_batch(
-    data: Dataset, plan: Plan, bootstrap: Bootstrap, trees: range, progress_until: float
+def _grow(
+    data: Dataset, plan: Plan, bootstrap: Bootstrap, trees: range, progress_until: float, label: str
 ) -> list[Sprout]:
-    engine, label = data.engine, f"trees {trees.start + 1:,} to {trees.stop:,}"
+    engine = data.engine
     query = bootstrap.drawn(trees, engine.constants)
     rows = bootstrap.drawn_rows(engine.store("rows", query, f"Draw the rows of {label}"))
     width = len(rows.statistics)
@@ -98,7 +127,9 @@ def _grow_batch(
     grow(
         SampledWorkspace(engine, rows, data.shapes, plan.columns_per_node),
         SampledImpurity(problem, plan.measure, draws),
-        Growth(plan.max_depth, plan.min_split, features_at=draws.draw),
+        Growth(
+            plan.max_depth, plan.min_split, features_at=draws.draw, progress_until=progress_until
+        ),
         roots,
     )
     _narrow_gaps(roots)

@@ -1,14 +1,14 @@
 """What a forest's fit tells the user about their data."""
 
 from sqltree.model.forest import Forest
+from sqltree.model.tree import Tree
 from sqltree.training.dataset import Dataset
 from sqltree.training.forest import Plan
-from sqltree.training.summary import leak_notes
+from sqltree.training.summary import leak_notes, pooling_notes
 
 
-def forest_notes(data: Dataset, plan: Plan, forest: Forest) -> list[str]:
-    # A column that nearly decides the target wins every root at which it is drawn.
-    notes = list(dict.fromkeys(note for tree in forest.trees for note in leak_notes(data, tree)))
+def forest_notes(data: Dataset, plan: Plan, forest: Forest, scout: Tree) -> list[str]:
+    notes = leak_notes(data, scout) + pooling_notes(data, forest.used_features())
     if data.rows.weighted and data.weight < data.statistics[0] / 2:
         notes.append("Weights count as rows, so the trees draw few. Scale them to a mean of 1.")
     if plan.draws < round(data.weight):
