@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_iris
@@ -88,6 +89,12 @@ def test_any_column_names(columns):
     assert list(fitted.predict(X[:2])) == [0, 1]
     assert list(fitted.feature_importances_) == [0, 1]
     assert fitted.model_.fitted.features[1].categorical
+
+
+def test_a_polars_frame(customers):
+    X, y = customers.drop(columns="churned"), customers["churned"]
+    fitted = SqltreeClassifier(max_depth=2).fit(polars.from_pandas(X), polars.from_pandas(y))
+    assert shape(fitted.model_) == shape(sqltree.CART(max_depth=2).fit(customers, "churned"))
 
 
 def test_a_list_of_mixed_rows_keeps_its_numbers():

@@ -154,6 +154,19 @@ def test_each_model_has_its_own_queries_and_they_replay(shop):
     shop.execute(sqltree.Model(second).transcript())
 
 
+@pytest.mark.parametrize("name", ["observed", "outcomes", "indexed", "numbered", "parted"])
+def test_a_table_named_like_one_of_our_steps(con, name):
+    con.execute(f"CREATE TABLE {name} AS SELECT i % 2 AS x, x / 2 AS y FROM range(50) AS t(i)")
+    for task, metric in ("classification", "accuracy"), ("regression", "r2"):
+        model, result = fit_with_holdout(CART(task=task), name, "y", con=con)
+        assert result[metric] == model.evaluate(name, con=con)[metric] == 1
+
+
+def test_sql_needs_a_source_that_sql_can_name(shop):
+    with pytest.raises(SqltreeError, match="a source with a name"):
+        Holdout().to_sql(shop.table("weather").df(), "play")
+
+
 def test_a_read_only_database(shop, tmp_path):
     shop.execute(f"ATTACH '{tmp_path}/a.db'; CREATE TABLE a.weather AS FROM weather; DETACH a")
     with duckdb.connect(tmp_path / "a.db", read_only=True) as con:

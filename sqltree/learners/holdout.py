@@ -17,6 +17,7 @@ from sqltree.model.fitted import Fitted, Query
 from sqltree.model.limits import MAX_CLASSES
 from sqltree.queries import partition
 from sqltree.queries.build import Expr, case, sql, verbatim
+from sqltree.queries.files import as_file
 from sqltree.queries.sources import Source, subquery
 from sqltree.training.profile import Request
 
@@ -82,6 +83,8 @@ class Holdout:
         """Two SELECTs, of the training rows and of the held-out rows. Each can be a source."""
         with connect(con, source) as engine:
             rows = engine.open(source)
+            file = as_file(source)
+            require(not file or file.is_native, "SQL cannot read this file. Load it into a table.")
             require(
                 bool(rows.label),
                 "SQL needs a source with a name. Give it one, as with con.register('rows', frame).",

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from sqltree.model.columns import Column
 from sqltree.queries.build import Expr, binary, case, named, pick, ref, sql, union_all, with_steps
-from sqltree.queries.values import literal, value
+from sqltree.queries.values import as_text, literal, value
 
 UNSEEN = -1  # the index of every class that training never saw
 DECILES = 10
@@ -68,9 +68,10 @@ def class_tally(
     return with_steps(
         sql(
             """
-            SELECT *, CASE WHEN actual_class = $unseen THEN CAST(actual AS TEXT) END AS new_label
+            SELECT *, CASE WHEN actual_class = $unseen THEN $label END AS new_label
             FROM indexed
             """,
+            label=as_text(ref("actual"), target),
             unseen=UNSEEN,
         ),
         observed=_observed(rows, outputs, target, weight),
@@ -139,13 +140,14 @@ def ranking(tally: Expr, classes: Sequence[int], total_weight: float) -> Expr:
         )
         for k in classes
     )
+    partition = "PARTITION BY wanted" if len(classes) > 1 else ""  # one class sorts faster without
     ranked = sql(
-        """
+        f"""
         SELECT wanted, weight, hits, SUM(weight) OVER descending AS weight_so_far,
             SUM(hits) OVER descending AS hits_so_far
         FROM by_score
         WINDOW descending AS (
-            PARTITION BY wanted ORDER BY score DESC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+            {partition} ORDER BY score DESC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
         )
         """
     )

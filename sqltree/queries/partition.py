@@ -9,22 +9,26 @@ from sqlglot import exp
 
 from sqltree.model.columns import Column, Kind
 from sqltree.queries.build import Expr, chain, column, ref, sql, text, with_steps
-from sqltree.queries.values import is_missing, position, value
+from sqltree.queries.values import as_text, cast, is_missing, position, value
 
 PART = "sqltree_part"
 _HEX_DIGITS = 8
 
 
-def _digest(seed: int, values: Sequence[Expr]) -> Expr:
+def _digest(seed: int, texts: Sequence[Expr]) -> Expr:
     parts = [text(str(seed))]
-    for each in values:
-        parts += [text("|"), sql("COALESCE(CAST($x AS TEXT), '')", x=each)]
+    for each in texts:
+        parts += [text("|"), sql("COALESCE($x, '')", x=each)]
     return sql("MD5($joined)", joined=chain(exp.DPipe, parts, 0))
 
 
 def _key_digest(seed: int, key: Sequence[Column]) -> Expr:
     # As text, a moment would depend on the session's time zone.
-    return _digest(seed, [position(c) if c.kind is Kind.TIMESTAMPTZ else value(c) for c in key])
+    texts = [
+        cast(position(c), "TEXT") if c.kind is Kind.TIMESTAMPTZ else as_text(value(c), c)
+        for c in key
+    ]
+    return _digest(seed, texts)
 
 
 def key_holdout(key: Sequence[Column], fraction: float, seed: int) -> Expr:
@@ -65,7 +69,7 @@ def shuffled(
         stratum=value(target)
         if by_class
         else sql("CASE WHEN $lacks THEN 1 ELSE 0 END", lacks=is_missing(target)),
-        digest=_digest(seed, [ref("sqltree_number")]),
+        digest=_digest(seed, [cast(ref("sqltree_number"), "TEXT")]),
     )
     return with_steps(placed, numbered=numbered)
 
