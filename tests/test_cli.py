@@ -1,5 +1,6 @@
 """Each command, end to end."""
 
+import contextlib
 import io
 import json
 import re
@@ -154,7 +155,7 @@ def test_predict_gives_the_same_rows_everywhere(run, tmp_path):
     assert (tmp_path / "s.csv").read_text() == printed
     run(command, "--db", "shop.duckdb", "--into", "scored")
     run(command, "--db", "shop.duckdb", "--into", "live", "--view")
-    with duckdb.connect("shop.duckdb") as con:
+    with contextlib.chdir(tmp_path.parent), duckdb.connect(tmp_path / "shop.duckdb") as con:
         assert con.table("scored").df().equals(expected)
         assert con.table("live").df().equals(expected)
 

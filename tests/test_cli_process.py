@@ -30,9 +30,9 @@ assert not heavy, heavy"""
 @posix_only
 def test_rows_stream_and_a_closed_pipe_is_one_message(tmp_path):
     ID3().fit(WEATHER, "play").save(tmp_path / "m.json")
-    endless = """SELECT 'sunny' AS outlook, 'high' AS humidity, 'weak' AS wind, range
-        FROM range(1_000_000_000_000)"""
-    with subprocess.Popen([*SQLTREE, "predict", tmp_path / "m.json", endless], **PIPES) as child:
+    rows = """SELECT 'sunny' AS outlook, 'high' AS humidity, 'weak' AS wind,
+        CASE WHEN range = 2_000_000 THEN ERROR('read ahead') END AS trap FROM range(2_000_001)"""
+    with subprocess.Popen([*SQLTREE, "predict", tmp_path / "m.json", rows], **PIPES) as child:
         assert child.stdout.readline().endswith(b",prediction\n")
         child.stdout.close()
         assert child.stderr.read() == b"sqltree: The output was closed before it was all written.\n"
@@ -43,7 +43,7 @@ def test_rows_stream_and_a_closed_pipe_is_one_message(tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_is_one_message_and_leaves_no_scratch(tmp_path, stop):
     script = tmp_path / "s.sql"
-    script.write_text("SELECT 1 AS started; SELECT SUM(HASH(range)) FROM range(1_000_000_000_000)")
+    script.write_text("SELECT 1 AS started; SELECT SUM(HASH(range)) FROM range(20_000_000_000)")
     with subprocess.Popen(
         [*SQLTREE, "run", script, "--scratch-dir", tmp_path, "--threads", "1"],
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

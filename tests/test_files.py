@@ -76,6 +76,7 @@ def test_other_spellings_read_as_the_clean_file(save, content):
         (DAY_FIRST, "'01/02/2024'.*date_format", {"date_format": "%d/%m/%Y"}),
         (DAY_FIRST.replace("/2024", "/24"), "date_format", {"date_format": "%d/%m/%y"}),
         ("Sales\n\n" + CLEAN, "skip", {"skip": 2}),
+        ("Sales,,,\n,,,\n" + CLEAN, "skip", {"skip": 2}),
         ("sep=;\n" + SEMICOLONS, "skip", {"skip": 1}),
         (CLEAN.encode("latin-1"), "encoding", {"encoding": "latin-1"}),
         (CLEAN.encode("cp1252"), "encoding", {"encoding": "cp1252"}),
@@ -98,6 +99,10 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(save, content, messa
 )  # fmt: skip
 def test_text_stays_as_written(save, cells):
     assert read(save("a,b\n" + "".join(f"{cell},1\n" for cell in cells)))["a"] == cells
+
+
+def test_a_no_break_space_is_a_space(save):
+    assert read(save("a,b\nNew\u00a0York,1\n"))["a"] == ["New York"]
 
 
 def test_large_whole_numbers_stay_exact(save):
@@ -207,10 +212,12 @@ def test_json_keeps_text_and_late_keys(save):
     assert read(save(json.dumps(records[:1]), "rows.json"))["day"] == ["01-02-2024"]
 
 
-def test_a_workbook_reads_as_its_csv(tmp_path):
+def test_a_workbook_reads_as_its_csv(tmp_path, con):
     path, frame = tmp_path / "book.xlsx", pd.DataFrame(VALUES | {"code": ["007", "NA"]})
     frame.to_excel(path, index=False)
     assert read(path) == VALUES | {"code": ["007", "NA"]}
+    with pytest.raises(SqltreeError, match="view"):
+        ID3().fit(path, "city").predict(path, con=con, into="scored", view=True)
     with pd.ExcelWriter(path) as book:
         frame.to_excel(book, sheet_name="Sales", index=False, startrow=2)
         frame.to_excel(book, sheet_name="Other", index=False)
@@ -243,5 +250,5 @@ def test_at_scoring_nothing_is_rounded_or_guessed(save, model, con):
     assert scored.iloc[0].tolist() == ["120", 2.4, "01/02/2024", True]
     with pytest.raises(Exception, match="fractions"):
         con.sql(model.to_sql(save("code,Âge\n120,2.4\n"))).fetchall()
-    with pytest.raises(SqltreeError, match="'Âge' as numbers.*'old'"):
+    with pytest.raises(SqltreeError, match=r"'Âge' as numbers.*'old'"):
         model.predict(save("code,Âge\n120,old\n"))

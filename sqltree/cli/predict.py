@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -50,10 +51,13 @@ def predict(
     view in --db, a SELECT, or a path or glob of files.
     """
     from sqltree.engines.output import ENDINGS
+    from sqltree.queries.files import as_file
 
     require(output is None or into is None, "Choose one of -o and --into.")
     require(into is None or database.db is not None, "--into needs --db, the database to write to.")
     require(into is not None or not view, "--view goes with --into, which names the view.")
+    if view and (file := as_file(common.source_of(source, reading))) and not file.is_remote:
+        source = os.path.abspath(os.path.expanduser(source))  # the view may be read from any folder
     rows = common.source_of(source, reading)
     ending = "" if output is None else ending_of(output, ENDINGS)
     check_output(output, replace=replace, db=database.db, source=rows, model=model)

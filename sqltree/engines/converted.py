@@ -72,10 +72,6 @@ def _copy_sheet(file: File, path: Path, copy: Path) -> None:
     except Exception as error:  # each of pandas's readers has errors of its own
         raise SqltreeError(f"Cannot read {file} as a workbook: {error}") from None
     require(not cells.empty, f"{file} is empty.")
-    require(
-        cells.shape[1] < 3 or (cells.iloc[0] != "").sum() > 1,
-        f"{file} has other rows above its header. Set the file option skip to their number.",
-    )
     cells.map(lambda cell: _as_text(cell, file)).to_csv(copy, header=False, index=False)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from sqltree.engines.types import describe
-from sqltree.errors import SqltreeError
+from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.queries.cells import Shape
 
@@ -39,6 +39,11 @@ def models_type(own: Column, shapes: Shapes, wanted: Column) -> Column:
         _require_only(own, shapes, _NUMERIC | {Shape.CODE}, "numbers")
     elif wanted.kind in (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ):
         _require_only(own, shapes, _DATES, "dates")
+        require(
+            own.kind not in NUMBERS,
+            f"The model learnt {own.name!r} as dates, but the file has numbers there. Save them "
+            "as dates, or set the file options types and date_format.",
+        )
     if wanted.kind is Kind.INTEGER and own.kind in NUMBERS:
         return own  # a cast would round 2.5, and a narrow type might overflow
     if wanted.kind is Kind.INTEGER and Shape.NUMBER in shapes:

@@ -31,7 +31,8 @@ def open_file(engine: DuckDB, file: File, like: Sequence[Column]) -> Source:
     label = str(file).partition("?")[0] if file.is_remote else str(file)  # a URL may hold a token
     if not file.is_remote:
         _check_exists(file)
-    if not file.is_native:
+    lasting = file.is_native
+    if not lasting:
         file = engine.cleanup.enter_context(converted(file))
     known = {_folded(wanted.name): wanted for wanted in like}
     notes: tuple[str, ...] = ()
@@ -43,7 +44,8 @@ def open_file(engine: DuckDB, file: File, like: Sequence[Column]) -> Source:
     if any(value != column(key) or _name(key, known) != key for key, value in items.items()):
         listed = [named(value, name(_name(key, known))) for key, value in items.items()]
         rows = subquery(sql("SELECT $items FROM $rows", items=listed, rows=rows))
-    return Source(rows, columns_of(engine, rows), file.kind == "parquet", label, notes=notes)
+    stable = file.kind == "parquet"
+    return Source(rows, columns_of(engine, rows), stable, label, lasting=lasting, notes=notes)
 
 
 def _check_exists(file: File) -> None:
@@ -132,11 +134,21 @@ def _sniff(engine: DuckDB, file: File, label: str) -> tuple[Column, ...]:
             f"{label} reads as the one column {sniffed[0].name!r}. Is a quote left open? "
             "If that is its only column, set the file option delimiter."
         )
-    # DuckDB would rename a repeated header.
-    header = select_all(files.csv(file, header=False, all_varchar=True, hive_partitioning=False))
-    for names in engine.execute(f"{engine.translate(header)} LIMIT 1"):
-        check_names([each.strip() for each in names if each and each.strip()])
+    _check_header(engine, file, label)
     return sniffed
+
+
+def _check_header(engine: DuckDB, file: File, label: str) -> None:
+    """DuckDB would make up names for blank or repeated ones."""
+    lines = select_all(files.csv(file, header=False, all_varchar=True, hive_partitioning=False))
+    header, *below = engine.execute(f"{engine.translate(lines)} LIMIT 10") or [()]
+    unnamed = sum(not name and any(row[i] for row in below) for i, name in enumerate(header))
+    require(
+        unnamed < max(2, len(header) / 2) or file.is_glob,
+        f"Most columns of {label} have no name. If there are other lines above its header, "
+        "set the file option skip to their number.",
+    )
+    check_names(each.strip() for each in header if each and each.strip())
 
 
 def _refuse_uneven_lines(engine: DuckDB, file: File, label: str) -> None:

@@ -1,11 +1,13 @@
 """A query's rows as CSV or Parquet, never all in memory."""
 
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
 from duckdb import DuckDBPyRelation
 
-from sqltree.engines.base import Engine
+from sqltree.engines.base import Engine, Row
 from sqltree.engines.duckdb import DuckDB, plain_errors
 from sqltree.errors import require
 from sqltree.queries.build import Expr, inline, text
@@ -32,20 +34,30 @@ def print_rows(engine: Engine, query: Expr, out: IO[bytes]) -> None:
         cast("Postgres", engine).copy_csv(query, out)
         return
     with plain_errors():
-        print_relation(engine.con.sql(engine.translate(query)), out)
+        relation = engine.con.sql(engine.translate(query))
+        # Only a connection streams: a relation first reads all its rows.
+        cursor = engine.con.execute(_csv_lines(relation).sql_query())
+        batches = iter(lambda: cursor.fetchmany(10_000), [])
+        _print(relation.columns, chain.from_iterable(batches), out)
 
 
 def print_relation(relation: DuckDBPyRelation, out: IO[bytes]) -> None:
-    """The engine makes each line, many times as fast as Python would."""
-    names = relation.columns
-    fields = [_FIELD.format(x=f"CAST(#{n + 1} AS VARCHAR)") for n in range(len(names))]
-    lines = relation.select(f"CONCAT_WS(',', {', '.join(fields)})")
+    _print(relation.columns, iter(_csv_lines(relation).iter_rows()), out)
+
+
+def _csv_lines(relation: DuckDBPyRelation) -> DuckDBPyRelation:
+    """The engine makes each line, so that values are spelt as in the files that it writes."""
+    fields = [_FIELD.format(x=f"CAST(#{n + 1} AS VARCHAR)") for n in range(len(relation.columns))]
+    return relation.select(f"CONCAT_WS(',', {', '.join(fields)})")
+
+
+def _print(names: Sequence[str], lines: Iterator[Row], out: IO[bytes]) -> None:
     quoted = ('"' + n.replace('"', '""') + '"' if set(n) & set('",\r\n') else n for n in names)
-    rows = [(",".join(quoted),), *lines.fetchmany(10_000)]
+    rows = [(",".join(quoted),), *islice(lines, 10_000)]
     while rows:
         out.write("".join(f"{line}\n" for (line,) in rows).encode())
         out.flush()
-        rows = lines.fetchmany(10_000)
+        rows = list(islice(lines, 10_000))
 
 
 def write_rows(engine: Engine, query: Expr, path: Path, ending: str) -> None:

@@ -248,7 +248,7 @@ def formatted(file: File, cell: Expr) -> Expr:
 def parsed(file: File, of: Column) -> Expr:
     """A column of text cells, in the column's own type. A cell that does not fit is an error."""
     if of.kind is Kind.TEXT:
-        tidy = sql("NULLIF(NFC_NORMALIZE(TRIM($x)), '')", x=column(of.name))
+        tidy = sql("NULLIF(NFC_NORMALIZE(REPLACE(TRIM($x), CHR(160), ' ')), '')", x=column(of.name))
         return column(of.name) if file.exact_text else tidy
     cell = filled(of.name)
     if of.kind in NUMBERS:
