@@ -23,7 +23,6 @@ from sqltree.queries.files import as_file
 from sqltree.queries.postgres import short_name
 from sqltree.queries.rewriting import cast_to
 from sqltree.queries.sources import Source, subquery
-from sqltree.queries.translate import translate
 
 try:
     import psycopg
@@ -150,9 +149,6 @@ class Postgres(Engine):
                     "Cast it to DOUBLE PRECISION, in which NaN counts as missing."
                 )
         return stable
-
-    def translate(self, query: Expr) -> str:
-        return translate(query, self.dialect)
 
     def execute(self, statement: str) -> list[Row]:
         with self._cursor() as cursor:

@@ -21,7 +21,6 @@ from sqltree.queries.build import Expr, sql
 from sqltree.queries.files import as_file
 from sqltree.queries.rewriting import call
 from sqltree.queries.sources import Source, subquery
-from sqltree.queries.translate import translate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +32,7 @@ _READABLE_ROWS = 32
 _CACHE = "CACHE TABLE {} AS\n"
 ROWS_PER_REDUCER = 4_000_000  # shuffles carry counts, which are far fewer than rows
 COMPILE_FROM_ROWS = 20_000
+ONE_TASK_ROWS = 200_000
 
 
 class Spark(Engine):
@@ -47,16 +47,15 @@ class Spark(Engine):
             raise SqltreeError(f"con must be a SparkSession, not {type(session).__name__}.")
         self.session = session
         self._checkpoints: dict[str, DataFrame] = {}
+        self._tag = f"sqltree-{uuid4()}"  # marks our Spark jobs, so that Ctrl-C cancels no others
         self._users_settings: dict[str, str | None] = {}
 
     def begin(self) -> None:
         self.cleanup.enter_context(_turns.setdefault(self.session, threading.RLock()))
         self.cleanup.callback(self._restore_settings)
-        tag = f"sqltree-{uuid4()}"
         with plain_errors():
-            self.session.addTag(tag)
-        self._tag = tag
-        self.cleanup.callback(self.session.removeTag, tag)
+            self.session.addTag(self._tag)
+        self.cleanup.callback(self.session.removeTag, self._tag)
 
     def names_like_ours(self) -> list[str]:
         return [name for _, name, _ in self.execute("SHOW TABLES LIKE '_sqltree*'")]
@@ -90,18 +89,15 @@ class Spark(Engine):
         self._restore_settings()  # the user's own query runs as the user set it up
         stable = super().stabilise(source, columns, role)
         with plain_errors():
-            self._tune(self._checkpoints[stable.relation.name].count())
+            self._tune(self.queries[-1].rows)
         return stable
-
-    def translate(self, query: Expr) -> str:
-        return translate(query, self.dialect)
 
     def execute(self, statement: str) -> list[Row]:
         words = statement.split(maxsplit=5)
         with self._cancelling():
             if words[:2] == ["CACHE", "TABLE"]:
-                self._checkpoint(words[2], statement.removeprefix(_CACHE.format(words[2])))
-                return []
+                select = statement.removeprefix(_CACHE.format(words[2]))
+                return [(self._checkpoint(words[2], select),)]
             rows = [tuple(row) for row in self.session.sql(statement).collect()]
             if words[:2] == ["DROP", "VIEW"]:
                 _release(self._checkpoints.pop(words[-1], None))
@@ -114,7 +110,7 @@ class Spark(Engine):
 
     def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
         # SQL has no word for a checkpoint, so the log shows the statement nearest in effect.
-        self.run(_CACHE.format(table) + select, purpose)
+        self.run(_CACHE.format(table) + select, purpose, counts_rows=True)
 
     def remove(self, table: str) -> str:
         return f"DROP VIEW IF EXISTS {table}"
@@ -156,11 +152,16 @@ class Spark(Engine):
         )
         return subquery(rows, alias)
 
-    def _checkpoint(self, table: str, select: str) -> None:
-        replaced = self._checkpoints.get(table)
-        self._checkpoints[table] = self.session.sql(select).localCheckpoint()
-        self._checkpoints[table].createOrReplaceTempView(table)
-        _release(replaced)
+    def _checkpoint(self, table: str, select: str) -> int:
+        rows = self.session.sql(select).localCheckpoint(eager=False)
+        replaced, self._checkpoints[table] = self._checkpoints.get(table), rows
+        try:
+            n_rows = rows.count()
+        finally:
+            _release(replaced)
+        # Grouping and sorting one partition need no shuffle, and so no further stage.
+        (rows.coalesce(1) if n_rows < ONE_TASK_ROWS else rows).createOrReplaceTempView(table)
+        return n_rows
 
     def _forget_frame(self, view: str) -> None:
         with suppress(SqltreeError), plain_errors():
@@ -173,6 +174,8 @@ class Spark(Engine):
             "spark.sql.adaptive.enabled": False,
             "spark.sql.autoBroadcastJoinThreshold": "10MB",
             "spark.sql.constraintPropagation.enabled": False,
+            # Stages that are alike then share their compiled code.
+            "spark.sql.codegen.useIdInClassName": False,
             # Java never compiles a longer method to machine code.
             "spark.sql.codegen.hugeMethodLimit": 8000,
         }

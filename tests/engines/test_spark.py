@@ -1,0 +1,70 @@
+"""What is Spark's own: data frames, plans, caches, executors and Connect."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from sqltree import CART, SqltreeError
+from tests.support import ROOT
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+
+def test_a_data_frame_brings_its_session_and_keeps_its_cache(spark):
+    frame = spark.con.range(100).selectExpr("id % 10 AS x", "id % 10 > 3 AS y").cache()
+    frame.count()
+    model = CART().fit(frame, "y")
+    scored = model.predict(frame)
+    assert list(scored["prediction"]) == list(scored["y"])
+    assert frame.storageLevel.useMemory
+    frame.unpersist(blocking=True)
+    with pytest.raises(SqltreeError, match="a SELECT or a Spark DataFrame"):
+        model.predict(scored, con=spark.con)
+    with pytest.raises(SqltreeError, match="not DataFrame"):
+        model.predict("t", con=frame)
+
+
+def test_plans_and_caches_do_not_grow_and_only_aggregates_come_back(spark):
+    context, kept = spark.con.sparkContext._jsc, []
+    frame = spark.con.range(3000).selectExpr("id % 7 AS x", "POWER(9, id % 7) + 0.5 AS y")
+    model = CART(prune=False, task="regression").fit(
+        frame, "y", plans=True, on_query=lambda _: kept.append(len(context.getPersistentRDDs()))
+    )
+    plans = [
+        len(query.plan.splitlines()) for query in model.queries if "send each" in query.purpose
+    ]
+    assert len(plans) >= 5
+    assert max(plans) <= plans[0] + 1
+    assert max(kept) <= 3
+    assert max(query.rows for query in model.queries) < 20
+
+
+def test_ctrl_c_cancels_the_job(spark):
+    tracker = spark.con.sparkContext.statusTracker()
+
+    def press():
+        while not tracker.getActiveJobsIds():
+            time.sleep(0.02)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    endless = spark.con.range(10**15).where("HASH(id) = 1 AND id % 1000 = 1")
+    threading.Thread(target=press, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        CART().fit(endless.selectExpr("id AS x", "id > 5 AS y"), "y")
+    for _ in range(600):
+        if not tracker.getActiveJobsIds():
+            break
+        time.sleep(0.05)
+    assert not tracker.getActiveJobsIds()
+
+
+def test_separate_executors_through_classic_and_connect(spark_installed):
+    # A process has one Spark context, so this one gets its own.
+    command = [sys.executable, "-m", "tests.engines.on_a_cluster"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr[-5000:]
