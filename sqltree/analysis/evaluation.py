@@ -151,7 +151,7 @@ def _of_classes(
     ranked = [wanted] if n_classes == 2 and not unseen else range(n_classes)
     found = engine.fetch(queries.ranking(tally, ranked, sizes.weight), "Rank the scores")
     engine.drop("tally")
-    ranking = {row[0]: row[1:] for row in found}
+    ranking = {wanted: (0.0,) * DECILES} | {row[0]: row[1:] for row in found}
     right_pairs = {label: ranking.get(k, ranking[wanted])[0] for k, label in enumerate(classes)}
     records = _class_records([*classes, *unseen], counts, right_pairs)
     deciles = _deciles(ranking[wanted][1:], records[wanted]["rows"], sizes.weight)
@@ -192,6 +192,7 @@ def _class_records(
     for label in labels:
         hits = counts.get((label, label), 0)
         pairs = actual[label] * sum(weight for other, weight in actual.items() if other != label)
+        auc = right_pairs.get(label, math.nan) / (pairs or math.nan)
         records.append(
             {
                 "class": label,
@@ -199,7 +200,7 @@ def _class_records(
                 "precision": hits / (predicted[label] or 1),
                 "recall": hits / (actual[label] or 1),
                 "f1": 2 * hits / (actual[label] + predicted[label] or 1),
-                "auc": right_pairs.get(label, math.nan) / (pairs or math.nan),
+                "auc": min(max(auc, 0.0), 1.0),  # rounding can overshoot
             }
         )
     return records

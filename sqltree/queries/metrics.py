@@ -121,8 +121,8 @@ def confusion(tally: Expr, n_classes: int, limit: int) -> Expr:
 
 
 def ranking(tally: Expr, classes: Sequence[int], total_weight: float) -> Expr:
-    """For each class against the rest: (class, rightly ordered pairs, the class's weight in the
-    top tenth of the scores, in the top two tenths, …).
+    """For each class that occurs, against the rest: (class, rightly ordered pairs, the class's
+    weight in the top tenth of the scores, in the top two tenths, …).
 
     Tied rows have no order, so a tied pair counts a half, and a tie that a decile's edge cuts
     through is shared in proportion.
@@ -143,31 +143,34 @@ def ranking(tally: Expr, classes: Sequence[int], total_weight: float) -> Expr:
     partition = "PARTITION BY wanted" if len(classes) > 1 else ""  # one class sorts faster without
     ranked = sql(
         f"""
-        SELECT wanted, weight, hits, SUM(weight) OVER descending AS weight_so_far,
-            SUM(hits) OVER descending AS hits_so_far
-        FROM by_score
-        WINDOW descending AS (
+        SELECT wanted, weight, hits, SUM(weight) OVER (
             {partition} ORDER BY score DESC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-        )
+        ) AS weight_so_far
+        FROM by_score
         """
     )
     captured = [
         named(
             sql(
-                """MAX(CASE WHEN weight_so_far <= $edge THEN hits_so_far
+                """SUM(CASE WHEN weight_so_far <= $edge THEN hits
                 WHEN weight_so_far - weight < $edge
-                THEN hits_so_far - hits * (weight_so_far - $edge) / weight ELSE 0 END)""",
+                THEN hits - hits * (weight_so_far - $edge) / weight ELSE 0 END)""",
                 edge=total_weight * decile / DECILES,
             ),
             f"top_{decile}",
         )
         for decile in range(1, DECILES)
     ]
+    # Mann and Whitney's count: all the rows below each hit, less the pairs of two hits.
     totals = sql(
         """
-        SELECT wanted, SUM((weight - hits) * (hits_so_far - hits / 2)) AS right_pairs, $captured
-        FROM ranked GROUP BY wanted
+        SELECT wanted,
+            SUM(hits * ($everything - weight_so_far + weight / 2)) - SUM(hits) * SUM(hits) / 2
+                AS right_pairs,
+            $captured
+        FROM ranked WHERE hits > 0 GROUP BY wanted
         """,
+        everything=total_weight,
         captured=captured,
     )
     return with_steps(totals, by_score=by_score, ranked=ranked)
