@@ -5,7 +5,7 @@ import math
 import os
 import sqlite3
 from contextlib import closing
-from datetime import date, datetime, time
+from datetime import date, time
 from decimal import Decimal
 from functools import cache
 
@@ -19,7 +19,7 @@ from sqltree.export.dialects import DIALECTS
 from sqltree.export.scoring import Wanted, export_sql
 
 TEXTS = ["O'Brien", "a\\b", "{{ x }}", "<b>", "=1+1", "", "NULL", "two\nlines", 'q"`', "\\", "a\0b"]
-NAMES = ["order", "a.b", 'x"y', "年龄", "node", "count", "back`tick", "back\\slash"]
+NAMES = ["order", "a.b", 'x"y', "年龄", "source", "steps", "back`tick", "back\\slash"]
 LEARNERS = {
     "grain": sqltree.GrainTree(max_depth=4),
     "id3": sqltree.ID3(max_depth=3, prune=False),
@@ -218,7 +218,7 @@ def test_a_decimal_class_is_not_rounded_on_clickhouse(con):
 def test_a_column_with_a_new_name_is_never_read_in_its_place(algorithm, dialect):
     model, source = awkward_model(algorithm, "two"), "SELECT *, 'old' AS prediction FROM t"
     query = f"SELECT prediction FROM ({model.to_sql(source, dialect=dialect)}) AS scored"
-    with pytest.raises(Exception, match="ambiguous column name|Set prefix"):
+    with pytest.raises(Exception, match=r"ambiguous column name|Set prefix"):
         ENGINES[dialect](awkward(), query)
     names, _ = ENGINES[dialect](awkward(), model.to_sql(source, dialect=dialect, prefix="new_"))
     assert names[-2:] == ["prediction", "new_prediction"]
@@ -245,9 +245,32 @@ def test_the_warehouses_sql_parses(con, dialect, kind):
         assert texts >= set(model.classes) or not model.fitted.needed_columns() or kind == "BOOLEAN"
 
 
+def test_no_subquery_hides_a_column_on_bigquery(con):
+    con.execute("CREATE TABLE t AS SELECT range AS source, source > 4 AS y FROM range(10)")
+    query = sqltree.C45().fit("t", "y", con=con).to_sql("t", dialect="bigquery")
+    aliases = {
+        each.name for each in sqlglot.parse_one(query, "bigquery").find_all(sqlglot.exp.TableAlias)
+    }
+    assert aliases == {"sqltree_source", "sqltree_steps", "sqltree_new_names"}
+    assert "sqltree_source.*" in query
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("learner", [sqltree.CART, sqltree.C45])
+def test_a_deep_tree_runs(con, learner, dialect):
+    con.execute(
+        "CREATE TABLE t AS SELECT range::INT id, id x, (id // 2 % 2)::TEXT y FROM range(120)"
+    )
+    model = learner(prune=False).fit("FROM t, range(20)", "y", con=con, features=["x"])
+    assert model.nodes()["depth"].max() > 30
+    con.execute("INSERT INTO t VALUES (120, NULL, NULL)")
+    assert_same_scores(con, model, dialect, proba=True)
+
+
 def test_snowflake_folds_lower_case_names(con):
     con.execute(
-        'CREATE TABLE t AS SELECT range age, range % 2 "Mixed", age > 4 OR "Mixed" = 1 y FROM range(10)'
+        'CREATE TABLE t AS SELECT range age, range % 2 "Mixed", '
+        'age > 4 OR "Mixed" = 1 y FROM range(10)'
     )
     model = sqltree.CART(prune=False).fit("t", "y", con=con)
     query = model.to_sql('sales."lower"', dialect="snowflake")
@@ -260,7 +283,7 @@ def test_what_a_dialect_cannot_hold_is_refused(con):
     )
     model = sqltree.CART().fit("t", "y", con=con)
     for dialect in "sqlite", "clickhouse", "bigquery", "snowflake":
-        with pytest.raises(SqltreeError, match="'wait'.*INTERVAL"):
+        with pytest.raises(SqltreeError, match=r"'wait'.*INTERVAL"):
             model.to_sql("t", dialect=dialect)
     with pytest.raises(SqltreeError, match="BigQuery allows no column named"):
         awkward_model("cart", "two").to_sql("t", dialect="bigquery")

@@ -25,10 +25,12 @@ def everything(con):
 
 @pytest.mark.parametrize("algorithm", LEARNERS)
 def test_each_algorithm_trains_as_from_python(shop, algorithm):
-    options = {"forest": {"n_estimators": 30, "max_depth": 6}}.get(algorithm, {})
+    special = {"forest": {"n_estimators": 30, "max_depth": 6}, "mars": {"max_terms": 7}}
+    options = special.get(algorithm, {"max_depth": 3})
     written = "".join(f", {option} = {value}" for option, value in options.items())
     found = sqltree.run(
-        f"""CREATE MODEL m OPTIONS (algorithm = '{algorithm}', target = 'churned', proba = TRUE{written})
+        f"""CREATE MODEL m
+        OPTIONS (algorithm = '{algorithm}', target = 'churned', proba = TRUE{written})
         AS SELECT * EXCLUDE (customer_id) FROM customers;
         SELECT * FROM m('customers') ORDER BY customer_id;""",
         con=shop,
@@ -142,15 +144,16 @@ def test_every_select_runs_and_the_last_is_returned():
     ("statement", "complaint"),
     [
         ("SELECT nothing", "nothing"),
-        ("SELECT 'open; SELECT 1", "(?i)unterminated"),
-        ("/* open; SELECT 1", "(?i)unterminated"),
+        ("SELECT 'open; SELECT 1", "unterminated"),
+        ("/* open; SELECT 1", "unterminated"),
         ("SELECT error('late'); SELECT 1", "late"),
         (f"CREATE {CHURN}", "exists. Use CREATE OR REPLACE"),
         (f"CREATE OR REPLACE {CHURN} WHERE false", "no rows"),
         (f"CREATE OR REPLACE {CHURN}_", "customers_"),
         (f"CREATE OR REPLACE {CHURN.replace('churned', 'churnd')}", "Did you mean 'churned'"),
         (
-            f"CREATE OR REPLACE {CHURN.replace('*', 'logins + 0.5 AS prediction, *').replace('(customer_id)', '(logins)')}",
+            f"CREATE OR REPLACE MODEL churn {OPTIONS} AS SELECT logins prediction, churned "
+            "FROM customers",
             "Set prefix",
         ),
         (f"CREATE OR REPLACE {CHURN.replace('churn ', 'nowhere.churn ')}", "no schema"),
@@ -160,7 +163,7 @@ def test_every_select_runs_and_the_last_is_returned():
 def test_an_error_names_its_line_and_changes_nothing(shop, statement, complaint):
     sqltree.run(f"CREATE {CHURN}", con=shop)
     before = everything(shop)
-    with pytest.raises(SqltreeError, match=f"(?s)^Line 4: .*(?i:{complaint.removeprefix('(?i)')})"):
+    with pytest.raises(SqltreeError, match=f"(?si)^Line 4: .*{complaint}"):
         sqltree.run(f"SELECT '年\n';\n-- a comment\n{statement}", con=shop)
     assert everything(shop) == before
 
@@ -274,7 +277,8 @@ def test_the_callers_transaction_is_left_alone(shop):
 def test_loading_runs_no_stored_sql(shop):
     sqltree.run(f"CREATE {CHURN}", con=shop)
     shop.execute(
-        """UPDATE sqltree_models SET file = replace(file, '"sql":"', '"sql":"DROP TABLE weather;')"""
+        "UPDATE sqltree_models SET file = replace(file, ?, ?)",
+        ['"sql":"', '"sql":"DROP TABLE weather;'],
     )
     model = sqltree.load("churn", con=shop)
     model.predict("customers", con=shop)

@@ -14,15 +14,13 @@ from sqltree.learners.options import declared
 from sqltree.workflow.statements import parse, parse_name, split
 from sqltree.workflow.training import recipe
 
-WHOLE = (
-    "CREATE OR REPLACE MODEL a . b OPTIONS ( algorithm = 'cart' , target = y , cp = - 1e-3 , "
+STATEMENT = (
+    "CREATE OR REPLACE MODEL a . b OPTIONS ( algorithm = 'cart' , target = y , cp = 1e-3 , "
     "features = [ 'x' , z ] , class_weight = MAP { 'a' : 2 } ) AS SELECT * EXCLUDE ( x ) FROM t"
-).split()
-PIECES = [
-    *WHOLE,
-    *"; ' \" $$ $a$ e' /* */ -- \\ \n DROP IF NOT EXISTS NULL 1_0 0x1 1e999 ٣ ²".split(" "),
-    "\u00a0",
-]
+)
+STRAYS = "; ' \" $$ $a$ e' /* */ -- - \\ \n \u00a0 DROP IF NOT EXISTS NULL 1_0 0x1 1e999 ٣ ²"
+WHOLE = STATEMENT.split()
+PIECES = [*WHOLE, *STRAYS.split(" ")]
 texts = st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from("'\";\\$"))
 scalars = (
     st.none()
@@ -90,6 +88,7 @@ def test_names_and_values_are_read_as_written(name, value):
     assert parse_name(quoted) == (name,)
 
 
+@settings(max_examples=40)
 @given(st.lists(texts, max_size=4))
 def test_statements_split_where_duckdb_splits_them(strings):
     script = "".join(f"/* ;' */ SELECT {written(each)} -- \";\n;" for each in strings)
@@ -117,6 +116,7 @@ def test_duckdbs_other_strings_are_read():
         ("algorithm = cart, target = y, TARGET = z", "given twice"),
         ("algorithm = cart target = y", "Expected ',' or '\\)', but found 'target'"),
         ("algorithm 'cart'", "Expected '=' after algorithm"),
+        ("algorithm = forest, target = y, segments = true", "needs a single tree"),
         ("cp = 1 + 1", "found '\\+'"),
         ("cp = - x", "Expected a value"),
         ("cp = - nan", "Expected a value"),

@@ -65,7 +65,7 @@ def _create_in_duckdb(engine: Engine, into: str, query: Expr, *, view: bool, rep
     )
     require(
         bool(target.db) or not engine.fetch(namesakes, "Look for a temporary table of the name"),
-        f"{into!r} is a temporary table or view, which would hide the new one. Choose another name.",
+        f"{into!r} is a temporary table or view, which would hide the new one. Use another name.",
     )
     with engine.snapshot():
         engine.create(into, query, view=view, replace=replace)

@@ -10,10 +10,10 @@ from sqltree.export import dbt
 from sqltree.export.clashes import guarded, refuse_clash
 from sqltree.export.dialects import DIALECTS, check_size, translate
 from sqltree.export.forest_sql import forest_outputs
+from sqltree.export.leaves import lookup_whole
 from sqltree.export.lists import search_in_place
 from sqltree.export.outputs import Outputs, tree_outputs
 from sqltree.export.splines_sql import splines_outputs
-from sqltree.export.tree_sql import lookup
 from sqltree.export.words import rule
 from sqltree.model.fitted import Fitted
 from sqltree.model.forest import Forest
@@ -72,8 +72,8 @@ def _segment_columns(fitted: Fitted) -> dict[str, Expr]:
         for number, path in tree.walk()
     ]
     return {
-        "leaf": lookup(tree, features, range(len(rules)), own),
-        "rule": lookup(tree, features, rules, text),
+        "leaf": lookup_whole(tree, features, range(len(rules)), own),
+        "rule": lookup_whole(tree, features, rules, text),
     }
 
 

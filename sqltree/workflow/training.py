@@ -9,6 +9,7 @@ from sqltree.export.scoring import Wanted
 from sqltree.learners import LEARNERS, Learner
 from sqltree.learners.base import names
 from sqltree.learners.options import NAMES, SWITCH, Values, declared
+from sqltree.learners.tree import TreeLearner
 from sqltree.queries.files import as_file
 from sqltree.queries.sources import Source
 from sqltree.training.profile import Request
@@ -51,6 +52,10 @@ def recipe(options: dict[str, Any]) -> Recipe:
     require("target" in general, "OPTIONS needs a target: the column to predict.")
     if (algorithm := general["algorithm"].lower()) not in LEARNERS:
         raise unknown("algorithm", algorithm, LEARNERS)
+    single = issubclass(LEARNERS[algorithm], TreeLearner)
+    require(
+        single or not general.get("segments"), f"segments needs a single tree, not {algorithm}."
+    )
     return Recipe(
         LEARNERS[algorithm](**{k: v for k, v in options.items() if k not in _GENERAL}),
         Request(

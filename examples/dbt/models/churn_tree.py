@@ -5,9 +5,9 @@ import sqltree
 
 def model(dbt, session):
     customers = dbt.ref("customers").sql_query()
-    # dbt holds a transaction open on its own connection, so training takes another.
+    # The session is dbt's own wrapper. Its cursor is a plain DuckDB connection.
     with session.cursor() as con:
-        return sqltree.run(
+        nodes = sqltree.run(
             f"""
             CREATE OR REPLACE MODEL churn
             OPTIONS (algorithm = 'cart', target = 'churned', max_depth = 4, proba = true) AS
@@ -17,3 +17,4 @@ def model(dbt, session):
             """,
             con=con,
         )
+    return nodes

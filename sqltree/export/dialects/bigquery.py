@@ -34,6 +34,7 @@ def rules(kinds: Kinds) -> Rules:
         exp.Literal: literal,
         exp.TimeToUnix: epoch,
         exp.Cast: _cast,
+        exp.Identifier: _identifier,
         exp.Column: lambda node: _named(node, node.name),
         exp.Alias: lambda node: _named(node, node.alias),
         exp.DataType: types(
@@ -48,6 +49,13 @@ def rules(kinds: Kinds) -> Rules:
 def _cast(node: exp.Cast) -> Expr:
     if node.to.this is not exp.DType.USERDEFINED:
         finite_moment(node, "bigquery")
+    return node
+
+
+def _identifier(node: exp.Identifier) -> Expr:
+    # A subquery's name would hide a column that is also called `source` or `steps`.
+    if isinstance(node.parent, exp.TableAlias) or node.arg_key == "table":
+        node.set("this", f"sqltree_{node.name}")
     return node
 
 
