@@ -9,7 +9,7 @@ import pytest
 
 import sqltree
 from sqltree.export.scoring import Wanted, export_sql
-from tests.support import FIXTURES, ROOT, scalar
+from tests.support import FIXTURES, ROOT, need, scalar
 
 # dbt pins many packages, so it may live in an environment of its own, beside sqltree's needs.
 DBT = shutil.which(os.environ.get("SQLTREE_DBT", "dbt"))
@@ -39,12 +39,8 @@ def test_the_source_becomes_a_reference(awkward, source, written):
     assert written in export_sql(awkward, source, Wanted(), "duckdb", "dbt", None)
 
 
-@pytest.mark.skipif(
-    not DBT and os.environ.get("SQLTREE_REQUIRE_ALL") != "1",
-    reason="dbt-duckdb is not installed; SQLTREE_DBT may name its dbt command",
-)
 def test_dbt_builds_the_example_and_an_exported_model(con, awkward, tmp_path):
-    assert DBT, "there is no dbt command"
+    need(DBT, "dbt (or the command that SQLTREE_DBT names)")
     project = shutil.copytree(ROOT / "examples" / "dbt", tmp_path / "examples" / "dbt")
     shutil.copytree(FIXTURES, tmp_path / "fixtures")
     con.execute(f"COPY awkward TO '{project / 'awkward.parquet'}'")

@@ -2,12 +2,12 @@
 
 import json
 import math
-import os
 import sqlite3
 from contextlib import closing
 from datetime import date, time
 from decimal import Decimal
 from functools import cache
+from importlib.util import find_spec
 
 import duckdb
 import pytest
@@ -17,6 +17,7 @@ import sqltree
 from sqltree import SqltreeError
 from sqltree.export.dialects import DIALECTS
 from sqltree.export.scoring import Wanted, export_sql
+from tests.support import need
 
 TEXTS = ["O'Brien", "a\\b", "{{ x }}", "<b>", "=1+1", "", "NULL", "two\nlines", 'q"`', "\\", "a\0b"]
 NAMES = ["order", "a.b", 'x"y', "年龄", "source", "steps", "back`tick", "back\\slash"]
@@ -85,8 +86,7 @@ def on_sqlite(con, query):
 
 
 def on_clickhouse(con, query):
-    if os.environ.get("SQLTREE_REQUIRE_ALL") != "1":
-        pytest.importorskip("chdb", reason="ClickHouse needs the chdb package")
+    need(find_spec("chdb"), "chdb")
     from chdb.session import Session
 
     described, rows = contents(con)

@@ -100,8 +100,11 @@ def test_long_lists_send_each_row_to_its_leaf(con, learner, kind):
             CASE WHEN x IS NULL THEN 'c' ELSE 'abc'[1 + range % 40 // 9 % 3] END AS y
         FROM range(2000)"""
     )
-    scored = learner.fit("t", "y", con=con).predict("t", con=con)
+    model = learner.fit("t", "y", con=con)
+    scored = model.predict("t", con=con)
     assert (scored["prediction"] == scored["y"]).all()
+    assert "LIST_POSITION" not in model.to_sql("t")
+    assert scalar(con, f"SELECT bool_and(prediction = y) FROM ({model.to_sql('t')})")
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from sqlglot import exp
 from sqltree.model.columns import Column, Kind
 from sqltree.queries.build import Expr, sql
 
+FEW_JOINS = 8
 LONGEST_SEARCHED = 200  # past this, a join's hash table beats comparing value by value
 
 
@@ -15,10 +16,16 @@ def joined_lists(expression: Expr) -> list[exp.In]:
     return [test for test in expression.find_all(exp.In) if len(test.expressions) >= 5]
 
 
-def search_in_place(features: Sequence[Column], values: Iterable[Expr]) -> None:
-    """Have each list of texts searched only by the rows that reach it."""
+def search_in_place(features: Sequence[Column], values: Iterable[Expr], *, shown: bool) -> None:
+    """Have each list of texts searched only by the rows that reach it.
+
+    In SQL that is `shown` to people, a few lists stay as they are: IN reads better.
+    """
+    tests = [test for value in values for test in joined_lists(value)]
+    if shown and len(tests) <= FEW_JOINS:
+        return
     texts = {c.name for c in features if c.kind is Kind.TEXT and c.type != "UUID"}
-    for test in [test for value in values for test in joined_lists(value)]:
+    for test in tests:
         if test.this.name not in texts or len(test.expressions) > LONGEST_SEARCHED:
             continue
         listed = exp.Array(expressions=test.expressions)

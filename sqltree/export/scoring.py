@@ -93,7 +93,7 @@ def scoring_query(
     if not existing:
         rows = guarded(rows, [*columns, *steps], dialect)
     if dialect == "duckdb":
-        search_in_place(fitted.features, [*steps.values(), *columns.values()])
+        search_in_place(fitted.features, [*steps.values(), *columns.values()], shown=not existing)
     added = [named(value, name(label)) for label, value in columns.items()]
     star = exp.Star(except_=[ref(step) for step in steps])
     return sql(
