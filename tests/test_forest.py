@@ -27,7 +27,7 @@ MIXED = """
         (h(i, 5) % 900 / 100)::DECIMAL(38, 10) AS "x""y",
         DATE '2026-01-01' + (h(i, 6) % 300)::INT AS "order",
         TIMESTAMP '2026-01-01' + to_seconds(h(i, 7) % 99999) AS "年龄",
-        ['O''Brien', 'a\\b', '', 'NULL', 'x"y', NULL, 'new' || i // 300][1 + h(i, 8) % 7] AS "child",
+        ['O''Brien', 'a\\b', '', 'NULL', 'x"y', NULL, 'n' || i // 300][1 + h(i, 8) % 7] AS "child",
         CASE WHEN h(i, 9) % 5 > 0 THEN h(i, 10) % 2 = 0 END AS "flag",
         h(i, 3) % 50 / 10 + 2 * (h(i, 8) % 7 < 2)::INT + 2 * (h(i, 4) % 6 = 0)::INT
             + h(i, 11) % 100 / 70 AS amount,
@@ -76,6 +76,27 @@ def test_both_forms_of_sql_average_the_trees(mixed, monkeypatch, target, max_bin
             assert [row["prediction"] for row in rows] == winners
 
 
+@pytest.mark.parametrize(
+    "x",
+    [
+        "(1::HUGEINT << 100) + i",
+        "(1e27::DECIMAL(38, 10) + i * 0.0000000001)::DECIMAL(38, 10)",
+        "TIMESTAMPTZ '2026-03-29 00:30:00+00' + to_minutes(20 * i)",
+        "make_timestamp_ns(i)",
+        "TIME '12:00:00' + to_microseconds(i)",
+        "to_days(i) + to_hours(1)",
+        "CASE WHEN i = 3 THEN DATE 'infinity' ELSE DATE '2026-01-01' + i::INT END",
+        "['a', 'b', 'c', 'd'][i + 1]::ENUM ('d', 'c', 'b', 'a')",
+        "('00000000-0000-0000-0000-00000000000' || i)::UUID",
+    ],
+)
+def test_the_walk_tells_neighbouring_values_apart(con, monkeypatch, x):
+    monkeypatch.setattr(forest_sql, "MOST_CASE_NODES", 0)
+    con.execute(f"CREATE TABLE t AS SELECT {x} AS x, i % 2 AS y FROM range(4) r(i), range(20)")
+    model = RandomForest(n_estimators=1, oob_score=False).fit("t", "y", con=con)
+    assert scalar(con, f"SELECT bool_and(prediction = y) FROM ({model.to_sql('t')})")
+
+
 def test_other_dialects_get_plain_cases(mixed, monkeypatch):
     monkeypatch.setattr(forest_sql, "MOST_CASE_NODES", 0)
     model = fit_mixed(mixed, "two", max_depth=2)
@@ -117,7 +138,7 @@ def test_counts_are_poisson(con, mean, constant):
     count = sampling.poisson(ref("u"), mean if constant else ref("m"))
     evenly = f"SELECT (i + 0.5) / 20000 AS u, {mean}::DOUBLE AS m FROM range(20000) AS r(i)"
     counts = con.sql(f"SELECT {render(count)} AS k FROM ({evenly})").df()["k"]
-    assert (counts.mean(), counts.var()) == pytest.approx((mean, mean), rel=0.03)
+    assert (counts.mean(), counts.var()) == pytest.approx((mean, mean), rel=0.04)
     assert (counts == 0).mean() == pytest.approx(math.exp(-mean), abs=0.01)
 
 

@@ -60,7 +60,9 @@ def permutation_importances(
             aims = shuffles.truths(fitted.target, fitted.classes)
             loss = shuffles.squared_error(aims, found.probabilities or [found.prediction])
             [(unit,)] = engine.fetch(shuffles.variance(sample, aims), "Measure the target's spread")
-            require(math.isfinite(unit), f"The target {data.target.name!r} is not finite.")
+            require(
+                math.isfinite(unit), f"The target {data.target.name!r} is infinite in some rows."
+            )
             require(unit > 0, f"R² needs {data.target.name!r} to vary, but it has one value here.")
         copies = shuffles.shuffled(sample, columns, repeats, int(random_state), engine.constants)
         query = shuffles.mean_losses(with_values(subquery(copies), found.steps), loss)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqltree.export.forest_walk import walk_steps
+from sqltree.export.forest_walk import can_walk, walk_steps
 from sqltree.export.outputs import Outputs, likeliest_class
 from sqltree.export.tree_sql import lookup
 from sqltree.model.columns import Column
@@ -22,7 +22,7 @@ def forest_outputs(
     wanted = [1] if len(fitted.classes) == 2 else range(len(fitted.classes) or 1)
     size = sum(len(tree.nodes) for tree in forest.trees) * len(wanted)
     steps: dict[str, Expr] = {}
-    if dialect == "duckdb" and size > MOST_CASE_NODES and forest.used_features():
+    if dialect == "duckdb" and size > MOST_CASE_NODES and can_walk(fitted.needed_columns()):
         steps, sums = walk_steps(forest, fitted.features, wanted)
     else:
         sums = [_sum_of_cases(forest, fitted.features, index) for index in wanted]

@@ -82,6 +82,11 @@ class _Splits:
         return case([(is_known(of), code)], _MISSING)
 
 
+def can_walk(needed: Sequence[Column]) -> bool:
+    """No DuckDB type is sure to hold the cuts of PostgreSQL's unbounded DECIMAL."""
+    return bool(needed) and all(of.type != "DECIMAL" for of in needed)
+
+
 def _cut_type(of: Column) -> str:
     """A type that holds every cut of the column exactly."""
     return "DOUBLE" if of.kind is Kind.FLOAT else of.type
