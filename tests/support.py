@@ -1,6 +1,7 @@
 """Data that many tests share."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,13 @@ REFERENCE = ROOT.parent / "shared" / "reference"
 needs_reference = pytest.mark.skipif(
     not REFERENCE.is_dir(), reason="the reference answers are not beside this checkout"
 )
+
+
+def need(present, what):
+    """Skip without an optional program or, as in CI with SQLTREE_REQUIRE_ALL=1, fail."""
+    if not present:
+        stop = pytest.fail if os.environ.get("SQLTREE_REQUIRE_ALL") == "1" else pytest.skip
+        stop(f"{what} is not installed")
 
 
 def load_fixtures(con):
