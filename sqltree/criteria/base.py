@@ -194,7 +194,7 @@ class Criterion(ABC):
         """Choose among splits whose children now have options of their own."""
         return trials[0]
 
-    def price(self, node: Sprout, branches: int) -> float:
+    def price(self, node: Sprout, split: Option) -> float:
         """What a split must gain for pruning to keep it on its own merits."""
         return 0.0
 
@@ -210,8 +210,8 @@ class Criterion(ABC):
         """Keep a subtree only if its splits together earn more than their prices."""
         worth: dict[Sprout, float] = {}
         for node in root.ascend() if self.prunes else ():
-            if node.children:
-                price = self.price(node, len(node.children))
+            if node.children and node.chosen:
+                price = self.price(node, node.chosen)
                 net = self.removed(node) - price + sum(worth.pop(c, 0.0) for c in node.children)
                 if net > RELATIVE_TIE * price or node.forced:
                     worth[node] = net

@@ -117,5 +117,5 @@ class Impurity(Criterion):
             return False
         return self._class_risk(node.amounts) <= self.cp * self.root_risk
 
-    def price(self, node: Sprout, branches: int) -> float:
+    def price(self, node: Sprout, split: Option) -> float:
         return self.cp * self.root_risk

@@ -6,7 +6,7 @@ from functools import cached_property
 from sqltree.criteria.base import RELATIVE_TIE, Criterion, Option, Problem, Sprout, Trial
 from sqltree.criteria.impurity import gini, squares_gain
 from sqltree.criteria.merging import merge_values
-from sqltree.queries.build import Expr, ref, sql, total
+from sqltree.queries.build import Expr, case, ref, sql, total
 from sqltree.queries.scores import SLACK, Search, Tally
 
 POWER, GAIN = 0, 1  # places in Option.scores
@@ -26,8 +26,13 @@ class GrainRatio(Criterion):
     ) -> None:
         super().__init__(problem, prune=prune)
         self.strict, self.tolerance, self.lookahead = strict, tolerance, lookahead
-        # With many rows, the best of all the cuts often beats the plain charge by chance.
-        self._charge_rate = problem.branch_charge * (2 if problem.large else 1)
+        # The best of many cuts often beats one charge by chance, so a cut pays twice: for its
+        # branch and for its place. On a large table, so does the best grouping of many values.
+        self._doubled = [
+            index
+            for index, feature in enumerate(problem.features)
+            if problem.large or (feature.ordered and feature.top_code > 2 and not strict)
+        ]
 
     @cached_property
     def search(self) -> Search:
@@ -36,6 +41,8 @@ class GrainRatio(Criterion):
         node_power = sql(
             "$squares / all_weight", squares=total(sql("$c * $c", c=c) for c in classes)
         )
+        twice = sql("feature IN ($doubled)", doubled=self._doubled), 2 * self.problem.branch_charge
+        doubled = [twice] if self._doubled else []
         return Search(
             orderings=self.problem.cut_orderings(),
             many_way=self.problem.categorical(),
@@ -46,7 +53,7 @@ class GrainRatio(Criterion):
                 "power": ref("power"),
                 "gain": sql(
                     "rise - $rate * (1 - $node_power / all_weight) * (branches - 1)",
-                    rate=self._charge_rate,
+                    rate=case(doubled, self.problem.branch_charge),
                     node_power=node_power,
                 ),
                 "effective_power": sql("$node_power + rise", node_power=node_power),
@@ -61,7 +68,7 @@ class GrainRatio(Criterion):
         kept = sorted(options, key=lambda o: -round(self.rank(o) / node.weight, 12))
         if not self.strict:
             best = kept[0].scores[GAIN]
-            kept = [o for o in kept if o.scores[GAIN] > best / 2] or kept[: self.lookahead]
+            kept = [o for o in kept if o.scores[GAIN] > best / 2] or kept[: self.lookahead or 1]
         kept = [kept[i] for i in self._near_best(node, [o.scores[POWER] for o in kept])]
         node.reason = "highest power" + ("" if self.strict else " among the columns of high gain")
         if kept[0].scores[POWER] >= node.weight * (1 - RELATIVE_TIE):
@@ -70,7 +77,7 @@ class GrainRatio(Criterion):
             node.reason = "highest gain among the columns of nearly equal power"
             if self.problem.huge and kept[0].scores[GAIN] > 0:
                 return kept[:1]
-        return kept[: max(self.lookahead, 1)]
+        return kept[: self.lookahead or 1]
 
     def _near_best(self, node: Sprout, powers: Sequence[float]) -> list[int]:
         floor = max(powers) - (self.tolerance + RELATIVE_TIE) * node.weight
@@ -89,20 +96,22 @@ class GrainRatio(Criterion):
 
     def _reach(self, node: Sprout, trial: Trial) -> tuple[float, float]:
         """The power and the gain of a split together with its children's best."""
-        power, gain = 0.0, trial.option.gain - self.price(node, len(trial.children))
+        power, gain = 0.0, trial.option.gain - self.price(node, trial.option)
         for child in trial.children:
             unsplit = child.weight / max(sum(amount > 1e-9 for amount in child.amounts), 1)
             power += max([unsplit, *(option.scores[POWER] for option in child.options)])
             gain += max([0.0, *(option.scores[GAIN] for option in child.options)])
         return power, gain
 
-    def price(self, node: Sprout, branches: int) -> float:
-        return self._charge_rate * gini(node.amounts) * (branches - 1)
+    def price(self, node: Sprout, split: Option) -> float:
+        charges = (split.branches - 1) * (1 + (split.feature in self._doubled))
+        return charges * self.problem.branch_charge * gini(node.amounts)
 
     def impurity(self, node: Sprout) -> float:
         return node.weight * gini(node.amounts)
 
     def group_values(self, node: Sprout, amounts: Sequence[Sequence[float]]) -> list[list[int]]:
         # A branch for every value would leave a large table too few rows for later splits.
-        price = self.price(node, 2) if self.problem.large and not self.strict else 0
+        joins = self.problem.large and not self.strict
+        price = 2 * self.problem.branch_charge * gini(node.amounts) if joins else 0
         return merge_values(amounts, self.problem.min_leaf - SLACK, price)

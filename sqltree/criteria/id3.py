@@ -46,5 +46,5 @@ class InformationGain(Criterion):
     def hopeless(self, node: Sprout) -> bool:
         return self.prunes and self.impurity(node) <= self._charge(node)
 
-    def price(self, node: Sprout, branches: int) -> float:
-        return self._charge(node) * (branches - 1)
+    def price(self, node: Sprout, split: Option) -> float:
+        return self._charge(node) * (split.branches - 1)

@@ -11,7 +11,7 @@ from sqltree.queries.values import is_missing
 
 Outcome = TypeVar("Outcome", bound=Hashable)
 
-DEEPEST_BLEND = 24  # levels in one expression: engines and sqlglot limit nesting
+DEEPEST_BLEND = 12  # levels in one expression: engines and sqlglot limit nesting
 
 
 def _test(node: Node, branch: int, features: Sequence[Column]) -> Expr:

@@ -11,6 +11,7 @@ from functools import cache
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.generator import Generator
 
 Expr = exp.Expr
@@ -189,9 +190,31 @@ def verbatim(users_sql: str) -> Expr:
     return exp.Var(this=users_sql.replace("\n", Generator.SENTINEL_LINE_BREAK))
 
 
+class _Tidy(DuckDB.generator_class):  # type: ignore[misc,name-defined]
+    """Keeps short brackets and clauses on one line, where sqlglot would spread them."""
+
+    def _if_short(self, spread: str, opening: str, body: str, closing: str = "") -> str:
+        return spread if "\n" in body or len(body) > 80 else f"{opening}{body}{closing}"
+
+    def paren_sql(self, expression: exp.Paren) -> str:
+        body = self.sql(expression, "this")
+        return self._if_short(f"(\n{self.indent(body)}\n)", "(", body, ")")
+
+    def where_sql(self, expression: exp.Where) -> str:
+        body = self.sql(expression, "this")
+        return self._if_short(f"\nWHERE\n{self.indent(body)}", "\nWHERE ", body)
+
+    def group_sql(self, expression: exp.Group) -> str:
+        body = self.expressions(expression, flat=True) or "ALL"
+        return self._if_short(super().group_sql(expression), "\nGROUP BY ", body)
+
+
 def render(expression: Expr, dialect: str = "duckdb") -> str:
     """Formatted SQL. Only DuckDB's generator leaves our expressions unchanged, sparing a copy."""
-    return expression.sql(dialect, copy=dialect != "duckdb", pretty=True, max_text_width=100)
+    if dialect != "duckdb":
+        return expression.sql(dialect, pretty=True, max_text_width=100)
+    tidy: Generator = _Tidy(dialect=dialect, pretty=True, max_text_width=100)
+    return tidy.generate(expression, copy=False)
 
 
 def inline(expression: Expr, dialect: str = "duckdb") -> str:

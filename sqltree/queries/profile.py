@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from sqlglot import exp
+
 from sqltree.model.columns import Column, Kind
-from sqltree.queries.build import Expr, all_of, column, named, ref, sql, union_all
+from sqltree.queries.build import Expr, all_of, column, named, own, ref, sql, union_all
 from sqltree.queries.values import as_double, as_text, is_known, is_missing, value
 
 
@@ -55,26 +57,42 @@ def sample(rows: Expr, columns: Sequence[Column], one_in: int) -> Expr:
     )
 
 
-def overview(rows: Expr, columns: Sequence[Column], counted: Sequence[Column]) -> Expr:
-    """One row: every column's known values, then the distinct values and ends of `counted`."""
-    items = [sql("COUNT($x)", x=value(c)) for c in columns]
-    for c in counted:
-        ends = value(c) if c.kind is Kind.INTEGER else 0
-        items += [sql("COUNT(DISTINCT $x)", x=value(c))]
-        items += [sql("MIN($x)", x=ends), sql("MAX($x)", x=ends)]
-    labelled = [named(item, f"fact_{index}") for index, item in enumerate(items)]
-    return sql("SELECT $items FROM $rows", items=labelled, rows=rows)
+def overview(rows: Expr, columns: Sequence[Column]) -> Expr:
+    """One row: each column's known values and, after that for whole numbers, their two ends."""
+    items = []
+    for index, of in enumerate(columns):
+        items.append(named(sql("COUNT($x)", x=value(of)), f"known_{index}"))
+        if of.kind is Kind.INTEGER:
+            items.append(named(sql("MIN($x)", x=value(of)), f"least_{index}"))
+            items.append(named(sql("MAX($x)", x=value(of)), f"greatest_{index}"))
+    return sql("SELECT $items FROM $rows", items=items, rows=rows)
 
 
-def _value_counts(rows: Expr, of: Column, weight: Column | None = None) -> Expr:
+def _value_counts(rows: Expr, columns: Mapping[int, Column], weight: Column | None = None) -> Expr:
+    """(feature, v, n) for columns of one type, in one scan."""
     # In single precision, a sum does not depend on the order of its terms.
     count = sql("CAST(SUM($w) AS FLOAT)", w=as_double(weight)) if weight else sql("COUNT(*)")
+    if len(columns) == 1:
+        [(index, of)] = columns.items()
+        return sql(
+            "SELECT $index AS feature, $x AS v, $count AS n FROM $rows WHERE $known GROUP BY 2",
+            index=index,
+            count=count,
+            x=value(of),
+            rows=rows,
+            known=is_known(of),
+        )
+    feature = ref("sqltree_feature")
+    values = [exp.If(this=own(index), true=value(of)) for index, of in columns.items()]
     return sql(
-        "SELECT $x AS v, $count AS n FROM $rows WHERE $known GROUP BY 1",
+        """SELECT * FROM (
+            SELECT sqltree_feature AS feature, $x AS v, $count AS n
+            FROM $rows CROSS JOIN $features GROUP BY 1, 2
+        ) AS stacked WHERE v IS NOT NULL""",
+        x=exp.Case(this=feature, ifs=values),
         count=count,
-        x=value(of),
         rows=rows,
-        known=is_known(of),
+        features=exp.values([(index,) for index in columns], "sqltree_features", [feature.name]),
     )
 
 
@@ -87,7 +105,7 @@ def common_values(rows: Expr, columns: Mapping[int, Column], limit: int) -> Expr
             FROM ($counts) AS value_counts ORDER BY n DESC, $order LIMIT $limit)
             """,
             index=index,
-            counts=_value_counts(rows, of),
+            counts=_value_counts(rows, {index: of}),
             limit=limit,
             label=as_text(ref("v"), of),
             order=as_text(ref("v"), of) if of.kind is Kind.TEXT else ref("v"),
@@ -97,35 +115,47 @@ def common_values(rows: Expr, columns: Mapping[int, Column], limit: int) -> Expr
 
 
 def quantiles(
-    rows: Expr, columns: Mapping[int, Column], weight: Column | None, tiles: int, cap: float
+    rows: Expr,
+    columns: Mapping[int, Column],
+    weight: Column | None,
+    tiles: int,
+    cap: float,
+    *,
+    columnar: bool,
 ) -> Expr:
     """(column, tile, top value, mass, distinct values) for tiles of about equal mass.
 
     No value has more mass than `cap` rows, so a spike leaves tiles for the other values. A column
     with few values gets a tile for each.
     """
+    # Where every scan and branch of a query is dear, columns of one type share theirs.
+    groups: dict[object, dict[int, Column]] = {}
+    for index, of in columns.items():
+        groups.setdefault(index if columnar else (of.type, index // 50), {})[index] = of
     return union_all(
         sql(
             """
-            SELECT $index AS feature, tile, $top AS top, SUM(mass) AS mass,
+            SELECT feature, tile, $top AS top, SUM(mass) AS mass,
                 COUNT(*) AS n_values
             FROM (
-                SELECT v, mass,
-                    CASE WHEN COUNT(*) OVER () <= $tiles THEN ROW_NUMBER() OVER ascending
-                    ELSE FLOOR((SUM(mass) OVER ascending - mass) * $tiles / SUM(mass) OVER ()) END
-                    AS tile
-                FROM (SELECT v, LEAST(CAST(n AS DOUBLE), $cap) AS mass FROM ($counts) AS value_counts) AS capped
-                WINDOW ascending AS (ORDER BY v ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+                SELECT feature, v, mass,
+                    CASE WHEN COUNT(*) OVER whole <= $tiles THEN ROW_NUMBER() OVER ascending
+                    ELSE FLOOR((SUM(mass) OVER ascending - mass) * $tiles / SUM(mass) OVER whole)
+                    END AS tile
+                FROM (SELECT feature, v, LEAST(CAST(n AS DOUBLE), $cap) AS mass
+                    FROM ($counts) AS value_counts) AS capped
+                WINDOW whole AS (PARTITION BY feature),
+                    ascending AS (PARTITION BY feature ORDER BY v
+                        ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
             ) AS tiled
-            GROUP BY tile
+            GROUP BY feature, tile
             """,
-            index=index,
-            top=as_text(sql("MAX(v)"), of),
-            counts=_value_counts(rows, of, weight),
+            top=as_text(sql("MAX(v)"), group[min(group)]),
+            counts=_value_counts(rows, group, weight),
             tiles=tiles,
             cap=cap,
         )
-        for index, of in columns.items()
+        for group in groups.values()
     )
 
 

@@ -97,42 +97,41 @@ def sort_key(rows: Rows, orderings: Sequence[int]) -> Expr:
     return case(arms, 0) if arms else ref("ordering")
 
 
-def _with_totals(rows: Rows, search: Search, cells: Expr, keys: Sequence[str], order: Expr) -> Expr:
-    """Add the windows `whole` and `so_far`, which share one sort, and the node's statistics."""
-    known = "CASE WHEN code > 0 THEN {0} ELSE 0 END" if search.known_only else "{0}"
-    windows = sql(
-        """
-        SELECT COUNT(*) OVER whole AS n_values, $totals, $node_weight AS node_weight
-        WINDOW whole AS (PARTITION BY $keys ORDER BY $order, code
-                ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING),
-            so_far AS (PARTITION BY $keys ORDER BY $order, code
-                ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-        """,
-        totals=_each(rows, f"SUM({known}) OVER whole AS all_{{0}}"),
-        node_weight=sql("SUM(weight) OVER whole") if search.known_only else 0,
-        keys=[ref(key) for key in keys],
-        order=order,
-    )
-    cells.set("expressions", [*cells.expressions, *windows.expressions])
-    cells.set("windows", windows.args["windows"])
-    return cells
+def _known(search: Search) -> str:
+    return "CASE WHEN code > 0 THEN {0} ELSE 0 END" if search.known_only else "{0}"
+
+
+def _totals(rows: Rows, search: Search) -> list[Expr]:
+    """The node's statistics, from the window `whole`."""
+    return [
+        sql("COUNT(*) OVER whole AS n_values"),
+        sql("SUM(weight) OVER whole AS node_weight"),
+        *_each(rows, f"SUM({_known(search)}) OVER whole AS all_{{0}}"),
+    ]
 
 
 def _two_way(rows: Rows, counts: Expr, search: Search, constants: Constants) -> dict[str, Expr]:
     pairs = [(f, ordering) for f, orderings in search.orderings.items() for ordering in orderings]
     whole = tally(rows, "all_{}")
     sides = tally(rows, "left_{}"), tally(rows, "all_{0} - left_{0}")
-    known = "CASE WHEN code > 0 THEN {0} ELSE 0 END" if search.known_only else "{0}"
-    cells = sql(
-        """SELECT node, feature, ordering, code, ROW_NUMBER() OVER so_far AS place, $sums
-        FROM $counts JOIN $orderings USING (feature)""",
-        sums=_each(rows, f"SUM({known}) OVER so_far AS left_{{0}}"),
+    # The two windows have the same order, so that they share one sort.
+    running = sql(
+        """
+        SELECT node, feature, ordering, code, ROW_NUMBER() OVER so_far AS place, $sums, $totals
+        FROM $counts JOIN $orderings USING (feature)
+        WINDOW so_far AS (PARTITION BY node, feature, ordering ORDER BY $key, code
+                ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW),
+            whole AS (PARTITION BY node, feature, ordering ORDER BY $key, code
+                ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
+        """,
+        sums=_each(rows, f"SUM({_known(search)}) OVER so_far AS left_{{0}}"),
+        totals=_totals(rows, search),
+        key=sort_key(rows, sorted({ordering for _, ordering in pairs})),
         counts=counts,
         orderings=constants(
             "orderings", feature=[f for f, _ in pairs], ordering=[o for _, o in pairs]
         ),
     )
-    key = sort_key(rows, sorted({ordering for _, ordering in pairs}))
     # Rounded to single precision, sums that differ only by the order of their terms are tied.
     cuts = sql(
         """
@@ -161,19 +160,18 @@ def _two_way(rows: Rows, counts: Expr, search: Search, constants: Constants) -> 
             for label, measure in search.measures.items()
         ],
     )
-    running = _with_totals(rows, search, cells, ["node", "feature", "ordering"], key)
     return {"running": running, "cuts": cuts, "best_cuts": best_cuts}
 
 
 def _many_way(rows: Rows, counts: Expr, search: Search) -> dict[str, Expr]:
-    cells = sql(
-        "SELECT node, feature, code, $sums FROM $counts WHERE feature IN ($features)",
+    grains = sql(
+        """SELECT node, feature, code, $sums, $totals FROM $counts WHERE feature IN ($features)
+        WINDOW whole AS (PARTITION BY node, feature)""",
         sums=_each(rows, "{}"),
+        totals=_totals(rows, search),
         counts=counts,
         features=search.many_way,
     )
-    grains = _with_totals(rows, search, cells, ["node", "feature"], ref("feature"))
-    grains.set("windows", grains.args["windows"][:1])
     part, whole = tally(rows, "{}"), tally(rows, "all_{}")
     splits = sql(
         """

@@ -14,7 +14,6 @@ _COMMENTS = r"(?:\s|--[^\n]*\n|/\*.*?\*/)*+"
 _QUERY = re.compile(
     _COMMENTS + r"(\(|(select|with|from|values|pivot|unpivot)[\s(*\"])", re.I | re.S
 )
-_FILE = re.compile(r".*\.(csv|tsv|txt|parquet|json|jsonl|ndjson|xlsx)(\.gz|\.zst)?", re.I | re.S)
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,6 @@ def subquery(query: Expr, alias: str = "source") -> Expr:
 
 def is_query(source: str) -> bool:
     return _QUERY.match(source) is not None
-
-
-def is_file(source: str) -> bool:
-    return not is_query(source) and _FILE.fullmatch(source) is not None
 
 
 def table(source: str, dialect: str = "duckdb") -> exp.Table:

@@ -51,7 +51,14 @@ def find_bins(engine: Engine, profile: Profile, max_bins: int) -> dict[int, Bins
             break
         whole = n_rows == profile.rows_used
         cap = profile.weight_used * n_rows / profile.rows_used / max_bins
-        query = profile_queries.quantiles(rows, pending, profile.weight, 8 * max_bins, cap)
+        query = profile_queries.quantiles(
+            rows,
+            pending,
+            profile.weight,
+            8 * max_bins,
+            cap,
+            columnar=engine.columnar and len(pending) <= 50,
+        )
         tiles: dict[int, list[tuple[str, float]]] = {index: [] for index in pending}
         for index, _, top, mass, _ in sorted(engine.fetch(query, "Find quantiles, to place bins")):
             tiles[index].append((canonical(top, pending[index].kind), float(mass)))
@@ -95,7 +102,7 @@ def encode(
             codes.append(queries.rank_code(column))
         if not categories and (keep_values or not max_bins):
             kept.append(named(value(column), name(queries.kept_value(index))))
-    if top_codes and len(top_codes) == len(codes) and profile.rows_used >= PACKED_ROWS:
+    if codes and len(top_codes) == len(codes) and profile.rows_used >= PACKED_ROWS:
         layout = packed_layout(top_codes)
     else:
         layout = named_layout([column.name for column in profile.features])

@@ -122,7 +122,7 @@ class _Grower:
     def _is_long_shot(self, node: Sprout, best: Option) -> bool:
         criterion = self.criterion
         small = criterion.problem.huge and node.weight < LONG_SHOT_SHARE * criterion.problem.weight
-        return small and criterion.prunes and best.gain <= criterion.price(node, best.branches)
+        return small and criterion.prunes and best.gain <= criterion.price(node, best)
 
     def _split(self, level: Sequence[Sprout]) -> dict[Sprout, list[Trial]]:
         picks = [(node, option) for node in level for option in self._choose(node)]

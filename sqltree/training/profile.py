@@ -1,27 +1,32 @@
 """The first look at a source: which rows and columns take part, and what the target is."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec.structs import replace
 
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
-from sqltree.model.columns import NUMBERS, Column, Kind, canonical, in_order
+from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from sqltree.queries import profile as queries
-from sqltree.queries.build import Expr, sql
+from sqltree.queries.build import Expr
 from sqltree.queries.sources import Source
-from sqltree.queries.values import value
+from sqltree.training.columns import (
+    Categories,
+    common_values,
+    could_be_key,
+    is_evident,
+    never_repeat,
+    overview,
+)
 
 Task = Literal["classification", "regression"]
 
 SAMPLE_ROWS = 8_000  # at least this many, and under twice as many
 MOST_AMBIGUOUS_VALUES = 20
-COLUMNS_PER_QUERY = 250  # PostgreSQL selects at most 1,664 items
-_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|key|row|rowid|index|idx))$|[a-z]I[dD]$")
+KEY = "a key: every row has its own value (name it in features to use it)"
 
 
 @dataclass(frozen=True)
@@ -33,25 +38,6 @@ class Request:
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
     weight: str | None = None
-
-
-class Categories(NamedTuple):
-    values: list[str]  # the commonest, in order
-    distinct: int
-    rows: list[int]  # of each value
-
-    @property
-    def pooled(self) -> bool:
-        return self.distinct > len(self.values)
-
-
-class _Facts(NamedTuple):
-    """Of a column, in the sample. All but `known` are gathered for text and whole numbers only."""
-
-    known: int
-    distinct: int = 0
-    least: int = 0
-    greatest: int = 0
 
 
 @dataclass(frozen=True)
@@ -96,25 +82,34 @@ def profile(
     if used >= 4 * SAMPLE_ROWS:
         picked = queries.sample(rows, needed, used // SAMPLE_ROWS)
         sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
-    facts = _overview(engine, sample, [*columns, target])
+    facts = overview(engine, sample, [*columns, target])
     sample_rows = facts[target.name].known
-    for column in columns:
-        named = request.features is not None or column.categorical != _as_typed(source, column)
-        if not named and _is_key(engine, rows, column, facts[column.name], used, len(columns)):
-            left_out[column.name] = (
-                "a key: every row has its own value (name it in features to use it)"
-            )
-    columns = [column for column in columns if column.name not in left_out]
-
-    classes = _classes(engine, rows, target, facts[target.name], task, only_classes, whole_amounts)
+    classes = _classes(engine, rows, sample, target, task, only_classes, whole_amounts)
     if not classes and target.kind is Kind.FLOAT:
         [(too_large,)] = engine.fetch(queries.too_large(rows, target), "Check the target's size")
         require(
             not too_large,
             f"The target {target.name!r} is infinite or too large to square in {too_large:,} rows.",
         )
-    unsure = [c for c in columns if c.categorical or not facts[c.name].known]
-    found = _common_values(engine, rows, unsure, MAX_CATEGORIES)
+
+    named = {c.name for c in columns if request.features is not None or c != source.column(c.name)}
+    suspects = [
+        c
+        for c in columns
+        if c.name not in named and could_be_key(c, facts[c.name], used, alone=len(columns) == 1)
+    ]
+    # Spot keys before listing values, unless the table is so small that one listing does both.
+    early = [c for c in suspects if sample is not rows or not c.categorical]
+    found = common_values(engine, sample, early, 1, "Look for keys")
+    keys = never_repeat(early, found, facts, sample_rows)
+    if sample is not rows:
+        doubtful = [c for c in keys if not is_evident(c)]
+        found = common_values(engine, rows, doubtful, 1, "Check likely keys on every row")
+        keys = [c for c in keys if is_evident(c) or found[c.name].distinct == used]
+    unsure = [c for c in columns if (c.categorical or not facts[c.name].known) and c not in keys]
+    found = common_values(engine, rows, unsure, MAX_CATEGORIES, "List each column's values")
+    keys += never_repeat([c for c in suspects if c not in early], found, facts, used)
+    left_out |= dict.fromkeys((c.name for c in keys), KEY)
     for column in unsure:
         if column.name not in found:
             if request.features is not None:
@@ -143,10 +138,6 @@ def profile(
         rows_left_out=rows_left_out,
         columns_left_out=left_out,
     )
-
-
-def _as_typed(source: Source, column: Column) -> bool:
-    return source.column(column.name).categorical
 
 
 def _target_and_weight(source: Source, request: Request) -> tuple[Column, Column | None]:
@@ -223,61 +214,11 @@ def _count_rows(
     return read, used, float(weight_used), left_out
 
 
-def _overview(engine: Engine, sample: Expr, columns: Sequence[Column]) -> dict[str, _Facts]:
-    facts: dict[str, _Facts] = {}
-    for start in range(0, len(columns), COLUMNS_PER_QUERY):
-        some = columns[start : start + COLUMNS_PER_QUERY]
-        counted = [c for c in some if c.kind in (Kind.TEXT, Kind.INTEGER) or c is columns[-1]]
-        [row] = engine.fetch(queries.overview(sample, some, counted), "Describe the columns")
-        more = {c.name: row[len(some) + 3 * i :][:3] for i, c in enumerate(counted)}
-        facts |= {c.name: _Facts(row[i], *more.get(c.name, ())) for i, c in enumerate(some)}
-    return facts
-
-
-def _is_key(
-    engine: Engine, rows: Expr, column: Column, facts: _Facts, n_rows: int, n_columns: int
-) -> bool:
-    """Text that never repeats, or whole numbers that never repeat and run like row numbers."""
-    if facts.distinct < max(facts.known, 10):
-        return False
-    if column.kind is Kind.TEXT:
-        # In a sample, a few values of a sparse column can differ by chance.
-        return facts.known >= min(n_rows / 2, SAMPLE_ROWS / 2)
-    if _KEY_NAME.search(column.name):
-        return True
-    if n_rows < 50 or n_columns == 1 or not n_rows / 2 < facts.greatest - facts.least < 4 * n_rows:
-        return False
-    query = sql("SELECT COUNT(DISTINCT $x) FROM $rows", x=value(column), rows=rows)
-    return facts.known == n_rows or engine.fetch(query, "Check a likely key") == [(n_rows,)]
-
-
-def _common_values(
-    engine: Engine, rows: Expr, columns: Sequence[Column], limit: int
-) -> dict[str, Categories]:
-    if not columns:
-        return {}
-    query = queries.common_values(rows, dict(enumerate(columns)), limit)
-    names = repr(columns[0].name) if len(columns) == 1 else "each categorical column"
-    counts: dict[int, dict[str, int]] = {}
-    distinct: dict[int, int] = {}
-    for index, label, count, distinct[index] in engine.fetch(query, f"List the values of {names}"):
-        counts.setdefault(index, {})[canonical(label, columns[index].kind)] = count
-    found = {}
-    for index, counted in counts.items():
-        values = in_order(list(counted), columns[index].kind)
-        if distinct[index] > limit:  # then a value that occurs once is not worth a place
-            values = [value for value in values if counted[value] > 1] or values[:1]
-        found[columns[index].name] = Categories(
-            values, distinct[index], [counted[v] for v in values]
-        )
-    return found
-
-
 def _classes(
     engine: Engine,
     rows: Expr,
+    sample: Expr,
     target: Column,
-    facts: _Facts,
     task: Task | None,
     only_classes: str,
     whole_amounts: bool,
@@ -289,11 +230,17 @@ def _classes(
             raise SqltreeError(f"Regression needs a number, but {name} is of type {target.type}.")
         return {}
     by_values = target.kind in NUMBERS and not target.categorical and task is None
-    distinct = facts.distinct
+    limit = MOST_AMBIGUOUS_VALUES if by_values else MAX_CLASSES
     classes: dict[str, int] = {}
-    if distinct <= (MOST_AMBIGUOUS_VALUES if by_values else MAX_CLASSES):
-        values, distinct, counts = _common_values(engine, rows, [target], MAX_CLASSES)[target.name]
-        classes = dict(zip(values, counts, strict=True))
+    distinct = 0
+    # A sample with too many values spares a pass over all the rows.
+    for some in [rows] if sample is rows else [sample, rows]:
+        found = common_values(engine, some, [target], limit, f"List the values of {name}")
+        if found:
+            values, distinct, counts = found[target.name]
+            classes = dict(zip(values, counts, strict=True))
+        if distinct > limit:
+            break
     if by_values and distinct > 2:
         whole = distinct <= MOST_AMBIGUOUS_VALUES and all(float(v).is_integer() for v in classes)
         whole = whole and not whole_amounts

@@ -1,0 +1,117 @@
+"""Race sqltree against its peers, and print the results as Markdown.
+
+    python benchmarks/run.py core learners --data /some/scratch/folder
+
+Each contender runs in a fresh process, in alternation, and the median is reported. Linux only.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import duckdb
+from suites import SUITES
+
+HERE = Path(__file__).parent
+WIDE = ", ".join(f"uniform(i, seed, {k}) AS x{k}" for k in range(500))
+
+
+class Data:
+    """Makes each table or file once."""
+
+    def __init__(self, folder, shrink):
+        self.folder, self.shrink = Path(folder), shrink
+        self.db = str(self.folder / "tables.duckdb")
+        self.execute((HERE / "tables.sql").read_text() + (HERE / "shapes.sql").read_text())
+        self.execute(
+            f"""CREATE OR REPLACE MACRO wide(n, seed) AS TABLE
+            SELECT * EXCLUDE (i), 3 * x7 * x300 - 2 * (x499 > 0.3)::INTEGER + x123 AS amount,
+                coin(i, seed, amount) AS label
+            FROM (SELECT i, {WIDE} FROM range(n) r(i))"""
+        )
+
+    def execute(self, script):
+        with duckdb.connect(self.db) as con:
+            con.execute(script)
+
+    def table(self, macro, rows, seed):
+        rows = max(int(rows / self.shrink), 1000)
+        name = f"{macro}_{rows}_{seed}"
+        self.execute(f"CREATE TABLE IF NOT EXISTS {name} AS FROM {macro}({rows}, {seed})")
+        return name
+
+    def job(self, macro, rows, target="label"):
+        test = self.table(macro, 5e4 if macro == "wide" else 5e5, seed=2)
+        return {"db": self.db, "source": self.table(macro, rows, 1), "test": test, "target": target}
+
+    def file(self, rows, extension):
+        path = self.folder / f"{re.sub(r'[^a-z0-9]+', '_', rows)}.{extension}"
+        if not path.exists():
+            self.execute(f"COPY (FROM {rows}) TO '{path}'")
+        return str(path)
+
+    def joined(self, table):
+        self.execute(
+            f"""CREATE TABLE IF NOT EXISTS {table}_places AS
+                SELECT customer_id, country, city FROM {table};
+            CREATE OR REPLACE VIEW {table}_joined AS
+                FROM (SELECT * EXCLUDE (country, city) FROM {table})
+                JOIN {table}_places USING (customer_id)"""
+        )
+        return f"{table}_joined"
+
+
+def run_once(job):
+    if job.get("classes") and job.get("algorithm"):
+        job = job | {"options": job["options"] | {"task": "classification"}}
+    command = [sys.executable, HERE / "contenders.py", json.dumps(job)]
+    return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+
+
+def report(race, repeats):
+    contenders = race.ours | race.peers
+    runs = {name: [] for name in contenders}
+    for _ in range(repeats):
+        for name, job in contenders.items():
+            runs[name].append(run_once(race.job | job))
+    medians = {
+        name: {key: median(run[key] for run in each) for key in each[0] if each[0][key]}
+        for name, each in runs.items()
+    }
+    fastest = min((medians[name]["seconds"] for name in race.peers), default=None)
+    print(f"\n### {race.title}\n")
+    print("| | Seconds | Range | Of which fetch | Speed-up | Peak MB | Quality | Leaves |")
+    print("| --- |" + " ---: |" * 7)
+    for name, found in medians.items():
+        times = [run["seconds"] for run in runs[name]]
+        found |= {"ratio": fastest / found["seconds"]} if fastest and name in race.ours else {}
+        forms = {"fetch": "{:.2f}", "ratio": "{:.2f}x", "peak_mb": "{:,.0f}", "quality": "{:.4f}"}
+        cells = [name, f"{found['seconds']:.2f}", f"{min(times):.2f}–{max(times):.2f}"]
+        for key, form in (forms | {"leaves": "{:,.0f}"}).items():
+            cells.append(form.format(found[key]) if key in found else "")
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("suites", nargs="+", choices=SUITES)
+    parser.add_argument("--data", help="a folder that keeps the tables between runs")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", default="", help="run only the races whose title has this text")
+    parser.add_argument("--shrink", type=float, default=1, help="divide the tables' rows by this")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        data = Data(arguments.data or scratch, arguments.shrink)
+        for suite in arguments.suites:
+            for race in SUITES[suite](data):
+                if arguments.only in race.title:
+                    report(race, arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()
