@@ -162,7 +162,7 @@ class Postgres(Engine):
         with self._cursor() as cursor:
             rows = cursor.execute(self.translate(query), prepare=False).fetchall()
             described = cursor.description or []
-        full = {short_name(label): label for label in query.named_selects}
+        full = {short_name(each.alias): each.alias for each in query.find_all(exp.Alias)}
         columns = [
             _series([row[index] for row in rows], each).rename(full.get(each.name, each.name))
             for index, each in enumerate(described)

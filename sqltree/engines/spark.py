@@ -89,7 +89,7 @@ class Spark(Engine):
         self._restore_settings()  # the user's own query runs as the user set it up
         stable = super().stabilise(source, columns, role)
         with plain_errors():
-            self._tune(self.queries[-1].rows)
+            self._tune(self.queries[-1].rows or 0)
         return stable
 
     def execute(self, statement: str) -> list[Row]:
@@ -176,6 +176,9 @@ class Spark(Engine):
             "spark.sql.constraintPropagation.enabled": False,
             # Stages that are alike then share their compiled code.
             "spark.sql.codegen.useIdInClassName": False,
+            # A deep level has more cells than the fast map of a GROUP BY holds by default.
+            "spark.sql.codegen.aggregate.fastHashMap.capacityBit": 18,
+            "spark.sql.codegen.aggregate.map.vectorized.enable": True,
             # Java never compiles a longer method to machine code.
             "spark.sql.codegen.hugeMethodLimit": 8000,
         }

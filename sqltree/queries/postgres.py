@@ -27,10 +27,13 @@ def short_name(label: str) -> str:
     return f"{encoded[: LONGEST_NAME - 9].decode(errors='ignore')}_{crc32(encoded):08x}"
 
 
-def _alias(node: exp.Alias) -> Expr:
-    if short_name(node.alias) != node.alias:
-        node.set("alias", name(short_name(node.alias)))
-    return node
+def _identifier(node: exp.Identifier) -> Expr:
+    """Shorten the names that the query gives. A table's own were cut off when it was made."""
+    short = short_name(node.name)
+    if short == node.name:
+        return node
+    given = {alias.alias for alias in node.root().find_all(exp.Alias)}
+    return node if given.isdisjoint({node.name, short}) else name(short)
 
 
 def _literal(node: exp.Literal) -> Expr:
@@ -99,7 +102,7 @@ def _without_exclude(select: exp.Select) -> Expr:
 
 
 RULES: Rules = {
-    exp.Alias: _alias,
+    exp.Identifier: _identifier,
     exp.Literal: _literal,
     exp.Cast: _cast,
     exp.Select: _without_exclude,

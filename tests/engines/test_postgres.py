@@ -23,8 +23,8 @@ SETTINGS = "SELECT name, setting FROM pg_settings"
 @pytest.fixture
 def pg(postgres):
     postgres.rows(
-        """CREATE TABLE t AS SELECT i % 10 AS x, (i % 7)::FLOAT8 / 3 AS z, i % 10 > 3 AND i % 7 > 1 AS y
-        FROM generate_series(1, 280) AS i"""
+        """CREATE TABLE t AS SELECT i % 10 AS x, (i % 7)::FLOAT8 / 3 AS z,
+        i % 10 > 3 AND i % 7 > 1 AS y FROM generate_series(1, 280) AS i"""
     )
     return postgres
 
@@ -198,7 +198,9 @@ def test_long_names_stay_apart(pg):
     scored = model.predict(source, con=pg.con, proba=True)
     assert list(scored.columns[-2:]) == [f"p_{'年' * 30}{word}" for word in ("false", "true")]
     model.predict(source, con=pg.con, proba=True, into="scored")
-    assert len(pg.rows("SELECT * FROM scored")[0]) == 5
+    exported = pg.rows(model.to_sql(source, dialect="postgres", proba=True))
+    assert exported == pg.rows("SELECT * FROM scored")
+    assert exported[0][-2:] == (1, 0)
 
 
 def test_its_own_types(pg):
