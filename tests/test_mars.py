@@ -100,7 +100,7 @@ class Oracle:
                 if feature not in self.axes:
                     # Of three values, any group is one of them or its complement.
                     present = raw[parent != 0].unique()
-                    freedom = max(math.log(len(present) / 2), 0)
+                    freedom = 2 * max(math.log(len(present) / 2), 0)
                     options += [([(raw == v).to_numpy()], freedom, parent) for v in present]
                     continue
                 x = self.x(feature)
@@ -108,7 +108,9 @@ class Oracle:
                 for knot in self.knots(feature, parent, bool(factors)):
                     options.append(([(x - knot).clip(0), (knot - x).clip(0)], 2, parent))
         errors = [self.solve(columns + [parent * v for v in new])[1] for new, _, parent in options]
-        return errors[np.argmin([e + price * o[1] for e, o in zip(errors, options, strict=True)])]
+        search = math.log(sum(len(factors) < degree for factors in terms))
+        used = [freedom + search * (parent is not columns[0]) for _, freedom, parent in options]
+        return errors[np.argmin(np.array(errors) + price * np.array(used))]
 
 
 @pytest.mark.parametrize(("seed", "degree"), [(0, 1), (1, 2), (2, 2), (3, 3)])
@@ -129,7 +131,8 @@ def test_every_step_takes_the_best_knot(bases, seed, degree):
 @pytest.mark.parametrize("max_bins", [None, "auto", 5])
 def test_pruning_and_scoring_match_least_squares_on_the_rows(bases, max_bins):
     rows = mixed_table(4, 300)
-    model = MARS(degree=2, max_bins=max_bins).fit(rows, "y", weight="w", exclude=["kind"])
+    learner = MARS(degree=2, max_bins=max_bins, max_terms=31, threshold=0)
+    model = learner.fit(rows, "y", weight="w", exclude=["kind"])
     oracle, splines = Oracle(rows, model, bases[0]), model.fitted.body
     columns, n = [oracle.term(factors) for factors in bases[0].terms], oracle.weight.sum()
     sets = [columns]
@@ -269,7 +272,8 @@ def test_missing_values_get_their_own_level_and_infinities_are_the_ends(con):
 
 def test_values_that_training_never_saw_get_a_prediction(con):
     rows = """SELECT (i % 11)::DOUBLE AS x, DATE '2026-01-01' + (i % 7)::INT AS d,
-        ['a', 'b', 'c'][1 + i % 3] AS c, x + i % 7 + 10 * (c = 'b')::INT AS y FROM range(231) r(i)"""
+        ['a', 'b', 'c'][1 + i % 3] AS c, x + i % 7 + 10 * (c = 'b')::INT AS y
+        FROM range(231) r(i)"""
     model = MARS().fit(rows, "y", con=con)
     new = """SELECT x::DOUBLE AS x, d::DATE AS d, c FROM (VALUES (NULL, NULL, NULL),
         ('nan', 'infinity', 'new'), ('inf', '-infinity', 'b')) v(x, d, c)"""
@@ -345,7 +349,7 @@ def test_weights_that_sum_to_one_are_pointed_out():
 
 
 def test_what_mars_cannot_do_is_refused(shop):
-    with pytest.raises(SqltreeError, match="'plan' has 4 classes. Use CART or RandomForest"):
+    with pytest.raises(SqltreeError, match=r"'plan' has 4 classes\. Use CART or RandomForest"):
         MARS().fit("customers", "plan", con=shop)
     with pytest.raises(SqltreeError, match="degree must be"):
         MARS(degree=0)

@@ -1,5 +1,7 @@
 """A MARS model as SQL expressions over the source's columns."""
 
+from sqlglot import exp
+
 from sqltree.export.outputs import Outputs, class_label
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Factor, Hinge, Splines
@@ -27,7 +29,7 @@ def splines_outputs(fitted: Fitted, splines: Splines, *, proba: bool) -> Outputs
         product([term.coefficient, *(_factor(fitted, factor) for factor in term.factors)])
         for term in splines.terms
     ]
-    formula = total([splines.intercept, *terms])
+    formula = total([splines.intercept, *(exp.Paren(this=term) for term in terms)])  # a line each
     if not fitted.classes:
         return Outputs(formula, steps=steps)
     steps[LOG_ODDS] = mars_terms.bounded(formula)

@@ -45,9 +45,11 @@ class Parent:
     ) -> None:
         """The sums are of the weight where the parent is not 0, its square, and it × the target."""
         self.factors = factors
-        self._hinges = _Hinges(design, factors, active, squares, target)
         used = {factor.feature for factor in factors}
-        self._groups = [
+        self._searches: list[_Hinges | _Groups] = [
+            _Hinges(design, factors, active, squares, target)
+        ]
+        self._searches += [
             _Groups(design, feature, active, squares, target)
             for feature in design.levels
             if feature not in used
@@ -55,7 +57,7 @@ class Parent:
 
     def project(self, sums: Array, target: Array) -> None:
         """Take in new directions: the parent's sums with each, and the target's projections."""
-        for each in (self._hinges, *self._groups):
+        for each in self._searches:
             each.project(sums, target)
 
     def candidates(self, price: float) -> Iterator[Candidate]:
@@ -63,7 +65,7 @@ class Parent:
 
         `price` is what a degree of freedom costs, in squared error.
         """
-        for each in (self._hinges, *self._groups):
+        for each in self._searches:
             if found := each.best(self.factors, price):
                 yield found
 
@@ -104,7 +106,7 @@ class _Hinges:
     def _pairs(self, sums: Array) -> Array:
         """Each candidate's product with whatever the sums are of."""
         sides = self._sides(sums)
-        pairs = sides[..., 1] - self.knots[..., None] * sides[..., 0]
+        pairs: Array = sides[..., 1] - self.knots[..., None] * sides[..., 0]
         pairs[1] *= -1
         pairs[0, :, _MISSING] = self._grid(sums)[:, _MISSING, :, 0]
         pairs[1, :, _MISSING] = 0
@@ -179,11 +181,11 @@ class _Groups:
         # values cannot be listed, so then either side may have to be.
         pooled = bool(active[own.stop, 0])
         self.heaviest = np.inf if pooled else self.weight.sum() / 2 * (1 + TIE)
-        # The best of many divisions fits noise. The logarithm of their number is about the degrees
-        # of freedom that the search uses up.
+        # The best of n divisions of pure noise gains up to about 2 ln n times its variance, as
+        # that many degrees of freedom would.
         sizes = np.arange(1, len(self.cells) + 1)
         ways = np.cumsum(np.log((len(self.cells) + pooled + 1 - sizes) / sizes))
-        self.freedom = np.maximum(ways - math.log(2), 0)
+        self.freedom = 2 * np.maximum(ways - math.log(2), 0)
 
     def project(self, sums: Array, target: Array) -> None:
         inside = sums[self.cells, :, 0]

@@ -1,5 +1,6 @@
 """The forward pass: add the best pair of hinges, again and again."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,4 +85,7 @@ def _choose(parents: dict[int, Parent], price: float) -> Candidate | None:
     for k in sorted(worth, key=lambda k: -worth[k])[MOST_PARENTS:]:
         del parents[k]
     found = [candidate for offer in offers.values() for candidate in offer]
-    return found[first_best(np.array([c.score for c in found]))] if found else None
+    # An interaction is the best of many parents' offers, so it is likelier to have fitted noise.
+    search = price * math.log(len(offers))
+    scores = np.array([c.score - search * bool(c.parent) for c in found])
+    return found[first_best(scores)] if found else None

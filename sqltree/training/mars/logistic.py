@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,8 @@ def _measure(
     size = len(terms)
     upper = np.triu_indices(size)
     products = [("sqltree_loss",), *(("sqltree_error", *term(k)) for k in range(size))]
-    products += [("sqltree_variance", *term(j), *term(k)) for j, k in zip(*upper, strict=True)]
+    pairs = combinations_with_replacement(map(term, range(size)), 2)
+    products += [("sqltree_variance", *first, *second) for first, second in pairs]
     steps = logistic_steps(coefficients.tolist())
     sums = basis.design.totals(terms, products, f"Logistic fit, pass {number}", steps)
     curvature = np.zeros((size, size))
