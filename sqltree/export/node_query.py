@@ -9,7 +9,7 @@ from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Groups, Node
 from sqltree.queries import files, sources
 from sqltree.queries.build import Expr, case, column, inline, name, named, product, sql, text
-from sqltree.queries.predicates import Condition, condition, path_conditions, predicate
+from sqltree.queries.predicates import Clauses, Condition, condition, path_conditions
 from sqltree.queries.profile import usable
 from sqltree.queries.values import cast, is_missing, literal, value
 
@@ -29,7 +29,7 @@ class NodeQueries:
         self._weight = Column(weight, Kind.FLOAT, "DOUBLE") if weight else None
         left_out = fitted.summary.rows_left_out
         self._usable = [inline(usable(fitted.target, self._weight))] if left_out else []
-        self._test = cache(self._render_test)
+        self._clauses = Clauses()
         self._measures = cache(self._render_measures)
 
     def sql(self, number: int, path: Path) -> str:
@@ -37,13 +37,9 @@ class NodeQueries:
         # In C4.5, rows that lack a value on the path are here in part.
         shared = tuple(step for step in path if _shares_rows(nodes[step[0]]))
         whole = [step for step in path if step not in shared]
-        tests = [self._test(c) for c in path_conditions(self.tree, self.fitted.features, whole)]
-        tests += [
-            self._test(self._condition(nodes[at], branch, missing=True)) for at, branch in shared
-        ]
-        tests = self._usable + [
-            f"({t})" if " OR " in t and len(tests + self._usable) > 1 else t for t in tests
-        ]
+        conditions = path_conditions(self.tree, self.fitted.features, whole)
+        conditions += [self._condition(nodes[at], branch, missing=True) for at, branch in shared]
+        tests = self._usable + self._clauses.terms(conditions, bracketed=bool(self._usable))
         keys = self._keys(node)
         lines = ["SELECT " + ",\n  ".join([*keys, self._measures(shared, bool(keys))])]
         lines.append(f"FROM {self._source}")
@@ -59,15 +55,12 @@ class NodeQueries:
         test = condition(node.split, branch, self.fitted.features[node.split.feature])
         return Condition(test.column, test.known, True) if missing else test
 
-    def _render_test(self, test: Condition) -> str:
-        return inline(predicate(test))
-
     def _keys(self, node: Node) -> list[str]:
         """The child that a row goes to and, where each value is a grain, the value."""
         if not node.split:
             return []
         arms = (
-            f"WHEN {self._test(self._condition(node, branch))} THEN {child}"
+            f"WHEN {self._clauses.joined([self._condition(node, branch)])} THEN {child}"
             for branch, child in enumerate(node.children)
         )
         keys = ["CASE " + "\n    ".join(arms) + " END AS child"]

@@ -6,8 +6,7 @@ from sqltree.export.words import phrase
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, majority
-from sqltree.queries.build import inline
-from sqltree.queries.predicates import condition, path_conditions, where
+from sqltree.queries.predicates import Clauses, condition, path_conditions
 
 
 def prediction(fitted: Fitted, node: Node) -> Any:
@@ -25,6 +24,7 @@ def branch_label(fitted: Fitted, parent: Node, branch: int, most_values: int | N
 
 def node_records(fitted: Fitted) -> list[dict[str, Any]]:
     tree, records = fitted.tree("nodes"), []
+    clauses = Clauses()
     for number, path in tree.walk():
         node = tree.nodes[number]
         parent, branch = path[-1] if path else (None, 0)
@@ -38,7 +38,7 @@ def node_records(fitted: Fitted) -> list[dict[str, Any]]:
                 if parent is None
                 else branch_label(fitted, tree.nodes[parent], branch),
                 "split_on": fitted.features[node.split.feature].name if node.split else None,
-                "predicate": inline(where(path_conditions(tree, fitted.features, path))),
+                "predicate": clauses.joined(path_conditions(tree, fitted.features, path)),
                 "rows": _whole_if_so(node.rows),
                 "weight": node.weight,
                 "prediction": prediction(fitted, node),

@@ -1,6 +1,5 @@
 """Options are declared once, as a learner's fields, for Python, the command line and SQL."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
@@ -27,7 +26,7 @@ class Values:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
 
 
 def whole(least: int, most: int = 10**9) -> Values:

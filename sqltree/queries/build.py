@@ -190,7 +190,7 @@ def verbatim(users_sql: str) -> Expr:
     return exp.Var(this=users_sql.replace("\n", Generator.SENTINEL_LINE_BREAK))
 
 
-class _Tidy(DuckDB.generator_class):  # type: ignore[misc,name-defined]
+class _Tidy(DuckDB.generator_class):  # type: ignore[misc,valid-type]
     """Keeps short brackets and clauses on one line, where sqlglot would spread them."""
 
     def _if_short(self, spread: str, opening: str, body: str, closing: str = "") -> str:

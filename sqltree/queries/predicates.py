@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sqltree.model.columns import Column, Kind
 from sqltree.model.tree import Cuts, Groups, Tree
-from sqltree.queries.build import Expr, all_of, any_of, binary, column, sql
+from sqltree.queries.build import Expr, all_of, any_of, binary, column, inline, sql
 from sqltree.queries.values import is_known, is_missing, literal
 
 
@@ -91,6 +91,26 @@ def path_conditions(
 
 def where(conditions: Iterable[Condition]) -> Expr:
     return all_of(map(predicate, conditions))
+
+
+class Clauses:
+    """WHERE clauses as text. A tree's nodes share most conditions, so each is rendered once."""
+
+    def __init__(self) -> None:
+        self._rendered: dict[Condition, tuple[str, bool]] = {}
+
+    def terms(self, conditions: Sequence[Condition], *, bracketed: bool = False) -> list[str]:
+        """Fit to be joined by AND."""
+        for test in conditions:
+            if test not in self._rendered:
+                expression = predicate(test)
+                self._rendered[test] = inline(expression), isinstance(expression, exp.Or)
+        bracketed = bracketed or len(conditions) > 1
+        found = (self._rendered[test] for test in conditions)
+        return [f"({term})" if is_or and bracketed else term for term, is_or in found]
+
+    def joined(self, conditions: Sequence[Condition]) -> str:
+        return " AND ".join(self.terms(conditions)) or "TRUE"
 
 
 def predicate(test: Condition) -> Expr:
