@@ -185,6 +185,13 @@ def test_row_order_and_statement_size_change_nothing(monkeypatch):
     assert second.importances["twin"] == 0
 
 
+def test_more_columns_than_rows():
+    rows = pd.DataFrame(np.random.default_rng(0).random((40, 70))).add_prefix("x")
+    model = MARS().fit(rows.assign(y=3 * rows["x25"] - rows["x69"]), "y")
+    assert "  + 3" in str(model)
+    assert model.fitted.body.used_features() == {25, 69}
+
+
 def test_giving_up_parents_still_finds_the_interactions(monkeypatch):
     monkeypatch.setattr(forward, "MOST_PARENTS", 2)
     rows, unseen = mixed_table(7, 1000), mixed_table(8, 1000)

@@ -44,7 +44,7 @@ class Table:
     rows: Rows
     features: Sequence[Column]
     first_cells: Sequence[int]  # the number of each feature's cell for code 0
-    feature_list: Expr  # a row for each feature, fit for FROM
+    blocks: Mapping[range, Expr]  # runs of features, each also as a table fit for FROM
     axes: Mapping[int, Axis]
     codes: Mapping[int, Mapping[str, int]]  # for each categorical feature
     gappy: frozenset[int] = frozenset()  # the ordered features with missing or infinite values
@@ -64,10 +64,25 @@ class Table:
         codes = [0] * factor.missing + [self.codes[factor.feature][v] for v in factor.values]
         return sql("$code IN ($codes)", code=self.rows.layout.code(factor.feature), codes=codes)
 
-    def cell(self) -> Expr:
-        """The row's cell for the feature that it has been joined to."""
-        code = self.rows.layout.code
-        return _for_each_feature([total([code(i), n]) for i, n in enumerate(self.first_cells)])
+    def cells(self, rows: Expr, carried: Sequence[str]) -> Expr:
+        """Each row once for each feature, with that feature's `cell` and `x`."""
+        code, chosen = self.rows.layout.code, ref("sqltree_feature")
+        return union_all(
+            sql(
+                "SELECT $cell AS cell, $x AS x, $carried FROM $rows CROSS JOIN $features",
+                cell=pick(chosen, [total([code(i), self.first_cells[i]]) for i in some], some[0]),
+                x=pick(chosen, [self._offset(i) for i in some], some[0]),
+                carried=[ref(label) for label in carried],
+                rows=rows,
+                features=listed,
+            )
+            for some, listed in self.blocks.items()
+        )
+
+    def _offset(self, feature: int) -> Expr:
+        if feature not in self.axes:
+            return double(0.0)
+        return mars_terms.minus(self.place(feature), self.axes[feature].typical)
 
     @property
     def weight(self) -> Product:
@@ -76,10 +91,6 @@ class Table:
 
 def _kept(features: Sequence[Column], feature: int) -> Column:
     return replace(features[feature], name=kept_value(feature))
-
-
-def _for_each_feature(options: Sequence[Expr]) -> Expr:
-    return pick(ref("sqltree_feature"), options)
 
 
 def term(index: int) -> Product:
@@ -160,18 +171,7 @@ def cell_totals(
     labels = [f"sqltree_product_{i}" for i in range(len(products))]
     values = [_multiplied(table.weight + each) for each, _ in products]
     earlier = _steps(table, terms, [step, dict(zip(labels, values, strict=True))])
-    offsets = [
-        mars_terms.minus(table.place(i), table.axes[i].typical) if i in table.axes else double(0.0)
-        for i in range(len(table.features))
-    ]
-    earlier["cells"] = sql(
-        "SELECT $cell AS cell, $x AS x, $products FROM $rows CROSS JOIN $features",
-        cell=table.cell(),
-        x=_for_each_feature(offsets),
-        products=[ref(label) for label in labels],
-        rows=_last(earlier),
-        features=table.feature_list,
-    )
+    earlier["cells"] = table.cells(_last(earlier), labels)
     sums = [
         _sum((label, *["x"] * power), f"sum_{i}" + "_x" * power)
         for i, (label, (_, most)) in enumerate(zip(labels, products, strict=True))

@@ -15,6 +15,7 @@ from sqltree.errors import require
 from sqltree.model.columns import NUMBERS, Column, Kind, canonical
 from sqltree.model.splines import Axis, Levels
 from sqltree.queries import mars as queries
+from sqltree.queries.build import Expr
 from sqltree.queries.mars import Factors, Product, Step
 from sqltree.training.encoding import Encoding
 
@@ -128,12 +129,19 @@ def make_design(engine: Engine, encoding: Encoding) -> Design:
         rows=encoding.rows,
         features=features,
         first_cells=[first_cells[i] for i in range(len(features))],
-        feature_list=engine.constants("features", sqltree_feature=range(max(len(features), 1))),
+        blocks=_blocks(engine, len(features), profile.rows_used),
         axes=axes,
         codes=codes,
         gappy=frozenset(i for i in ordered if (census[i].rows > census[i].finite_rows).any()),
     )
     return Design(engine, table, features, levels, knots, spreads, n_cells)
+
+
+def _blocks(engine: Engine, n_features: int, n_rows: int) -> dict[range, Expr]:
+    """Joined to more features than it has rows in a batch, an engine works a row at a time."""
+    size = min(max(n_rows // 2, 20), 1000)
+    runs = [range(n_features)[start : start + size] for start in range(0, n_features, size)]
+    return {run: engine.constants("features", sqltree_feature=run) for run in runs}
 
 
 def _origins(engine: Engine, encoding: Encoding) -> dict[int, str]:
