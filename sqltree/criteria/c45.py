@@ -64,7 +64,6 @@ class GainRatio(Criterion):
             },
             min_leaf=problem.min_leaf,
             merges=self._merges,
-            counts_cuts=True,
             known_only=True,
             min_side=sql(
                 "GREATEST($least, LEAST(1e-1 * all_weight / $n_classes, 25))",

@@ -40,7 +40,6 @@ class Impurity(Criterion):
             gain=sql("fall - $luck", luck=self._luck()),
             scores={"improvement": sql("fall - $luck", luck=self._luck())},
             min_leaf=self.problem.min_leaf,
-            scale=self.problem.squared_error or 1.0,
         )
 
     def _subset_orderings(self, index: int) -> list[int]:

@@ -53,15 +53,13 @@ class Search:
     objective: Measure  # picks among a feature's two-way splits
     measures: Mapping[str, Measure]
     # The outputs. They read the measures, `branches`, `n_values`, `node_weight`, `all_…` (the
-    # node's statistics) and, if `counts_cuts`, the number `n_cuts` of two-way splits allowed.
+    # node's statistics) and the number `n_cuts` of two-way splits allowed.
     gain: Expr
     scores: Mapping[str, Expr]
     min_leaf: float
     merges: bool = True  # whether a many-way split's light grains will join others
     known_only: bool = False  # whether missing values stay out of every grain and of `all_…`
-    counts_cuts: bool = False
     min_side: Expr | None = None  # for two-way splits, in place of min_leaf
-    scale: float = 1.0  # roughly the size of the objective, if that may be far from 1
     valid: Expr = field(default_factory=exp.true)
 
 
@@ -97,87 +95,91 @@ def sort_key(rows: Rows, orderings: Sequence[int]) -> Expr:
     return case(arms, 0) if arms else ref("ordering")
 
 
-def _known(search: Search) -> str:
-    return "CASE WHEN code > 0 THEN {0} ELSE 0 END" if search.known_only else "{0}"
-
-
-def _totals(rows: Rows, search: Search) -> list[Expr]:
-    """The node's statistics, from the window `whole`."""
-    return [
-        sql("COUNT(*) OVER whole AS n_values"),
-        sql("SUM(weight) OVER whole AS node_weight"),
-        *_each(rows, f"SUM({_known(search)}) OVER whole AS all_{{0}}"),
-    ]
+def _totals(rows: Rows, counts: Expr, search: Search) -> Expr:
+    known = "CASE WHEN code > 0 THEN {0} ELSE 0 END" if search.known_only else "{0}"
+    return sql(
+        """SELECT node, feature, COUNT(*) AS n_values, SUM(weight) AS node_weight, $sums
+        FROM $counts GROUP BY node, feature""",
+        sums=_each(rows, f"SUM({known}) AS all_{{0}}"),
+        counts=counts,
+    )
 
 
 def _two_way(rows: Rows, counts: Expr, search: Search, constants: Constants) -> dict[str, Expr]:
     pairs = [(f, ordering) for f, orderings in search.orderings.items() for ordering in orderings]
     whole = tally(rows, "all_{}")
     sides = tally(rows, "left_{}"), tally(rows, "all_{0} - left_{0}")
-    # The two windows have the same order, so that they share one sort.
+    # Running sums are the dearest step, and the classes' weights add up to the weight.
+    summed = rows.amounts if rows.class_weights else ("weight", *rows.amounts)
+    weight = [named(total(sides[0].amounts), "left_weight")] if rows.class_weights else []
     running = sql(
         """
-        SELECT node, feature, ordering, code, ROW_NUMBER() OVER so_far AS place, $sums, $totals
-        FROM $counts JOIN $orderings USING (feature)
-        WINDOW so_far AS (PARTITION BY node, feature, ordering ORDER BY $key, code
-                ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW),
-            whole AS (PARTITION BY node, feature, ordering ORDER BY $key, code
-                ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
+        SELECT *, $weight FROM (
+            SELECT node, feature, ordering, code, ROW_NUMBER() OVER so_far AS place, $sums
+            FROM $counts JOIN $orderings USING (feature) WHERE code >= $first_code
+            WINDOW so_far AS (PARTITION BY node, feature, ordering ORDER BY $key, code
+                ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+        ) AS sums
         """,
-        sums=_each(rows, f"SUM({_known(search)}) OVER so_far AS left_{{0}}"),
-        totals=_totals(rows, search),
-        key=sort_key(rows, sorted({ordering for _, ordering in pairs})),
+        weight=weight,
+        sums=[named(sql("SUM($x) OVER so_far", x=ref(x)), f"left_{x}") for x in summed],
         counts=counts,
         orderings=constants(
             "orderings", feature=[f for f, _ in pairs], ordering=[o for _, o in pairs]
         ),
+        first_code=int(search.known_only),
+        key=sort_key(rows, sorted({ordering for _, ordering in pairs})),
     )
-    # Rounded to single precision, sums that differ only by the order of their terms are tied.
     cuts = sql(
         """
-        SELECT *, $n_cuts AS n_cuts,
-            ROW_NUMBER() OVER (PARTITION BY node, feature
-                ORDER BY CAST($objective / $scale AS FLOAT) DESC, ordering, place) AS preference
-        FROM running
+        SELECT *, $objective AS objective FROM running JOIN totals USING (node, feature)
         WHERE place < n_values AND left_weight >= $least AND all_weight - left_weight >= $least
         """,
-        n_cuts=sql("COUNT(*) OVER (PARTITION BY node, feature)") if search.counts_cuts else 0,
         objective=total(search.objective(side, whole) for side in sides),
-        scale=search.scale,
         least=sql("$side - $slack", side=search.min_side, slack=SLACK)
         if search.min_side
         else max(search.min_leaf - SLACK, 1e-9),
     )
+    # Sums that differ only by the order of their terms are tied, and the first cut wins.
     best_cuts = sql(
         """
         SELECT node, feature, ordering, code, place, n_cuts, n_values, node_weight, $totals,
             2 AS branches, $measures
-        FROM cuts WHERE preference = 1
+        FROM (
+            SELECT *, ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering, place)
+                AS preference
+            FROM cuts JOIN (
+                SELECT node, feature, MAX(objective) AS best, COUNT(*) AS n_cuts
+                FROM cuts GROUP BY node, feature
+            ) AS tops USING (node, feature)
+            WHERE objective >= best - 1e-9 * ABS(best) - $rounding
+        ) AS tied
+        WHERE preference = 1
         """,
         totals=_each(rows, "all_{}"),
         measures=[
             named(total(measure(side, whole) for side in sides), label)
             for label, measure in search.measures.items()
         ],
+        rounding=sql("1e-13 * all_weight") if rows.class_weights else 0,
     )
     return {"running": running, "cuts": cuts, "best_cuts": best_cuts}
 
 
 def _many_way(rows: Rows, counts: Expr, search: Search) -> dict[str, Expr]:
     grains = sql(
-        """SELECT node, feature, code, $sums, $totals FROM $counts WHERE feature IN ($features)
-        WINDOW whole AS (PARTITION BY node, feature)""",
-        sums=_each(rows, "{}"),
-        totals=_totals(rows, search),
+        """SELECT * FROM $counts JOIN totals USING (node, feature)
+        WHERE feature IN ($features) AND code >= $first_code""",
         counts=counts,
         features=search.many_way,
+        first_code=int(search.known_only),
     )
     part, whole = tally(rows, "{}"), tally(rows, "all_{}")
     splits = sql(
         """
         SELECT node, feature, 0 AS ordering, -1 AS code, 0 AS place, 0 AS n_cuts, n_values,
             node_weight, $totals, COUNT(*) AS branches, $measures
-        FROM grains WHERE code >= $first_code
+        FROM grains
         GROUP BY node, feature, n_values, node_weight, $totals HAVING $two_branches
         """,
         totals=_each(rows, "all_{}"),
@@ -185,7 +187,6 @@ def _many_way(rows: Rows, counts: Expr, search: Search) -> dict[str, Expr]:
             named(sql("SUM($measure)", measure=measure(part, whole)), label)
             for label, measure in search.measures.items()
         ],
-        first_code=int(search.known_only),
         two_branches=sql(
             "COUNT(*) >= 2 AND all_weight - MAX(weight) >= $least"
             if search.merges
@@ -199,7 +200,8 @@ def _many_way(rows: Rows, counts: Expr, search: Search) -> dict[str, Expr]:
 def best_splits(rows: Rows, counts: Expr, search: Search, constants: Constants) -> Expr:
     """(node, feature, ordering, code, place, branches, gain, scores…). A two-way split's first
     grain ends with `code`, at `place` in its ordering; a many-way split's code is -1."""
-    steps = _two_way(rows, counts, search, constants) if search.orderings else {}
+    steps = {"totals": _totals(rows, counts, search)}
+    steps |= _two_way(rows, counts, search, constants) if search.orderings else {}
     steps |= _many_way(rows, counts, search) if search.many_way else {}
     steps["splits"] = union_all(
         sql("SELECT * FROM $splits", splits=exp.table_(step))
