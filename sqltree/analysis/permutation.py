@@ -66,7 +66,8 @@ def permutation_importances(
             require(unit > 0, f"R² needs {data.target.name!r} to vary, but it has one value here.")
         copies = shuffles.shuffled(sample, columns, repeats, int(random_state), engine.constants)
         query = shuffles.mean_losses(with_values(subquery(copies), found.steps), loss)
-        losses = dict(engine.fetch(query, "Score the rows with each column shuffled in turn"))
+        totals = engine.fetch(query, "Score the rows with each column shuffled in turn")
+        losses = {row[0]: row[1] for row in totals}
         for index, needed in enumerate(fitted.needed_columns()):
             # Rounding hides the last bits, in which parallel sums vary.
             falls[needed.name] = round((losses[index] - losses[shuffles.UNSHUFFLED]) / unit, 10)
