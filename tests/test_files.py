@@ -205,10 +205,27 @@ def test_a_glob_joins_files_by_column_name(save, tmp_path):
         read(tmp_path / "*.csv")
 
 
+def test_folders_named_key_and_value_give_a_column(save, tmp_path):
+    for year in 2024, 2025:
+        (tmp_path / f"year={year}").mkdir()
+        save("cell,n\nx,1\n", f"year={year}/rows.csv")
+    assert read(tmp_path / "*" / "*.csv") == {"cell": ["x"] * 2, "n": [1, 1], "year": [2024, 2025]}
+
+
+def test_typing_the_cells_plans_no_join(save):
+    # A join for each column would take minutes on a wide file, and could reorder the rows.
+    with connect(None) as engine:
+        plan = engine.plan(engine.translate(select_all(engine.open(save(CLEAN)).relation)))
+    assert "csv" in plan.lower()
+    assert "join" not in plan.lower()
+
+
 def test_json_keeps_text_and_late_keys(save):
     records = [{"code": "007", "day": "01-02-2024"}] * 30_000 + [{"late": 1}]
     lines = save("\n".join(map(json.dumps, records)), "rows.jsonl")
     assert types(lines) == {"code": "VARCHAR", "day": "VARCHAR", "late": "BIGINT"}
+    timed = save('{"at": "2024-02-01T10:00:00Z", "n": "12"}', "timed.json")
+    assert types(timed) == {"at": "TIMESTAMP WITH TIME ZONE", "n": "VARCHAR"}
     assert read(save(json.dumps(records[:1]), "rows.json"))["day"] == ["01-02-2024"]
 
 

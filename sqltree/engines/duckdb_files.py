@@ -26,6 +26,8 @@ from sqltree.queries.values import cast
 if TYPE_CHECKING:
     from sqltree.engines.duckdb import DuckDB
 
+_NO_FOLDERS = {"hive_partitioning": False, "hive_types_autocast": None}
+
 
 def open_file(engine: DuckDB, file: File, like: Sequence[Column]) -> Source:
     label = str(file).partition("?")[0] if file.is_remote else str(file)  # a URL may hold a token
@@ -40,7 +42,11 @@ def open_file(engine: DuckDB, file: File, like: Sequence[Column]) -> Source:
         rows, items, notes = _open_csv(engine, file, label, known)
     else:
         rows = files.reader(file)
-        items = {c.name: _json_value(file, c, known) for c in columns_of(engine, rows)}
+        found = columns_of(engine, rows)
+        items = {c.name: column(c.name) for c in found}
+        if file.kind == "json":
+            wanted = known or _timestamps(engine, file, rows, found)
+            items = {c.name: _json_value(file, c, wanted) for c in found}
     if any(value != column(key) or _name(key, known) != key for key, value in items.items()):
         listed = [named(value, name(_name(key, known))) for key, value in items.items()]
         rows = subquery(sql("SELECT $items FROM $rows", items=listed, rows=rows))
@@ -71,10 +77,20 @@ def _name(header: str, known: dict[str, Column]) -> str:
     return header if header.encode().lower() == wanted.encode().lower() else wanted
 
 
+def _timestamps(
+    engine: DuckDB, file: File, rows: Expr, found: Sequence[Column]
+) -> dict[str, Column]:
+    """The JSON strings that hold times. DuckDB's own search would guess at day and month."""
+    texts = [c for c in found if c.type == "VARCHAR"]
+    shapes = _shapes(engine, file, rows, texts)
+    typed = (csv_types.own_type(c, shapes.get(c.name, {})) for c in texts)
+    return {_folded(c.name): c for c in typed if c.kind in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ)}
+
+
 def _json_value(file: File, found: Column, known: dict[str, Column]) -> Expr:
     """JSON has no dates, so DuckDB may take a string for one, or fail to."""
     wanted, value = known.get(_folded(found.name)), column(found.name)
-    if file.kind != "json" or wanted is None or wanted.kind is found.kind:
+    if wanted is None or wanted.kind is found.kind:
         return value
     if wanted.kind is Kind.TEXT:
         return sql("$x ->> '$'", x=value) if found.type == "JSON" else cast(value, "TEXT")
@@ -92,15 +108,11 @@ def _open_csv(
     table = Source(rows, sniffed, stable=False)
     stated = {table.column(key).name: files.TYPES[kind] for key, kind in file.types.items()}
     doubtful = [c for c in sniffed if c.kind in (Kind.TEXT, Kind.INTEGER) and c.name not in stated]
-    shapes: dict[str, dict[Shape, Cells]] = {c.name: {} for c in sniffed}
-    if doubtful:
-        survey = engine.translate(cells.shapes(file, rows, doubtful))
-        for position, shape, *found in engine.execute(survey):
-            shapes[doubtful[position - 1].name][Shape(shape)] = Cells(*found)
+    shapes = _shapes(engine, file, rows, doubtful)
 
     items, notes = {}, []
     for each in sniffed:
-        seen, wanted = shapes[each.name], known.get(_folded(each.name))
+        seen, wanted = shapes.get(each.name, {}), known.get(_folded(each.name))
         typed = csv_types.own_type(each, seen)
         if each.name in stated:
             typed = describe(each.name, stated[each.name])
@@ -112,6 +124,17 @@ def _open_csv(
         exact = each.name in stated and typed.kind is Kind.INTEGER
         items[each.name] = (files.unrounded if exact else files.parsed)(file, typed)
     return rows, items, tuple(filter(None, notes))
+
+
+def _shapes(
+    engine: DuckDB, file: File, rows: Expr, columns: Sequence[Column]
+) -> dict[str, dict[Shape, Cells]]:
+    shapes: dict[str, dict[Shape, Cells]] = {}
+    if columns:
+        survey = engine.translate(cells.shapes(file, rows, columns))
+        for position, shape, *found in engine.execute(survey):
+            shapes.setdefault(columns[position - 1].name, {})[Shape(shape)] = Cells(*found)
+    return shapes
 
 
 def _sniff(engine: DuckDB, file: File, label: str) -> tuple[Column, ...]:
@@ -140,7 +163,7 @@ def _sniff(engine: DuckDB, file: File, label: str) -> tuple[Column, ...]:
 
 def _check_header(engine: DuckDB, file: File, label: str) -> None:
     """DuckDB would make up names for blank or repeated ones."""
-    lines = select_all(files.csv(file, header=False, all_varchar=True, hive_partitioning=False))
+    lines = select_all(files.csv(file, header=False, all_varchar=True, **_NO_FOLDERS))
     header, *below = engine.execute(f"{engine.translate(lines)} LIMIT 10") or [()]
     unnamed = sum(not name and any(row[i] for row in below) for i, name in enumerate(header))
     require(

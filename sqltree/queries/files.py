@@ -185,8 +185,10 @@ def csv(file: File, function: str = "read_csv", /, **settings: Setting) -> Expr:
         "encoding": file.encoding and _DUCKDB_ENCODINGS[file.codec],
         "nullstr": ["", *file.missing] if file.missing else None,
         "allow_quoted_nulls": False if file.exact_text else None,
-        "union_by_name": True if file.is_glob and function == "read_csv" else None,
     }  # fmt: skip
+    if function == "read_csv":
+        fixed["union_by_name"] = file.is_glob or None
+        fixed["hive_types_autocast"] = False  # a folder such as code=007 is a cell like any other
     return _call(function, file, **fixed | settings)
 
 
@@ -222,8 +224,9 @@ def _setting(value: str | int | bool | Sequence[str] | Expr) -> Expr:
 
 def filled(label: str) -> Expr:
     """A cell without its outer spaces, or NULL if it is one of the BLANKS."""
+    # DuckDB would plan IN or LIST_CONTAINS as a join, for each column: minutes on a wide file.
     return sql(
-        "CASE WHEN TRIM($x) IN ($blanks) THEN NULL ELSE TRIM($x) END",
+        "CASE WHEN LIST_POSITION([$blanks], TRIM($x)) IS NULL THEN TRIM($x) END",
         x=column(label),
         blanks=[text(blank) for blank in BLANKS],
     )
