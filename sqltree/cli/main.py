@@ -83,8 +83,8 @@ def _dispatch(arguments: list[str]) -> int:
 
 def _discard_output() -> None:
     """Or else Python would try again as it exits, and complain."""
-    if sys.stdout and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _fail(message: str, status: int) -> int:
