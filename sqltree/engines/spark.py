@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -47,15 +47,24 @@ class Spark(Engine):
             raise SqltreeError(f"con must be a SparkSession, not {type(session).__name__}.")
         self.session = session
         self._checkpoints: dict[str, DataFrame] = {}
-        self._tag = f"sqltree-{uuid4()}"  # marks our Spark jobs, so that Ctrl-C cancels no others
+        self._tag = f"sqltree-{uuid4()}"  # marks our Spark jobs, for Ctrl-C to cancel
+        # A classic session's own tags die with the Java thread that Ctrl-C ends.
+        context = vars(session).get("_sc")
+        if context and not context._jsc:
+            raise SqltreeError("The Spark session has been stopped.")
+        self._add_tag, self._remove_tag, self._cancel = (
+            (context.addJobTag, context.removeJobTag, context.cancelJobsWithTag)
+            if context
+            else (session.addTag, session.removeTag, session.interruptTag)
+        )
         self._users_settings: dict[str, str | None] = {}
 
     def begin(self) -> None:
         self.cleanup.enter_context(_turns.setdefault(self.session, threading.RLock()))
         self.cleanup.callback(self._restore_settings)
         with plain_errors():
-            self.session.addTag(self._tag)
-        self.cleanup.callback(self.session.removeTag, self._tag)
+            self._add_tag(self._tag)
+        self.cleanup.callback(self._quietly, self._remove_tag, self._tag)
 
     def names_like_ours(self) -> list[str]:
         return [name for _, name, _ in self.execute("SHOW TABLES LIKE '_sqltree*'")]
@@ -69,9 +78,9 @@ class Spark(Engine):
                 if frame.sparkSession is not self.session:
                     raise SqltreeError("The DataFrame belongs to another Spark session than con.")
                 label, relation = "", self.table(f"frame_{id(source):x}")
-                frame.createOrReplaceTempView(relation.name)
-                # Unlike DROP VIEW, this leaves alone the cache of a frame that the user cached.
-                self.cleanup.callback(self._forget_frame, relation.name)
+                # Dropping a view of the frame itself would drop the user's cache of it.
+                frame.where("TRUE").createOrReplaceTempView(relation.name)
+                self.cleanup.callback(self._quietly, self.execute, self.remove(relation.name))
             else:
                 raise SqltreeError(
                     "On Spark, the source must be a table, a view, a SELECT or a Spark DataFrame. "
@@ -105,7 +114,8 @@ class Spark(Engine):
 
     def frame(self, query: Expr) -> pd.DataFrame:
         with self._cancelling():
-            rows: pd.DataFrame = self.session.sql(self.translate(query)).toPandas()
+            table = self.session.sql(self.translate(query)).toArrow()
+        rows: pd.DataFrame = table.to_pandas(integer_object_nulls=True, date_as_object=False)
         return rows
 
     def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
@@ -163,9 +173,11 @@ class Spark(Engine):
         (rows.coalesce(1) if n_rows < ONE_TASK_ROWS else rows).createOrReplaceTempView(table)
         return n_rows
 
-    def _forget_frame(self, view: str) -> None:
+    @staticmethod
+    def _quietly(tidy: Callable[[str], object], what: str) -> None:
+        """If the session is lost, the first error is the one to report."""
         with suppress(SqltreeError), plain_errors():
-            self.session.catalog.dropTempView(view)
+            tidy(what)
 
     def _tune(self, n_rows: int) -> None:
         settings: dict[str, object] = {
@@ -176,9 +188,11 @@ class Spark(Engine):
             "spark.sql.constraintPropagation.enabled": False,
             # Stages that are alike then share their compiled code.
             "spark.sql.codegen.useIdInClassName": False,
+            # Searching long CASEs for repeats, and formatting plans, cost more than they give.
+            "spark.sql.subexpressionElimination.enabled": False,
+            "spark.sql.ui.explainMode": "simple",
             # A deep level has more cells than the fast map of a GROUP BY holds by default.
             "spark.sql.codegen.aggregate.fastHashMap.capacityBit": 18,
-            "spark.sql.codegen.aggregate.map.vectorized.enable": True,
             # Java never compiles a longer method to machine code.
             "spark.sql.codegen.hugeMethodLimit": 8000,
         }
@@ -204,7 +218,7 @@ class Spark(Engine):
             with plain_errors():
                 yield
         except KeyboardInterrupt:
-            self.session.interruptTag(self._tag)
+            self._quietly(self._cancel, self._tag)
             raise
 
 

@@ -106,6 +106,8 @@ RULES: Rules = {
         TIME="TIME",
         TIME_NS="TIME",
     ),
+    # Its own ISNAN(NULL) is false, and not NULL.
+    exp.IsNan: lambda node: binary(exp.EQ, node.this, call("DOUBLE", "NaN")),
     exp.IsInf: lambda node: binary(exp.EQ, call("ABS", node.this), call("DOUBLE", "Infinity")),
     "HASH": lambda node: binary(exp.BitwiseAnd, call("XXHASH64", *node.expressions), 2**63 - 1),
     "LIST_POSITION": lambda node: call("NULLIF", call("ARRAY_POSITION", *node.expressions), 0),

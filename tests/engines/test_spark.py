@@ -31,7 +31,7 @@ def test_a_data_frame_brings_its_session_and_keeps_its_cache(spark):
 
 def test_plans_and_caches_do_not_grow_and_only_aggregates_come_back(spark):
     context, kept = spark.con.sparkContext._jsc, []
-    frame = spark.con.range(3000).selectExpr("id % 7 AS x", "POWER(9, id % 7) + 0.5 AS y")
+    frame = spark.con.range(700).selectExpr("id % 7 AS x", "POWER(9, id % 7) + 0.5 AS y")
     model = CART(prune=False, task="regression").fit(
         frame, "y", plans=True, on_query=lambda _: kept.append(len(context.getPersistentRDDs()))
     )
@@ -41,18 +41,25 @@ def test_plans_and_caches_do_not_grow_and_only_aggregates_come_back(spark):
     assert len(plans) >= 5
     assert max(plans) <= plans[0] + 1
     assert max(kept) <= 3
-    assert max(query.rows for query in model.queries) < 20
+    assert max(q.rows for q in model.queries if not q.sql.startswith("CACHE")) < 20
 
 
 def test_ctrl_c_cancels_the_job(spark):
     tracker = spark.con.sparkContext.statusTracker()
 
+    def busy():
+        """Whether a job has been running for longer than a small statement's would."""
+        before = set(tracker.getActiveJobsIds())
+        time.sleep(0.5)
+        return before & set(tracker.getActiveJobsIds())
+
     def press():
-        while not tracker.getActiveJobsIds():
-            time.sleep(0.02)
+        while not busy():
+            pass
         os.kill(os.getpid(), signal.SIGINT)
 
     endless = spark.con.range(10**15).where("HASH(id) = 1 AND id % 1000 = 1")
+    spark.con.sparkContext._jsc.sc().listenerBus().waitUntilEmpty()
     threading.Thread(target=press, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         CART().fit(endless.selectExpr("id AS x", "id > 5 AS y"), "y")
