@@ -1,0 +1,54 @@
+"""The docs' examples and the query catalogue run as they stand."""
+
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+
+import pytest
+
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    for folder in "fixtures", "examples":
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    namespace = {}
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        else:
+            done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
+            assert done.returncode == 0, f"{code}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_shows_what_is_printed(shop):
+    import sqltree
+
+    model = sqltree.GrainTree().fit("weather", "play", con=shop)
+    assert str(model) in (ROOT / "README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "sql").glob("*.sql")), ids=lambda p: p.name)
+def test_the_catalogue_runs(con, script, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    results = [con.execute(s).fetchall() for s in con.extract_statements(script.read_text("utf-8"))]
+    if script.name.endswith("_score.sql"):
+        assert len(results[-1]) == results[0][0][0]
+    else:
+        assert len(results) > 5
