@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sqlglot import exp
-
 from sqltree.export import tree_sql
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import TIE, Tree, majority
-from sqltree.queries.build import Expr, case, double, own, ref, sql
+from sqltree.queries.build import Expr, case, double, ref, sql
 from sqltree.queries.values import as_type_of, literal
 
 
@@ -27,8 +25,7 @@ def class_label(fitted: Fitted, index: int) -> Expr:
 
 def likeliest_class(fitted: Fitted, probabilities: Sequence[Expr]) -> Expr:
     """The class of highest probability; the first wins a tie. Pass references to steps."""
-    rest = [own(p) for p in probabilities[1:]]
-    best = exp.Greatest(this=own(probabilities[0]), expressions=rest, ignore_nulls=True)
+    best = sql("GREATEST($all)", all=probabilities)
     arms = [
         (sql("$p >= $best - $tie", p=p, best=best, tie=TIE), class_label(fitted, index))
         for index, p in enumerate(probabilities[:-1])

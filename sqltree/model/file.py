@@ -46,8 +46,9 @@ def from_json(content: bytes | str, origin: str) -> Fitted:
 
 
 def _check(fitted: Fitted) -> None:
-    kinds = {column.kind for column in (*fitted.features, fitted.target)}
-    require(Kind.OTHER not in kinds, "a column is of a type that cannot be split")
+    for column in (*fitted.features, fitted.target):
+        require(bool(column.name), "a column has no name")
+        require(column.kind is not Kind.OTHER, f"{column.name!r} is of a type that cannot be split")
     require(len(set(fitted.classes)) == len(fitted.classes), "a class is listed twice")
     require(len(fitted.class_factors) in (0, len(fitted.classes)), "class weights do not fit")
     for label in fitted.classes:

@@ -40,7 +40,12 @@ def sql(template: str, /, **parts: Part | Sequence[Part]) -> Expr:
     for hole in list(tree.find_all(exp.Placeholder)):
         part, parent = parts[hole.name], hole.parent
         assert not isinstance(part, str), "text must be quoted with name() or text()"
-        if isinstance(part, Sequence):
+        if isinstance(part, Sequence) and isinstance(parent, exp.Func) and hole.index is None:
+            # sqlglot keeps a function's first argument apart from the rest.
+            first, *rest = map(own, part)
+            parent.set("expressions", [*rest, *parent.expressions])
+            hole.replace(first)
+        elif isinstance(part, Sequence):
             hole.replace([own(item) for item in part])
         elif isinstance(parent, exp.Table):
             relation = own(part)

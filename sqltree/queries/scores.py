@@ -84,7 +84,7 @@ def sort_key(rows: Rows, orderings: Sequence[int]) -> Expr:
     if BY_COMMONEST_CLASS in orderings:
         amounts = [ref(label) for label in rows.amounts]
         commonest = exp.Case(
-            this=exp.Greatest(this=amounts[0], expressions=amounts[1:], ignore_nulls=True),
+            this=sql("GREATEST($amounts)", amounts=amounts),
             ifs=[exp.If(this=ref(a), true=own(k)) for k, a in enumerate(rows.amounts)],
         )
         arms.append((sql("ordering = $o", o=BY_COMMONEST_CLASS), commonest))
