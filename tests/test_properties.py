@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 import sqltree
-from sqltree.training import encoding, grower
+from sqltree.training import encoding, grower, workspace
 from tests.learners import assert_leaves_part_the_rows, every_learner, every_tree, quick
 from tests.support import shape
 
@@ -76,6 +76,7 @@ def test_the_fast_path_grows_the_same_tree_as_the_plain_one(con, learner, weight
 
     plain = fit()
     monkeypatch.setattr(encoding, "PACKED_ROWS", 0)
+    monkeypatch.setattr(workspace, "MANY_ROWS", 0)
     monkeypatch.setattr(grower, "SUBTRACT_FROM_ROWS", 0)
     fast = fit()
     assert any("lineage" in query.sql and "codes_0" in query.sql for query in fast.queries)

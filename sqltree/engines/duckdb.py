@@ -38,6 +38,7 @@ class DuckDB(Engine):
             # DuckDB would spill the user's rows into the working folder, for anyone to read.
             scratch = self.cleanup.enter_context(TemporaryDirectory(prefix="sqltree-"))
             con = self.cleanup.enter_context(duckdb.connect(config={"temp_directory": scratch}))
+            con.execute("SET enable_progress_bar = false")
         self.con = con
 
     def begin(self) -> None:

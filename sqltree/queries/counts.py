@@ -138,7 +138,7 @@ def by_pack(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -
         sql(
             "SELECT $index AS pack, $cell AS cell, $sums FROM slots GROUP BY 2",
             index=index,
-            cell=_cell(rows, pack, width, slot_bits),
+            cell=_cell(rows, pack, width, slot_bits, nodes.n_rows),
             sums=aggregates(rows),
         )
         for index, (pack, _) in enumerate(packs)
@@ -180,13 +180,14 @@ def _packs(fields: Sequence[Field], room: int) -> list[tuple[Field, list[int]]]:
     return packs
 
 
-def _cell(rows: Rows, pack: Field, width: int, slot_bits: int) -> Expr:
+def _cell(rows: Rows, pack: Field, width: int, slot_bits: int, n_rows: float) -> Expr:
     extra = max(pack.bits - width, 0)
     slot = sql("slot * $more", more=1 << extra) if extra else ref("slot")
     cell = sql("$slot | $codes", slot=slot, codes=rows.layout.bits(pack))
-    # The engine counts into an array only if it can prove the key small.
+    # The engine counts into an array only if it can prove the key small. A remainder proves it
+    # smaller than a type does, which saves clearing a large array but costs a little for each row.
     bits = slot_bits + width + extra
-    if bits <= 16:
+    if bits == 16 or (bits < 16 and n_rows > 1_000_000):
         return sql("CAST($cell AS USMALLINT)", cell=cell)
     return sql("CAST($cell AS UINTEGER) % $size", cell=cell, size=1 << bits) if bits < 20 else cell
 

@@ -11,7 +11,9 @@ from sqltree.queries.counts import NodeRange
 from sqltree.queries.layout import Rows
 from sqltree.queries.route import Move, Test
 
-MOST_SCANS = 10  # on a small table, planning a GROUP BY for more features than this costs most
+# With fewer rows and more features than these, one join beats planning a GROUP BY for each.
+MANY_ROWS = 150_000
+MOST_SCANS = 10
 
 Lineage = tuple[int, int, int]  # a node's counts go into this heir's, with this sign
 Routing = tuple[int, Rule, Sequence[Sprout]]  # a node's number, its rule and its children
@@ -34,19 +36,19 @@ class Workspace:
     ) -> None:
         """Count every feature at these nodes, or only the (node, feature) pairs given."""
         engine, rows = self.engine, self.rows
-        few_features = len(rows.layout.fields) <= MOST_SCANS
-        if engine.pack_bits and rows.layout.packed and not pairs:
+        many_rows = nodes.n_rows >= MANY_ROWS or not nodes.whole_table
+        if rows.layout.packed and engine.pack_bits and many_rows and not pairs:
             query = counts.cells(
                 rows, counts.by_pack(rows, nodes, engine.constants, engine.pack_bits)
             )
-        elif pairs or not nodes.whole_table or lineage:
+        elif many_rows or pairs or lineage:
             query = self._count_plainly(nodes, pairs, scans=not pairs)
         else:
-            # On a small table every level is counted by the same statement, so it is built once.
+            # Every small level is counted by the same statement, so it is built once.
             key = rows.table.name, rows.shared
             if key not in self._plain_counts:
                 query = self._count_plainly(
-                    nodes, None, scans=few_features or nodes.n_rows > 10_000
+                    nodes, None, scans=len(rows.layout.fields) <= MOST_SCANS
                 )
                 self._plain_counts[key] = engine.keep_rendered(query)
             query = self._plain_counts[key]
