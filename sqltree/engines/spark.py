@@ -166,11 +166,13 @@ class Spark(Engine):
         rows = self.session.sql(select).localCheckpoint(eager=False)
         replaced, self._checkpoints[table] = self._checkpoints.get(table), rows
         try:
-            n_rows = rows.count()
+            # Counted through the view: Connect would keep the plan of rows.count(), and its data.
+            rows.createOrReplaceTempView(table)
+            n_rows: int = self.session.sql(f"SELECT COUNT(*) FROM {table}").collect()[0][0]
         finally:
             _release(replaced)
-        # Grouping and sorting one partition need no shuffle, and so no further stage.
-        (rows.coalesce(1) if n_rows < ONE_TASK_ROWS else rows).createOrReplaceTempView(table)
+        if n_rows < ONE_TASK_ROWS:  # grouping and sorting one partition need no shuffle
+            rows.coalesce(1).createOrReplaceTempView(table)
         return n_rows
 
     @staticmethod

@@ -1,7 +1,9 @@
 """Train with two executor processes, through a classic session and then through Spark Connect."""
 
 import os
+import sys
 import time
+from pathlib import Path
 
 import duckdb
 import pyspark
@@ -26,8 +28,11 @@ def check(session):
     assert session.conf.getAll == settings
 
 
-def main():
-    os.environ |= {"SPARK_HOME": pyspark.__path__[0], "SPARK_SCALA_VERSION": "2.13"}
+def main(home):
+    # Executors write their logs under SPARK_HOME.
+    for part in "bin", "jars", "python":
+        (home / part).symlink_to(Path(pyspark.__path__[0], part))
+    os.environ |= {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": "2.13"}
     port = servers.free_port()
     settings = servers.QUICK_START | {
         "spark.executor.extraJavaOptions": servers.QUICK_START["spark.driver.extraJavaOptions"],
@@ -41,15 +46,15 @@ def main():
         assert context.sc().getExecutorIds().size() == 2
         assert not context.getPersistentRDDs()
 
-        remote = ConnectSession(f"sc://{servers.LOOPBACK}:{port}")
-        check(remote)
-        for _ in range(100):  # the server frees what the client let go at its next collection
-            classic._jvm.System.gc()
-            if not context.getPersistentRDDs():
-                break
-            time.sleep(0.1)
-        assert not context.getPersistentRDDs()
+        with ConnectSession.builder.remote(f"sc://{servers.LOOPBACK}:{port}").create() as remote:
+            check(remote)
+            for _ in range(10):  # the server frees what the client let go at its next collection
+                classic._jvm.System.gc()
+                time.sleep(1)
+                if not context.getPersistentRDDs():
+                    break
+            assert not context.getPersistentRDDs()
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]))

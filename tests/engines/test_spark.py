@@ -70,8 +70,8 @@ def test_ctrl_c_cancels_the_job(spark):
     assert not tracker.getActiveJobsIds()
 
 
-def test_separate_executors_through_classic_and_connect(spark_installed):
+def test_separate_executors_through_classic_and_connect(spark_installed, tmp_path):
     # A process has one Spark context, so this one gets its own.
-    command = [sys.executable, "-m", "tests.engines.on_a_cluster"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
+    command = [sys.executable, "-m", "tests.engines.on_a_cluster", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr[-5000:]
