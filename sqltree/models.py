@@ -14,6 +14,7 @@ from sqltree.export.scoring import Wanted
 from sqltree.model import file
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted, Query
+from sqltree.queries.files import as_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,6 +80,7 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Write versioned JSON. An earlier file stays whole until the new one is."""
+        _refuse_data_file(path, self.fitted)
         file.save(self.fitted, path)
 
     # Scoring.
@@ -124,9 +126,11 @@ class Model:
         require(into is None or con is not None, "into needs con, the database to write to.")
         require(into is not None or not (view or replace), "view and replace go with into.")
         wanted = Wanted(proba, segments, prefix)
-        with self._open(source, con) as (engine, rows):
+        with self.reading(source, con) as (engine, rows):
             if into is None:
-                return predict.predict(engine, self.fitted, rows, wanted)
+                return predict.with_index(
+                    predict.predict(engine, self.fitted, rows, wanted), source
+                )
             predict.predict_into(
                 engine, self.fitted, rows, wanted, into, view=view, replace=replace
             )
@@ -136,7 +140,7 @@ class Model:
         """Metrics, computed in SQL."""
         from sqltree.analysis.evaluation import evaluate
 
-        with self._open(source, con) as (engine, rows):
+        with self.reading(source, con) as (engine, rows):
             return evaluate(engine, self.fitted, rows, **options)
 
     def permutation_importances(
@@ -145,11 +149,12 @@ class Model:
         """How much worse the model does on these rows when each column is shuffled."""
         from sqltree.analysis.permutation import permutation_importances
 
-        with self._open(source, con) as (engine, rows):
+        with self.reading(source, con) as (engine, rows):
             return permutation_importances(engine, self.fitted, rows, **options)
 
     @contextmanager
-    def _open(self, source: object, con: object) -> Iterator[tuple[Engine, Source]]:
+    def reading(self, source: object, con: object) -> Iterator[tuple[Engine, Source]]:
+        """A job on a source, whose columns take the model's types if it is a file."""
         with connect(con, source) as engine:
             yield engine, engine.open(source, (*self.fitted.features, self.fitted.target))
 
@@ -171,7 +176,7 @@ class Model:
 
         if holdout is None:
             return segments(self.fitted, None, **options)
-        with self._open(holdout, con) as opened:
+        with self.reading(holdout, con) as opened:
             return segments(self.fitted, opened, **options)
 
     def explain(self, node: int = 0, *, source: str | None = None) -> Explanation:
@@ -223,10 +228,12 @@ class Model:
         """One self-contained HTML page, also written to `path`. `holdout` rows add metrics."""
         from sqltree.analysis.report import report
 
+        if path is not None:
+            _refuse_data_file(path, self.fitted)
         if holdout is None:
             page = report(self.fitted, None)
         else:
-            with self._open(holdout, con) as opened:
+            with self.reading(holdout, con) as opened:
                 page = report(self.fitted, opened)
         if path is not None:
             file.write_atomically(path, page.encode())
@@ -241,3 +248,17 @@ class Model:
         from sqltree.export.pictures.terminal import to_rich
 
         return to_rich(self.fitted)
+
+
+def _refuse_data_file(path: Path, fitted: Fitted) -> None:
+    """A slip of the hand must not put a model or a report in the place of data."""
+    require(isinstance(path, str | os.PathLike), f"Expected a path, not {type(path).__name__}.")
+    if os.path.isfile(path) and os.path.getsize(path):
+        name, source = os.fspath(path), fitted.summary.source
+        is_data = name.endswith((".duckdb", ".db")) or (
+            as_file(name) and not name.endswith(".json")
+        )
+        is_source = os.path.isfile(source) and os.path.samefile(source, path)
+        require(
+            not (is_data or is_source), f"{name} holds data. Name another file, or delete it first."
+        )

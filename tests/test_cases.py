@@ -3,6 +3,7 @@
 import datetime
 import decimal
 
+import pandas as pd
 import pytest
 
 import sqltree
@@ -95,7 +96,8 @@ def test_python_sees_classes_in_their_type(con, kind, expected):
 @every_learner
 def test_columns_that_cannot_be_split_are_left_out(con, learner):
     con.execute(
-        """CREATE TABLE t AS SELECT range % 4 AS x, [1] AS list, {'a': 1} AS struct, 'a'::BLOB AS blob,
+        """CREATE TABLE t AS SELECT range % 4 AS x, [1] AS list, {'a': 1} AS struct,
+        'a'::BLOB AS blob,
         NULL::TEXT AS empty, 'NaN'::DOUBLE AS nan, NULL AS untyped, x > 1 AS y FROM range(80)"""
     )
     model = quick(learner).fit("t", "y", con=con)
@@ -109,7 +111,8 @@ def test_columns_that_cannot_be_split_are_left_out(con, learner):
 @TREES_AND_FOREST
 def test_nan_is_missing_and_infinities_are_values(con, learner):
     con.execute(
-        """CREATE TABLE t AS SELECT ['NaN', NULL, '-inf', 'inf', '1', '2'][range % 6 + 1]::DOUBLE AS x,
+        """CREATE TABLE t AS SELECT ['NaN', NULL, '-inf', 'inf', '1',
+        '2'][range % 6 + 1]::DOUBLE AS x,
         ['gap', 'gap', 'low', 'high', 'mid', 'mid'][range % 6 + 1] AS y FROM range(180)"""
     )
     model = quick(learner).fit("t", "y", con=con)
@@ -180,6 +183,7 @@ def test_any_name_works_as_feature_and_target(con, learner, name):
 @every_learner
 def test_any_text_stays_text_and_distinct(con, learner):
     values = ["O'Brien", "a\\b", "{{ x }}", "<b>", "=1+1", "", "NULL", "a\nb", "a\r\nb", "\0", "*/"]
+    values.append("__SQLGLOT__LB__")
     con.execute(
         """CREATE TABLE t AS SELECT x, list_position($v, x) % 2 = 0 AS y
         FROM unnest($v) v(x), range(40)""",
@@ -206,8 +210,10 @@ def test_a_collation_that_merges_values_merges_them_everywhere(con):
 @every_learner
 def test_keys_are_left_out_unless_named(con, learner):
     con.execute(
-        """CREATE TABLE t AS SELECT range + 1 AS n, 'id' || range AS name, sqrt(range * 7 % 200) AS size,
-        TIMESTAMP '2020-01-01' + to_hours(range * 11 % 200) AS seen, (hash(range) % 999983)::INT AS grams,
+        """CREATE TABLE t AS SELECT range + 1 AS n, 'id' || range AS name,
+        sqrt(range * 7 % 200) AS size,
+        TIMESTAMP '2020-01-01' + to_hours(range * 11 % 200) AS seen,
+        (hash(range) % 999983)::INT AS grams,
         range >= 100 AS y FROM range(200)"""
     )
     model = quick(learner).fit("t", "y", con=con)
@@ -396,3 +402,47 @@ def test_a_mistake_gets_one_clear_message(make, complaint):
 def test_learners_are_immutable():
     with pytest.raises(AttributeError):
         CART().max_depth = 3
+
+
+def test_scores_keep_a_data_frames_index(shop):
+    frame = shop.execute("FROM customers").df().query("logins > 20").iloc[::-1]
+    scored = CART(max_depth=2).fit(frame, "churned").predict(frame)
+    assert scored["customer_id"].equals(frame["customer_id"])
+
+
+def test_pandas_bands_and_periods_are_columns_like_any_other(shop):
+    frame = shop.execute("FROM customers").df()
+    frame["band"] = pd.cut(frame["logins"], [-1, 7, 100])
+    frame["month"] = frame["signed_up"].astype("datetime64[us]").dt.to_period("M")
+    model = CART(max_depth=1).fit(frame, "churned", features=["band", "month"])
+    assert set(model.nodes()["branch"][1:]) == {"band = '(-1, 7]'", "band = '(7, 100]'"}
+    with pytest.raises(SqltreeError, match="Expected a column's name, not Series"):
+        CART().fit(frame, frame["churned"])
+    with pytest.raises(SqltreeError, match="For a data frame"):
+        model.explain(0, source=frame)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.json", "shop.duckdb"])
+def test_a_model_or_report_never_replaces_data(shop, tmp_path, name):
+    shop.execute(f"COPY weather TO '{tmp_path / 'rows.json'}'")
+    model = CART().fit(tmp_path / "rows.json", "play")
+    path = tmp_path / name
+    path.write_text("precious")
+    for write in model.save, model.report:
+        with pytest.raises(SqltreeError, match="holds data"):
+            write(path)
+    assert path.read_text() == "precious"
+
+
+@pytest.mark.parametrize("learner", [CART, sqltree.C45])
+def test_queries_grow_about_in_step_with_the_classes(con, learner):
+    def size(classes):
+        source = f"SELECT 'g' || range % 20 AS x, 'k' || range % {classes} AS y FROM range(2000)"
+        model = learner(max_depth=1, prune=False).fit(source, "y", con=con)
+        statements = [model.to_sql("t"), *(query.sql for query in model.queries)]
+        assert not any(
+            "CASE GREATEST" in text for text in statements
+        )  # DuckDB copies it into each arm
+        return max(len("".join(text.split())) for text in statements)
+
+    assert size(200) < 7 * size(40)

@@ -11,7 +11,8 @@ from tests.support import FIXTURES, load_fixtures
 def test_each_nodes_query_recounts_its_branches(shop, learner, weighted):
     shop.execute(
         """CREATE TABLE t AS SELECT * EXCLUDE (customer_id) REPLACE (nullif(logins, 3) AS logins,
-        CASE WHEN customer_id > 9 THEN churned END AS churned), customer_id % 4 / 2 AS w FROM customers"""
+        CASE WHEN customer_id > 9 THEN churned END AS churned),
+        customer_id % 4 / 2 AS w FROM customers"""
     )
     options = {"class_weight": "balanced"} if weighted else {}
     model = learner(max_depth=3, **options).fit(
@@ -71,3 +72,11 @@ def test_the_transcript_replays_to_the_same_results(shop, learner, monkeypatch):
 
 def rounded(rows):
     return sorted(repr([f"{x:.6g}" if isinstance(x, float) else x for x in row]) for row in rows)
+
+
+def test_the_query_runs_after_a_fit_with_a_holdout(shop):
+    model, _ = sqltree.fit_with_holdout(
+        sqltree.CART(max_depth=1), "customers", "churned", sqltree.Holdout(0.25), con=shop
+    )
+    assert shop.execute(model.explain(0).sql).df()["weight"].sum() == 2000
+    assert "held out" in model.summary()

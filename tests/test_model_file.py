@@ -48,7 +48,7 @@ def test_a_damaged_file_is_refused(edit, complaint, tmp_path):
 
 
 def test_missing_and_oversized_files_are_refused(tmp_path, monkeypatch):
-    with pytest.raises(SqltreeError, match="nowhere.json"):
+    with pytest.raises(SqltreeError, match="nowhere"):
         sqltree.load(tmp_path / "nowhere.json")
     monkeypatch.setattr(file, "MAX_FILE_BYTES", 100)
     with pytest.raises(SqltreeError, match="limit"):

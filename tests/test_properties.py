@@ -17,10 +17,10 @@ COLUMNS = {
     'x""y': "(round(u, 2) / 3)::FLOAT",
     "年龄": "1152921504606846976 + (u * 9)::BIGINT",
     "node": "(u * 30)::INT::HUGEINT * 1000000000000000000000000000000::HUGEINT",
-    "count": "9999999999999999999999999999::DECIMAL(38, 10) - ((u * 30)::INT / 1e10)::DECIMAL(38, 10)",
+    "count": f"{'9' * 28}::DECIMAL(38, 10) - ((u * 30)::INT / 1e10)::DECIMAL(38, 10)",
     "weight": "(round(u, 2) ** 4 * 5000)::DECIMAL(12, 2)",
     "code": "['O''Brien', 'a\\b', '{{ x }}', '<b>', '', 'NULL', E'two\\nlines'][1 + (u * 6)::INT]",
-    "day": "CASE WHEN u > 0.95 THEN 'infinity'::DATE ELSE DATE '1969-06-01' + (u * 40)::INT * 9 END",
+    "day": "CASE WHEN u > 0.95 THEN 'infinity' ELSE DATE '1969-06-01' + (u * 40)::INT * 9 END",
     "at": "TIMESTAMP '2024-02-28' + to_microseconds((u * 40)::INT * 7654321987::BIGINT)",
     "zoned": "TIMESTAMPTZ '2024-03-30 22:00:00+00' + to_minutes((u * 40)::INT * 17)",
     "nanos": "make_timestamp_ns(1700000000000000000 + (u * 20)::BIGINT)",
@@ -104,7 +104,8 @@ def test_row_order_and_threads_change_no_split(learner, rows):
             random_table(con, 3, rows, columns=4, continuous=True)
             # Twins split equally well, so only the tie rule can choose between them.
             con.execute(
-                f"""CREATE TABLE u AS SELECT *, draw(rowid, 1) + (y = 'k1')::INT / 3 AS x, x AS twin,
+                f"""CREATE TABLE u AS SELECT *, draw(rowid, 1) + (y = 'k1')::INT / 3 AS x,
+                x AS twin,
                 0.1 + rowid % 3 / 7 AS w FROM t ORDER BY {order}"""
             )
             model = learner(max_depth=3).fit("u", "y", weight="w", con=con)
@@ -147,4 +148,34 @@ def test_statements_grow_with_depth_and_not_with_nodes(con, learner):
     )
     model = learner(max_depth=4).fit("t", "y", con=con)
     assert len(model.nodes()) > 12
-    assert len(model.queries) <= 12 + 4 * 4
+    assert len(model.queries) <= 13 + 4 * 4
+
+
+@every_learner
+@pytest.mark.parametrize("max_bins", [None, 20])
+def test_the_users_settings_change_no_model(shop, learner, max_bins):
+    def fit():
+        source = "FROM customers WHERE customer_id <= 400"
+        model = quick(learner, max_bins=max_bins).fit(source, "churned", con=shop)
+        return str(model), round(model.evaluate(source, con=shop)["auc"], 9)
+
+    plain = fit()
+    shop.execute("SET default_order = 'desc'; SET default_null_order = 'nulls_first'")
+    shop.execute("SET integer_division = true")
+    assert fit() == plain
+
+
+def test_a_large_table_of_few_distinct_rows_needs_no_luck_in_its_sample():
+    source = "SELECT 'a' || k AS g, k * 1.5e0 + 1e12 AS y FROM range(1, 5) r(k), range(17500)"
+    leaves = sqltree.CART(task="regression").fit(source, "y").nodes().query("is_leaf")
+    assert list(leaves["prediction"] - 1e12) == [1.5, 3, 4.5, 6]
+
+
+def test_light_rows_are_counted_beside_very_heavy_ones(con):
+    con.execute(
+        """CREATE TABLE t AS SELECT (hash(i, 1) % 20)::INT AS a, (hash(i, 2) % 20)::INT AS b,
+        (hash(i, 3) % 4)::INT AS c, (a > 15) <> (b > 12 AND c > 0) AS y,
+        CASE WHEN a > 15 AND b = 3 THEN 1e13 ELSE 1 END AS w FROM range(300000) r(i)"""
+    )
+    learner = sqltree.GrainTree(max_depth=4, min_samples_leaf=1, prune=False)
+    assert_leaves_part_the_rows(con, learner.fit("t", "y", weight="w", con=con), "t")

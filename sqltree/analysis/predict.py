@@ -21,6 +21,13 @@ def predict(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> p
     return engine.frame(scored(engine, fitted, source, wanted))
 
 
+def with_index(scored_rows: pd.DataFrame, source: object) -> pd.DataFrame:
+    """pandas aligns on the index, so a new one would put the scores beside the wrong rows."""
+    import pandas as pd
+
+    return scored_rows.set_axis(source.index) if isinstance(source, pd.DataFrame) else scored_rows
+
+
 def predict_into(
     engine: Engine,
     fitted: Fitted,

@@ -79,7 +79,7 @@ def _export(
     from sqltree.export.scoring import Wanted
     from sqltree.model.file import replacing
 
-    with model._open(rows, con) as (engine, source):
+    with model.reading(rows, con) as (engine, source):
         query = scored(engine, model.fitted, source, Wanted(**columns))
         if path is None:
             print_rows(engine, query, sys.stdout.buffer)

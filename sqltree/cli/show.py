@@ -57,6 +57,8 @@ def show(
         loaded = database.load(model, con, **size)
         if output is None:
             print_model(loaded)
+            if size:
+                tell("Nodes are numbered anew here. To explain one, first save with -o FILE.json.")
         elif ending == ".html":
             with progress("Write the report"):
                 loaded.report(output, rows, con=con)

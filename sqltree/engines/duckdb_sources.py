@@ -51,6 +51,13 @@ def _open_table(engine: DuckDB, source: str) -> Source:
     if types:
         return Source(table, columns_of(engine, table), "VIEW" not in types, source)
     if File(source).matches():
+        require(
+            not source.endswith((".duckdb", ".db")),
+            f"{source} looks like a database. Give it as --db or con, and name a table in it.",
+        )
+        require(
+            not source.endswith(".zip"), f"Unpack {source} first: DuckDB reads .gz, but not .zip."
+        )
         raise SqltreeError(
             f"The name {source!r} does not tell what kind of file it is. "
             "Set the file option format to csv, json, parquet or excel."
@@ -146,6 +153,7 @@ def _copy_relation(engine: DuckDB, relation: duckdb.DuckDBPyRelation) -> Expr:
 
 def _with_plain_columns(frame: Any) -> Any:
     """DuckDB types a column of Python objects from a sample, and would round 1.5 among integers."""
+    from pandas import IntervalDtype, PeriodDtype
     from pandas.api.types import infer_dtype
 
     held = {c: infer_dtype(frame[c]) for c, dtype in frame.dtypes.items() if dtype == "object"}
@@ -155,4 +163,14 @@ def _with_plain_columns(frame: Any) -> Any:
             f"The column {label!r} mixes numbers with other values. Give it one type first.",
         )
     numbers = {label: float for label, kind in held.items() if kind == "mixed-integer-float"}
-    return frame.astype(numbers) if numbers else frame
+    frame = frame.astype(numbers) if numbers else frame
+    # DuckDB reads neither periods nor intervals, such as pandas.cut makes.
+    plain = {}
+    for label, dtype in frame.dtypes.items():
+        if isinstance(dtype, PeriodDtype):
+            plain[label] = frame[label].dt.to_timestamp()
+        elif isinstance(
+            getattr(dtype, "categories", frame[label]).dtype, IntervalDtype | PeriodDtype
+        ):
+            plain[label] = frame[label].astype("category").cat.rename_categories(str)
+    return frame.assign(**plain) if plain else frame

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
+from sqltree.errors import require
 from sqltree.export.tree_sql import branch_share
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
@@ -21,9 +22,14 @@ class NodeQueries:
 
     def __init__(self, fitted: Fitted, source: str | None) -> None:
         self.fitted, self.tree = fitted, fitted.tree("nodes to explain")
-        source = source or fitted.summary.source or "training_data"
+        source = fitted.summary.source or "training_data" if source is None else source
         file = files.as_file(source)
-        like = (*fitted.features, fitted.target)
+        require(
+            bool(file) or isinstance(source, str),
+            "source must be a table's name, a SELECT or a file. For a data frame, give the name "
+            "that DuckDB knows it by.",
+        )
+        like = (*fitted.needed_columns(), fitted.target)
         self._source = inline(files.reader(file, like) if file else sources.relation(source))
         weight = fitted.summary.weight_column
         self._weight = Column(weight, Kind.FLOAT, "DOUBLE") if weight else None

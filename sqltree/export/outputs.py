@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sqltree.export import tree_sql
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import TIE, Tree, majority
-from sqltree.queries.build import Expr, case, double, ref, sql
+from sqltree.queries.build import Expr, case, double, of_greatest, ref
 from sqltree.queries.values import as_type_of, literal
 
 
@@ -25,12 +25,8 @@ def class_label(fitted: Fitted, index: int) -> Expr:
 
 def likeliest_class(fitted: Fitted, probabilities: Sequence[Expr]) -> Expr:
     """The class of highest probability; the first wins a tie. Pass references to steps."""
-    best = sql("GREATEST($all)", all=probabilities)
-    arms = [
-        (sql("$p >= $best - $tie", p=p, best=best, tie=TIE), class_label(fitted, index))
-        for index, p in enumerate(probabilities[:-1])
-    ]
-    return case(arms, class_label(fitted, len(probabilities) - 1))
+    labels = [class_label(fitted, index) for index in range(len(probabilities))]
+    return of_greatest(probabilities, labels, TIE)
 
 
 def tree_outputs(fitted: Fitted, tree: Tree, *, proba: bool) -> Outputs:

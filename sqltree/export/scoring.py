@@ -68,7 +68,7 @@ def new_columns(
 def _segment_columns(fitted: Fitted) -> dict[str, Expr]:
     tree, features = fitted.tree("segments"), fitted.features
     rules = [
-        "" if tree.nodes[number].children else rule(path_conditions(tree, features, path), 20)
+        "" if tree.nodes[number].children else rule(path_conditions(tree, features, path))
         for number, path in tree.walk()
     ]
     return {

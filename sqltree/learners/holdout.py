@@ -165,12 +165,11 @@ class Holdout:
     def _split(
         self, engine: Engine, parted: Source, request: Request, part: int, size: int
     ) -> Split:
-        # Under the source's own name, a query that explains a node would count held-out rows too.
-        label = parted.label and f"part of {parted.label!r}"
+        notes = (*parted.notes, "Some rows were held out, so counts on the source will be higher.")
 
         def rows(*, others: bool) -> Source:
             query = partition.one_part(parted.relation, parted.columns, part, others=others)
-            return replace(parted, relation=subquery(query), label=label)
+            return replace(parted, relation=subquery(query), notes=notes)
 
         if self.key and request.features is None:
             request = replace(request, exclude=(*request.exclude, *names(self.key)))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -26,7 +26,11 @@ class Values:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e300
+    return (
+        isinstance(value, Real)
+        and not isinstance(value, bool)
+        and -1e300 < cast(float, value) < 1e300
+    )
 
 
 def whole(least: int, most: int = 10**9) -> Values:

@@ -45,6 +45,8 @@ def sql(template: str, /, **parts: Part | Sequence[Part]) -> Expr:
             first, *rest = map(own, part)
             parent.set("expressions", [*rest, *parent.expressions])
             hole.replace(first)
+        elif isinstance(part, Sequence) and isinstance(parent, exp.Ordered):
+            parent.replace([exp.Ordered(**parent.args | {"this": own(item)}) for item in part])
         elif isinstance(part, Sequence):
             hole.replace([own(item) for item in part])
         elif isinstance(parent, exp.Table):
@@ -147,6 +149,25 @@ def pick(index: Expr, options: Sequence[Expr], first: int = 0) -> Expr:
     )
 
 
+def of_greatest(values: Sequence[Expr], outcomes: Sequence[Part], tie: float = 0.0) -> Expr:
+    """The outcome for the greatest value; the first wins a tie.
+
+    By halves, because comparing each with the greatest of all grows as the square of their number.
+    """
+    if len(values) == 1:
+        return own(outcomes[0])
+    half = len(values) // 2
+    first, second = (
+        sql("GREATEST($all)", all=side) if len(side) > 1 else own(side[0]).copy()
+        for side in (values[:half], values[half:])
+    )
+    wins = binary(exp.GTE, first, binary(exp.Sub, second, tie) if tie else second)
+    return case(
+        [(wins, of_greatest(values[:half], outcomes[:half], tie))],
+        of_greatest(values[half:], outcomes[half:], tie),
+    )
+
+
 def number(digits: str) -> Expr:
     return exp.Literal(this=digits, is_string=False)
 
@@ -161,11 +182,15 @@ def double(value: float) -> Expr:
 
 
 def text(value: str) -> Expr:
-    if "\0" not in value:
-        return exp.Literal.string(value)
-    # A NUL would end the statement early in clients that pass C strings.
-    pieces = re.split("(\0)", value)
-    return chain(exp.DPipe, [sql("CHR(0)") if p == "\0" else text(p) for p in pieces], 0)
+    # A NUL would end the statement early in clients that pass C strings, and sqlglot would take
+    # its own marker for a line break. So both are written in pieces.
+    pieces = re.split(f"(\0)|(?<=_)(?={Generator.SENTINEL_LINE_BREAK[1:]})", value)
+    literals = [
+        sql("CHR(0)") if piece == "\0" else exp.Literal.string(piece)
+        for piece in pieces
+        if piece is not None
+    ]
+    return chain(exp.DPipe, literals, 0)
 
 
 def name(users_name: str) -> exp.Identifier:
@@ -208,6 +233,11 @@ class _Tidy(DuckDB.generator_class):  # type: ignore[misc,valid-type]
     def where_sql(self, expression: exp.Where) -> str:
         body = self.sql(expression, "this")
         return self._if_short(f"\nWHERE\n{self.indent(body)}", "\nWHERE ", body)
+
+    def ordered_sql(self, expression: exp.Ordered) -> str:
+        # Always with a direction: the user's default_order setting may be descending.
+        expression.set("desc", bool(expression.args.get("desc")))
+        return str(super().ordered_sql(expression))
 
     def group_sql(self, expression: exp.Group) -> str:
         body = self.expressions(expression, flat=True) or "ALL"

@@ -1,6 +1,6 @@
 """The GROUP BY queries that count one level of a tree: every node and feature at once.
 
-There are three ways to fill `class_counts`, with the same result. `cells` turns any of them into a
+There are several ways to fill `class_counts`, with the same result. `cells` turns any of them into a
 table of counts.
 """
 
@@ -112,6 +112,36 @@ def by_join(
         positions=range(1, len(keys) + 1),
     )
     return _filtered(select, nodes)
+
+
+def by_one_key(rows: Rows, nodes: NodeRange, constants: Constants) -> Expr:
+    """by_join for packed rows, grouped by one number, which hashes faster than four. Only its
+    constants differ between levels, so an engine that compiles queries does so once."""
+    features = range(len(rows.layout.fields))
+    columns, code = rows.layout.locate(features)
+    return sql(
+        """
+        SELECT cell // $n_features // $n_codes // $n_classes AS node,
+            CAST(cell % $n_features AS INT) AS feature, (cell // $n_features) % $n_codes AS code,
+            (cell // $n_features // $n_codes) % $n_classes AS target, $labels
+        FROM (
+            SELECT ((CAST(r.node AS BIGINT) * $n_classes + $target) * $n_codes + $code)
+                * $n_features + f.feature AS cell, $sums
+            FROM $rows AS r JOIN $features ON r.node >= f.first_node GROUP BY 1
+        ) AS cells
+        """,
+        n_features=len(features),
+        n_codes=max(field.mask for field in rows.layout.fields) + 2,  # odd, to spread the keys
+        n_classes=max(len(rows.class_weights), 1),
+        labels=[ref(item.alias) for item in aggregates(rows)],
+        target=ref("target", "r") if rows.class_weights else 0,
+        code=code,
+        sums=aggregates(rows, "r"),
+        rows=rows.table,
+        features=constants(
+            "f", feature=features, first_node=[nodes.first] * len(features), **columns
+        ),
+    )
 
 
 def by_pack(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -> Expr:

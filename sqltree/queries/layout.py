@@ -95,6 +95,7 @@ class Rows:
     class_weights: tuple[float, ...]  # one for each class; none for regression
     weighted: bool  # whether there is a `weight` column
     shared: bool = False  # whether there is a `share` column
+    subtractable: bool = True  # whether no row is so light that rounding in a sum could hide it
     carried: tuple[str, ...] = ()  # further columns that routing keeps
 
     @cached_property

@@ -11,7 +11,6 @@ from sqltree.model.columns import Column, Kind
 from sqltree.queries.build import Expr, chain, column, ref, sql, text, with_steps
 from sqltree.queries.values import as_text, cast, is_missing, position, value
 
-PART = "sqltree_part"
 _HEX_DIGITS = 8
 
 

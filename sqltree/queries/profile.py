@@ -18,6 +18,16 @@ def usable(target: Column, weight: Column | None) -> Expr:
 
 
 def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
+    weights = []
+    if weight:
+        used = sql(
+            "CASE WHEN $usable THEN $w END", usable=usable(target, weight), w=as_double(weight)
+        )
+        weights = [
+            sql("MIN($w) AS least_weight", w=value(weight)),
+            sql("SUM($used) AS weight_used", used=used),
+            sql("MIN($used) AS least_used", used=used),
+        ]
     return sql(
         """
         SELECT COUNT(*) AS rows_read,
@@ -29,16 +39,7 @@ def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
         rows=rows,
         no_target=is_missing(target),
         usable=usable(target, weight),
-        weights=[
-            sql("MIN($w) AS least_weight", w=value(weight)),
-            sql(
-                "SUM(CASE WHEN $usable THEN $w END) AS weight_used",
-                usable=usable(target, weight),
-                w=as_double(weight),
-            ),
-        ]
-        if weight
-        else [],
+        weights=weights,
     )
 
 

@@ -15,7 +15,7 @@ from sqltree.queries.build import (
     Expr,
     case,
     named,
-    own,
+    of_greatest,
     ref,
     sql,
     total,
@@ -83,10 +83,7 @@ def sort_key(rows: Rows, orderings: Sequence[int]) -> Expr:
         arms.append((sql("ordering < 0"), sql("(-ordering >> code) & 1")))
     if BY_COMMONEST_CLASS in orderings:
         amounts = [ref(label) for label in rows.amounts]
-        commonest = exp.Case(
-            this=sql("GREATEST($amounts)", amounts=amounts),
-            ifs=[exp.If(this=ref(a), true=own(k)) for k, a in enumerate(rows.amounts)],
-        )
+        commonest = of_greatest(amounts, range(len(amounts)))
         arms.append((sql("ordering = $o", o=BY_COMMONEST_CLASS), commonest))
     for index, label in enumerate(rows.amounts):
         if BY_RATE + index in orderings:

@@ -29,8 +29,13 @@ class Source:
 
     def column(self, wanted: str) -> Column:
         """Find a column by its exact name, or else in any letter case."""
+        if not isinstance(wanted, str):
+            raise SqltreeError(
+                f"Expected a column's name, not {type(wanted).__name__}. The source holds every "
+                "column, the target included."
+            )
         exact = [c for c in self.columns if c.name == wanted]
-        found = exact or [c for c in self.columns if c.name.lower() == str(wanted).lower()]
+        found = exact or [c for c in self.columns if c.name.lower() == wanted.lower()]
         if len(found) != 1:
             raise unknown("column", wanted, (c.name for c in self.columns))
         return found[0]

@@ -22,6 +22,7 @@ ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
 
 LARGE_WEIGHT = 10_000  # from here the least leaf grows with the table
 LEAF_FRACTION = 0.0005
+MOST_WEIGHT_SPREAD = 1e10  # the table's weight over its lightest row's
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ def prepare(
             rows = replace(rows, class_weights=_class_weights(described, class_weight, totals[2:]))
         if not described.classes:
             squared_error = _totals(engine, rows, centre=totals[2] / totals[1])[-1]
+    lightest = described.least_weight * min(rows.class_weights, default=1)
+    rows = replace(rows, subtractable=described.weight_used < MOST_WEIGHT_SPREAD * lightest)
     if not described.features:
         totals = _totals(engine, rows)[: len(rows.statistics)]
         return Dataset(engine, encoding, rows, (), (), totals, squared_error)

@@ -59,7 +59,6 @@ class SampledWorkspace(Workspace):
         lineage: Sequence[Lineage] = (),
         pairs: Sequence[tuple[int, int]] | None = None,
     ) -> None:
-        purpose = purpose.replace("every column", "the drawn columns")
         super().count(nodes, purpose, lineage, pairs)
         if self.per_node == len(self.shapes):
             return

@@ -161,7 +161,8 @@ class _Grower:
         if not level:
             return []
         is_open = set(level)
-        subtracts = not self.growth.features_at and sum(c.rows for c in level) >= SUBTRACT_FROM_ROWS
+        subtracts = self.workspace.rows.subtractable and not self.growth.features_at
+        subtracts = subtracts and sum(child.rows for child in level) >= SUBTRACT_FROM_ROWS
         counted: list[Sprout] = []
         derived: dict[Sprout, tuple[int, list[Sprout]]] = {}
         for parent, _, children in splits:
@@ -213,5 +214,6 @@ class _Grower:
     def _count(self, level: Sequence[Sprout], nodes: NodeRange, lineage: Sequence[Lineage]) -> None:
         features_at = self.growth.features_at
         pairs = [(n.number, f) for n in level for f in features_at(n)] if features_at else None
-        purpose = f"Depth {self.depth}: count every column at {len(level):,} node(s)"
+        which = "the drawn columns" if features_at else "every column"
+        purpose = f"Depth {self.depth}: count {which} at {len(level):,} node(s)"
         self.workspace.count(nodes, purpose, lineage, pairs)

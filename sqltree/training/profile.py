@@ -11,7 +11,7 @@ from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from sqltree.queries import profile as queries
-from sqltree.queries.build import Expr
+from sqltree.queries.build import Expr, sql
 from sqltree.queries.sources import Source
 from sqltree.training.columns import (
     Categories,
@@ -24,7 +24,7 @@ from sqltree.training.columns import (
 
 Task = Literal["classification", "regression"]
 
-SAMPLE_ROWS = 8_000  # at least this many, and under twice as many
+SAMPLE_ROWS = 8_000  # on average, from this many to twice as many
 MOST_AMBIGUOUS_VALUES = 20
 KEY = "a key: every row has its own value (name it in features to use it)"
 
@@ -56,6 +56,7 @@ class Profile:
     rows_read: int
     rows_used: int
     weight_used: float
+    least_weight: float
     rows_left_out: dict[str, int]
     columns_left_out: dict[str, str]
 
@@ -75,13 +76,19 @@ def profile(
     columns, left_out = _candidates(source, request, target, weight)
     needed = [*columns, target, *filter(None, [weight])]
     stable = engine.stabilise(source, needed)
-    read, used, weight_used, rows_left_out = _count_rows(engine, stable.relation, target, weight)
+    read, used, weight_used, least, rows_left_out = _count_rows(
+        engine, stable.relation, target, weight
+    )
     rows = (stable.where(queries.usable(target, weight)) if rows_left_out else stable).relation
 
     sample = rows
     if used >= 4 * SAMPLE_ROWS:
         picked = queries.sample(rows, needed, used // SAMPLE_ROWS)
         sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
+        # Equal rows are all in or all out, so a table of few distinct rows may give next to none.
+        [(size,)] = engine.fetch(sql("SELECT COUNT(*) FROM $rows", rows=sample), "Count the sample")
+        if size < SAMPLE_ROWS / 4:
+            sample = rows
     facts = overview(engine, sample, [*columns, target])
     sample_rows = facts[target.name].known
     classes = _classes(engine, rows, sample, target, task, only_classes, whole_amounts)
@@ -135,6 +142,7 @@ def profile(
         rows_read=read,
         rows_used=used,
         weight_used=weight_used,
+        least_weight=least,
         rows_left_out=rows_left_out,
         columns_left_out=left_out,
     )
@@ -193,10 +201,10 @@ def _candidates(
 
 def _count_rows(
     engine: Engine, rows: Expr, target: Column, weight: Column | None
-) -> tuple[int, int, float, dict[str, int]]:
+) -> tuple[int, int, float, float, dict[str, int]]:
     query = queries.row_totals(rows, target, weight)
     [(read, without_target, used, *weights)] = engine.fetch(query, "Count the rows")
-    least_weight, weight_used = weights or (1, used)
+    least_weight, weight_used, least_used = weights or (1, used, 1)
     if not read:
         raise SqltreeError("The source has no rows.")
     if weight and ((least_weight or 0) < 0 or (weight_used or 0) > 1e30):
@@ -211,7 +219,7 @@ def _count_rows(
     if not used:
         needs = f"a value of {target.name!r}" + (" and a weight above 0" if weight else "")
         raise SqltreeError(f"None of the source's {read:,} rows has {needs}.")
-    return read, used, float(weight_used), left_out
+    return read, used, float(weight_used), float(least_used), left_out
 
 
 def _classes(

@@ -62,7 +62,7 @@ def leak_notes(data: Dataset, tree: Tree) -> list[str]:
 def pooling_notes(data: Dataset, used: set[int]) -> list[str]:
     return [
         f"{data.features[index].name!r} is split by its {categories.distinct:,} values, which new "
-        "rows may never repeat. If it holds dates or numbers, cast it; if it names rows, exclude it."
+        "rows may never repeat. If it holds dates or numbers, cast it. If it is a key, exclude it."
         for index, categories in data.encoding.profile.categories.items()
         if categories.pooled and index in used
     ]

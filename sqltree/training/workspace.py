@@ -61,6 +61,10 @@ class Workspace:
     def _count_plainly(
         self, nodes: NodeRange, pairs: Sequence[tuple[int, int]] | None, *, scans: bool
     ) -> Expr:
+        if self.rows.layout.packed and not (pairs or self.engine.pack_bits):
+            return counts.cells(
+                self.rows, counts.by_one_key(self.rows, nodes, self.engine.constants)
+            )
         if scans and self.engine.columnar:
             return counts.cells(self.rows, counts.by_column(self.rows, nodes))
         return counts.cells(
