@@ -6,6 +6,7 @@ It starts its own servers. Contenders alternate, each time is a median, and AUC 
 """
 
 import argparse
+import re
 import statistics
 import time
 from pathlib import Path
@@ -129,17 +130,15 @@ def print_traffic(spark, unseen, n_rows):
         return np.array([driver.totalInputBytes(), driver.totalShuffleWrite()])
 
     def record(query):
-        nonlocal before
-        level = query.purpose.partition(":")[0] if query.purpose.startswith("Depth") else None
-        step = level or ("After the last level" if "Depth 0" in steps else "Profile and encode")
+        nonlocal before, step
+        if query.purpose.startswith("Depth"):
+            step = query.purpose.partition(":")[0]
         now = totals()
-        scans = any(
-            f"FROM _sqltree_{table}" in query.sql for table in ("source", "encoded", "rows")
-        )
+        scans = bool(re.search(r"FROM (`train`|_sqltree_(source|encoded|rows))", query.sql))
         steps[step] = steps.get(step, 0) + np.array([1, scans, *(now - before), query.seconds])
         before = now
 
-    before = totals()
+    before, step = totals(), "Profile and encode"
     with_sqltree(spark, unseen, record)
     print("\n| Step | Statements | That scan rows | Bytes read per row | kB shuffled | Seconds |")
     print("| --- | --- | --- | --- | --- | --- |")

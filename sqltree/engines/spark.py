@@ -49,14 +49,15 @@ class Spark(Engine):
         self._checkpoints: dict[str, DataFrame] = {}
         self._tag = f"sqltree-{uuid4()}"  # marks our Spark jobs, for Ctrl-C to cancel
         # A classic session's own tags die with the Java thread that Ctrl-C ends.
-        context = vars(session).get("_sc")
+        context: Any = vars(session).get("_sc")
         if context and not context._jsc:
             raise SqltreeError("The Spark session has been stopped.")
-        self._add_tag, self._remove_tag, self._cancel = (
+        tagging: Sequence[Callable[[str], object]] = (
             (context.addJobTag, context.removeJobTag, context.cancelJobsWithTag)
             if context
             else (session.addTag, session.removeTag, session.interruptTag)
         )
+        self._add_tag, self._remove_tag, self._cancel = tagging
         self._users_settings: dict[str, str | None] = {}
 
     def begin(self) -> None:
