@@ -63,7 +63,7 @@ def our_learner(job):
             [f"{sqltree.__path__[0]}/{package}"], f"sqltree.{package}."
         ):
             importlib.import_module(module.name)
-    importlib.import_module("sqltree.engines.duckdb")
+    importlib.import_module("sqltree.engines.duckdb.engine")
     return sqltree.learners.LEARNERS[job["algorithm"]](**job["options"])
 
 

@@ -8,8 +8,8 @@ from sqltree.learners import C45, CART, CHAID, ID3, MARS, GrainTree, RandomFores
 
 if TYPE_CHECKING:
     from sqltree.learners.validation import Holdout, compare, cross_validate, fit_with_holdout
-    from sqltree.models import Model
     from sqltree.queries.files import File
+    from sqltree.trained import Model
     from sqltree.workflow.script import run
     from sqltree.workflow.store import load
 
@@ -22,7 +22,7 @@ __all__ = [
 _LAZY = {
     "File": "queries.files",
     "Holdout": "learners.validation",
-    "Model": "models",
+    "Model": "trained",
     "compare": "learners.validation",
     "cross_validate": "learners.validation",
     "fit_with_holdout": "learners.validation",

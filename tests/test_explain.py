@@ -56,7 +56,7 @@ def test_the_text_names_candidates_grains_and_reasons(shop):
 
 @every_learner
 def test_the_transcript_replays_to_the_same_results(shop, learner, monkeypatch):
-    from sqltree.engines.duckdb import DuckDB
+    from sqltree.engines.duckdb.engine import DuckDB
 
     results, run = [], DuckDB.run
     monkeypatch.setattr(DuckDB, "run", lambda *a, **k: results.append(run(*a, **k)) or results[-1])

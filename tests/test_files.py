@@ -9,7 +9,7 @@ import pytest
 
 from sqltree import CART, ID3, File, SqltreeError
 from sqltree.engines import connect
-from sqltree.engines.described import select_all
+from sqltree.engines.duckdb.described import select_all
 
 
 @pytest.fixture

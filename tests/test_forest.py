@@ -11,8 +11,8 @@ from sqltree import RandomForest, SqltreeError
 from sqltree.export import forest_sql
 from sqltree.queries import sampling
 from sqltree.queries.build import ref, render
-from sqltree.training import forest as training
-from sqltree.training import forest_oob
+from sqltree.training.forest import grow as training
+from sqltree.training.forest import out_of_bag as forest_oob
 from tests import support
 from tests.forest_oracle import records, tree_values
 from tests.support import scalar

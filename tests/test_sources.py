@@ -11,7 +11,7 @@ import pytest
 
 from sqltree import ID3, SqltreeError
 from sqltree.engines import connect
-from sqltree.engines.described import select_all
+from sqltree.engines.duckdb.described import select_all
 from tests.support import FIXTURES, load_fixtures, scalar, shape
 
 WEATHER = FIXTURES / "weather.csv"

@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
 
-from sqltree.criteria.base import Option, Problem, Sprout
+from sqltree.criteria.base import Problem
 from sqltree.criteria.cart import Impurity
+from sqltree.criteria.sprout import Option, Sprout
 from sqltree.errors import require
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import TIE, ComplexityStep, Tree

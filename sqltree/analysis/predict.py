@@ -9,9 +9,8 @@ from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
 from sqltree.export.scoring import Wanted, scoring_query
 from sqltree.model.fitted import Fitted
-from sqltree.queries.build import Expr, sql, text
 from sqltree.queries.files import as_file
-from sqltree.queries.sources import Source, table
+from sqltree.queries.sources import Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,33 +49,10 @@ def predict_into(
     rows = conform(engine, source, fitted.needed_columns(), for_good=view).relation
     query = scoring_query(fitted, rows, wanted, [c.name for c in source.columns], engine.dialect)
     try:
-        if engine.dialect == "duckdb":
-            _create_in_duckdb(engine, into, query, view=view, replace=replace)
-        else:
-            engine.create(into, query, view=view, replace=replace)
+        engine.create(into, query, view=view, replace=replace)
     except SqltreeError as error:
         if replace or "already exists" not in str(error):
             raise
         raise SqltreeError(
             f"{into!r} already exists. Choose another name, or set replace to overwrite it."
         ) from error
-
-
-def _create_in_duckdb(engine: Engine, into: str, query: Expr, *, view: bool, replace: bool) -> None:
-    """DuckDB lets a temporary table hide a new one, and a view replace the view that it reads."""
-    target = table(into)
-    namesakes = sql(
-        "SELECT 1 FROM information_schema.tables "
-        "WHERE table_catalog = 'temp' AND LOWER(table_name) = LOWER($name)",
-        name=text(target.name),
-    )
-    require(
-        bool(target.db) or not engine.fetch(namesakes, "Look for a temporary table of the name"),
-        f"{into!r} is a temporary table or view, which would hide the new one. Use another name.",
-    )
-    with engine.snapshot():
-        engine.create(into, query, view=view, replace=replace)
-        try:
-            engine.fetch(sql("SELECT * FROM $new LIMIT 0", new=target), "Check that it can be read")
-        except SqltreeError as error:
-            raise SqltreeError(f"The view {into!r} cannot replace one that it reads.") from error

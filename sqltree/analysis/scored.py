@@ -8,7 +8,6 @@ from sqlglot import exp
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError
 from sqltree.export.clashes import refuse_clash
-from sqltree.export.lists import joined_lists
 from sqltree.export.scoring import Wanted, scoring_query
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.fitted import Fitted
@@ -67,7 +66,7 @@ def scored(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> Ex
     rows = conform(engine, source, fitted.needed_columns()).relation
     existing = [c.name for c in source.columns]
     query = scoring_query(fitted, rows, wanted, existing, engine.dialect)
-    if engine.dialect != "duckdb" or _keeps_order(engine, query):
+    if engine.keeps_order(query):
         return query
     refuse_clash([_ROW], existing)
     numbered = sql(
@@ -76,11 +75,6 @@ def scored(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> Ex
     return sql(
         "SELECT $star FROM $rows ORDER BY $row",
         star=exp.Star(except_=[ref(_ROW)]),
-        rows=subquery(scoring_query(fitted, subquery(numbered), wanted, existing, "duckdb")),
+        rows=subquery(scoring_query(fitted, subquery(numbered), wanted, existing, engine.dialect)),
         row=ref(_ROW),
     )
-
-
-def _keeps_order(engine: Engine, query: Expr) -> bool:
-    [(preserved,)] = engine.execute("SELECT current_setting('preserve_insertion_order')")
-    return preserved and not joined_lists(query)

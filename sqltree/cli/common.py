@@ -14,7 +14,7 @@ import click
 from sqltree.errors import require, unknown
 
 if TYPE_CHECKING:
-    from sqltree.models import Model
+    from sqltree.trained import Model
 
 Callback = Callable[..., None]
 Decorator = Callable[[Callback], Callback]

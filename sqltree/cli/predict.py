@@ -14,7 +14,7 @@ from sqltree.cli.terminal import progress, tell
 from sqltree.errors import require
 
 if TYPE_CHECKING:
-    from sqltree.models import Model
+    from sqltree.trained import Model
 
 
 @click.command(

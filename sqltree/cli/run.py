@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from sqltree.engines.base import OnQuery
     from sqltree.model.fitted import Query
-    from sqltree.models import Model
+    from sqltree.trained import Model
 
 
 @click.command(
@@ -66,7 +66,7 @@ class _Printer(ExitStack):
 
     def on_result(self, result: DuckDBPyRelation | Model) -> None:
         from sqltree.engines.output import print_relation
-        from sqltree.models import Model
+        from sqltree.trained import Model
 
         self.close()
         self._advance = None

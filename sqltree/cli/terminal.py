@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from sqltree.engines.base import OnQuery
     from sqltree.model.fitted import Query
-    from sqltree.models import Model
+    from sqltree.trained import Model
 
 
 def tell(message: str) -> None:

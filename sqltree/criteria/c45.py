@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from statistics import NormalDist
 
-from sqltree.criteria.base import Criterion, Option, Problem, Sprout
+from sqltree.criteria.base import Criterion, Problem
 from sqltree.criteria.impurity import entropy, errors, gini, information_gain
 from sqltree.criteria.merging import merge_values
+from sqltree.criteria.sprout import Option, Sprout
 from sqltree.queries import scores
 from sqltree.queries.build import Expr, ref, sql
 from sqltree.queries.scores import SLACK, Search, Tally

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from sqltree.criteria.base import Criterion, Option, Problem, Sprout, first_best
+from sqltree.criteria.base import Criterion, Problem, first_best
 from sqltree.criteria.impurity import (
     entropy,
     errors,
@@ -11,6 +11,7 @@ from sqltree.criteria.impurity import (
     information_gain,
     squares_gain,
 )
+from sqltree.criteria.sprout import Option, Sprout
 from sqltree.queries import scores
 from sqltree.queries.build import Expr, own, ref, sql, total
 from sqltree.queries.scores import Search

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sqltree.criteria.base import Criterion, Option, Problem, Sprout, first_best
+from sqltree.criteria.base import Criterion, Problem, first_best
 from sqltree.criteria.chaid_merging import Merging, Tables, merge
 from sqltree.criteria.chi_square import Ints, gini_fall, log_bonferroni, log_tail, pearson
+from sqltree.criteria.sprout import Option, Sprout
 from sqltree.queries.build import Expr, ref, sql
 from sqltree.queries.counts import Constants
 from sqltree.queries.layout import Rows

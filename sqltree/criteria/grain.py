@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from sqltree.criteria.base import RELATIVE_TIE, Criterion, Option, Problem, Sprout, Trial
+from sqltree.criteria.base import RELATIVE_TIE, Criterion, Problem
 from sqltree.criteria.impurity import gini, squares_gain
 from sqltree.criteria.merging import merge_values
+from sqltree.criteria.sprout import Option, Sprout, Trial
 from sqltree.queries.build import Expr, case, ref, sql, total
 from sqltree.queries.scores import SLACK, Search, Tally
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-from sqltree.criteria.base import Criterion, Option, Sprout, first_best
+from sqltree.criteria.base import Criterion, first_best
 from sqltree.criteria.impurity import entropy, information_gain
+from sqltree.criteria.sprout import Option, Sprout
 from sqltree.queries.build import ref, sql
 from sqltree.queries.scores import Search
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from sqltree.criteria.base import Sprout
+from sqltree.criteria.sprout import Sprout
 from sqltree.queries.build import Expr, sql, total
 from sqltree.queries.scores import Tally
 

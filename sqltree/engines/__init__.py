@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 # By the package that the connection comes from, so that no unused driver is imported.
 _ENGINES = {
-    "_duckdb": ("duckdb", "DuckDB"),
+    "_duckdb": ("duckdb.engine", "DuckDB"),
     "psycopg": ("postgres", "Postgres"),
     "pyspark": ("spark", "Spark"),
 }

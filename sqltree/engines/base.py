@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import count
@@ -18,14 +18,16 @@ from sqltree.model.columns import Column
 from sqltree.model.fitted import Query
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, column, own, sql, text
-from sqltree.queries.sources import Source
-from sqltree.queries.translate import translate
+from sqltree.queries.dialects.translate import translate
+from sqltree.queries.sources import Source, subquery
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Row = tuple[Any, ...]
 OnQuery = Callable[[Query], object]
+
+READABLE_ROWS = 32  # of constants, written out as VALUES
 
 _prefixes_in_use: set[str] = set()
 _prefix_lock = threading.Lock()
@@ -94,6 +96,10 @@ class Engine(ABC):
     def snapshot(self) -> Any:
         """A context in which every read of a stable source sees the same rows."""
 
+    @abstractmethod
+    def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
+        """A SELECT of these numbers from a literal or two, which parses far faster than VALUES."""
+
     def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
         """Make a lasting table or view for the user. On failure, an old one stays as it was."""
         head = f"CREATE {'OR REPLACE ' * replace}{'VIEW' if view else 'TABLE'}"
@@ -107,6 +113,10 @@ class Engine(ABC):
         """The user's tables that begin with _sqltree, such as a replayed transcript leaves."""
         return []
 
+    def keeps_order(self, query: Expr) -> bool:
+        """False if the source's rows have an order, and this scoring query could lose it."""
+        return True
+
     def plan(self, statement: str) -> str:
         return "\n".join(row[-1] for row in self.execute(f"EXPLAIN {statement}"))
 
@@ -118,6 +128,10 @@ class Engine(ABC):
 
     def constants(self, alias: str, **columns: Sequence[int | float | str]) -> Expr:
         """A small table of our own values, fit for FROM. It has at least one row."""
+        first_row = [values[0] for values in columns.values()]
+        long = len(next(iter(columns.values()))) > READABLE_ROWS
+        if long and not any(isinstance(value, str) for value in first_row):
+            return subquery(self.unpacked(columns), alias)
         rows = [
             exp.Tuple(expressions=[text(v) if isinstance(v, str) else own(v) for v in row])
             for row in zip(*columns.values(), strict=True)

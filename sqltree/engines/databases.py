@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import duckdb
 
-from sqltree.engines.duckdb import plain_errors
+from sqltree.engines.duckdb.engine import plain_errors
 from sqltree.errors import SqltreeError, require
 from sqltree.queries.files import as_file
 

@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING, cast
 from duckdb import DuckDBPyRelation
 
 from sqltree.engines.base import Engine, Row
-from sqltree.engines.duckdb import DuckDB, plain_errors
+from sqltree.engines.duckdb.engine import DuckDB, plain_errors
 from sqltree.errors import require
 from sqltree.queries.build import Expr, inline, text
 

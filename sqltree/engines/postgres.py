@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import IO, TYPE_CHECKING, Any
@@ -19,10 +19,10 @@ from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column, Kind
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, column, named, sql, text
+from sqltree.queries.dialects.postgres import short_name
+from sqltree.queries.dialects.rewriting import cast_to
 from sqltree.queries.files import as_file
-from sqltree.queries.postgres import short_name
-from sqltree.queries.rewriting import cast_to
-from sqltree.queries.sources import Source, subquery
+from sqltree.queries.sources import Source
 
 try:
     import psycopg
@@ -39,7 +39,6 @@ Connection = psycopg.Connection[Any]
 
 # A connection is in one transaction at a time, so jobs that share one take turns.
 _turns: WeakKeyDictionary[Connection, threading.RLock] = WeakKeyDictionary()
-_READABLE_ROWS = 32
 _LEAST_WORK_MEM_KB = 64 * 1024
 _SETTINGS = {
     # Values are read as text, which must be exact and in one spelling.
@@ -214,13 +213,9 @@ class Postgres(Engine):
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", prepare=False)
             yield
 
-    def constants(self, alias: str, **columns: Sequence[int | float | str]) -> Expr:
-        first_row = [values[0] for values in columns.values()]
-        short = len(next(iter(columns.values()))) <= _READABLE_ROWS
-        if short or any(isinstance(value, str) for value in first_row):
-            return super().constants(alias, **columns)
+    def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         lists = [named(_unnested(values), label) for label, values in columns.items()]
-        return subquery(sql("SELECT $lists", lists=lists), alias)
+        return sql("SELECT $lists", lists=lists)
 
     def _is_idle(self) -> bool:
         return self.con.info.transaction_status == TransactionStatus.IDLE

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -18,9 +18,9 @@ from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, sql
+from sqltree.queries.dialects.rewriting import call
 from sqltree.queries.files import as_file
-from sqltree.queries.rewriting import call
-from sqltree.queries.sources import Source, subquery
+from sqltree.queries.sources import Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 # Settings belong to the whole session, so jobs that share one take turns.
 _turns: WeakKeyDictionary[SparkSession, threading.RLock] = WeakKeyDictionary()
-_READABLE_ROWS = 32
 _CACHE = "CACHE TABLE {} AS\n"
 ROWS_PER_REDUCER = 4_000_000  # shuffles carry counts, which are far fewer than rows
 COMPILE_FROM_ROWS = 20_000
@@ -145,23 +144,17 @@ class Spark(Engine):
     def snapshot(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def constants(self, alias: str, **columns: Sequence[int | float | str]) -> Expr:
-        first_row = [values[0] for values in columns.values()]
-        short = len(next(iter(columns.values()))) <= _READABLE_ROWS
-        if short or any(isinstance(value, str) for value in first_row):
-            return super().constants(alias, **columns)
-        # One literal parses and is analysed far faster than VALUES.
-        kinds = ["DOUBLE" if isinstance(value, float) else "INT" for value in first_row]
+    def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
+        kinds = ["DOUBLE" if isinstance(value, float) else "INT" for value, *_ in columns.values()]
         fields = ", ".join(f"{label}: ARRAY<{k}>" for label, k in zip(columns, kinds, strict=True))
         lists = ", ".join(f'"{k}": [{", ".join(map(str, v))}]' for k, v in columns.items())
         parsed = call("FROM_JSON", f"{{{lists}}}", f"STRUCT<{fields}>")
         zipped = call("ARRAYS_ZIP", *(sql(f"lists.{label}") for label in columns))
-        rows = sql(
+        return sql(
             "SELECT $rows FROM (SELECT $parsed AS lists) AS parsed",
             rows=call("INLINE", zipped),
             parsed=parsed,
         )
-        return subquery(rows, alias)
 
     def _checkpoint(self, table: str, select: str) -> int:
         rows = self.session.sql(select).localCheckpoint(eager=False)

@@ -6,14 +6,10 @@ from collections.abc import Iterable, Sequence
 from sqlglot import exp
 
 from sqltree.model.columns import Column, Kind
-from sqltree.queries.build import Expr, sql
+from sqltree.queries.build import Expr, joined_lists, sql
 
 FEW_JOINS = 8
 LONGEST_SEARCHED = 200  # past this, a join's hash table beats comparing value by value
-
-
-def joined_lists(expression: Expr) -> list[exp.In]:
-    return [test for test in expression.find_all(exp.In) if len(test.expressions) >= 5]
 
 
 def search_in_place(features: Sequence[Column], values: Iterable[Expr], *, shown: bool) -> None:

@@ -62,7 +62,7 @@ class NodeQueries:
         return Condition(test.column, test.known, True) if missing else test
 
     def _keys(self, node: Node) -> list[str]:
-        """The child that a row goes to and, where each value is a grain, the value."""
+        """The child that a row goes to and, for categories, its value."""
         if not node.split:
             return []
         arms = (
@@ -70,7 +70,7 @@ class NodeQueries:
             for branch, child in enumerate(node.children)
         )
         keys = ["CASE " + "\n    ".join(arms) + " END AS child"]
-        if isinstance(node.split, Groups) and self.fitted.algorithm in ("grain", "id3", "c45"):
+        if isinstance(node.split, Groups):
             of = self.fitted.features[node.split.feature]
             grain = value(of)
             if node.split.other_seen:

@@ -5,8 +5,8 @@ from sqlglot import exp
 from sqltree.export.outputs import Outputs, class_label
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Factor, Hinge, Splines
-from sqltree.queries import mars_terms
 from sqltree.queries.build import Expr, case, double, product, ref, sql, total
+from sqltree.queries.mars import terms as mars_terms
 from sqltree.queries.predicates import Condition, Members, predicate
 from sqltree.queries.values import as_type_of
 

@@ -14,8 +14,8 @@ from sqltree.learners.options import NAMES, declared, option, whole
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine, OnQuery
     from sqltree.model.fitted import Fitted
-    from sqltree.models import Model
     from sqltree.queries.sources import Source
+    from sqltree.trained import Model
     from sqltree.training.profile import Request
 
 T = TypeVar("T")
@@ -84,7 +84,7 @@ class Learner(metaclass=_ChecksOptionNames):
         called after each statement. With `plans`, each of `model.queries` has its query plan.
         """
         from sqltree.engines import connect
-        from sqltree.models import Model
+        from sqltree.trained import Model
         from sqltree.training.profile import Request
 
         listed = None if features is None else names(features)

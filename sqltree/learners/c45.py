@@ -7,8 +7,9 @@ from sqltree.learners.options import SWITCH, between, option
 from sqltree.learners.tree import TreeLearner
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Problem, Sprout
+    from sqltree.criteria.base import Problem
     from sqltree.criteria.c45 import GainRatio
+    from sqltree.criteria.sprout import Sprout
     from sqltree.model.tree import Tree
     from sqltree.training.dataset import Dataset
     from sqltree.training.grower import Growth

@@ -9,8 +9,9 @@ from sqltree.learners.options import SWITCH, between, one_of, option, whole
 from sqltree.learners.tree import GrowingLearner, TreeLearner
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Problem, Sprout
+    from sqltree.criteria.base import Problem
     from sqltree.criteria.cart import Impurity
+    from sqltree.criteria.sprout import Sprout
     from sqltree.model.tree import Tree
     from sqltree.training.dataset import Dataset
     from sqltree.training.grower import Growth

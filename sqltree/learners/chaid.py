@@ -8,8 +8,9 @@ from sqltree.learners.options import Values, between, is_number, option
 from sqltree.learners.tree import TreeLearner
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Problem, Sprout
+    from sqltree.criteria.base import Problem
     from sqltree.criteria.chaid import ChiSquare
+    from sqltree.criteria.sprout import Sprout
     from sqltree.engines.base import Engine
     from sqltree.model.fitted import Fitted
     from sqltree.model.tree import Tree

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sqltree.model.fitted import Fitted
     from sqltree.queries.sources import Source
     from sqltree.training.dataset import Dataset
-    from sqltree.training.forest import Plan
+    from sqltree.training.forest.grow import Plan
     from sqltree.training.profile import Request
 
 DEFAULT_DRAWS = 250_000
@@ -54,8 +54,8 @@ class RandomForest(ImpurityLearner):
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
         from sqltree.model.fitted import Fitted
         from sqltree.training.dataset import prepare
-        from sqltree.training.forest import grow_forest
-        from sqltree.training.forest_notes import forest_notes
+        from sqltree.training.forest.grow import grow_forest
+        from sqltree.training.forest.notes import forest_notes
         from sqltree.training.summary import summarise
 
         data = prepare(
@@ -86,7 +86,7 @@ class RandomForest(ImpurityLearner):
         )
 
     def _plan(self, data: Dataset) -> Plan:
-        from sqltree.training.forest import Plan, as_sampled
+        from sqltree.training.forest.grow import Plan, as_sampled
 
         draws = self._draws(data.weight)
         sample = as_sampled(data, draws)

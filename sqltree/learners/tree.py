@@ -11,7 +11,8 @@ from sqltree.learners.base import Learner
 from sqltree.learners.options import CLASS_WEIGHTS, NAMES, SIZE, option, whole
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Criterion, Problem, Sprout
+    from sqltree.criteria.base import Criterion, Problem
+    from sqltree.criteria.sprout import Sprout
     from sqltree.engines.base import Engine
     from sqltree.model.fitted import Fitted
     from sqltree.model.tree import Tree
@@ -52,7 +53,7 @@ class TreeLearner(GrowingLearner):
     )
 
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
-        from sqltree.criteria.base import Sprout
+        from sqltree.criteria.sprout import Sprout
         from sqltree.model.fitted import Fitted
         from sqltree.training import summary
         from sqltree.training.dataset import prepare

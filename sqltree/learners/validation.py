@@ -15,7 +15,7 @@ from sqltree.learners.base import Learner, names
 from sqltree.learners.holdout import Holdout, Split
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
-from sqltree.models import Model
+from sqltree.trained import Model
 from sqltree.training.profile import Request
 
 if TYPE_CHECKING:

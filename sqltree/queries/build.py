@@ -168,6 +168,11 @@ def of_greatest(values: Sequence[Expr], outcomes: Sequence[Part], tie: float = 0
     )
 
 
+def joined_lists(expression: Expr) -> list[exp.In]:
+    """The IN lists that DuckDB would run as joins."""
+    return [test for test in expression.find_all(exp.In) if len(test.expressions) >= 5]
+
+
 def number(digits: str) -> Expr:
     return exp.Literal(this=digits, is_string=False)
 

@@ -1,7 +1,7 @@
 """The GROUP BY queries that count one level of a tree: every node and feature at once.
 
-There are several ways to fill `class_counts`, with the same result. `cells` turns any of them into a
-table of counts.
+Each `by_…` is a way to fill `class_counts`, with the same result. `cells` turns any of them into
+a table of counts.
 """
 
 from collections.abc import Callable, Sequence

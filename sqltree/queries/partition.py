@@ -56,9 +56,7 @@ def shuffled(
     sortable = sorted((c for c in columns if c.kind is not Kind.OTHER), key=lambda c: c.name)
     numbered = sql(
         "SELECT *, ROW_NUMBER() OVER (ORDER BY $order) AS sqltree_number FROM $rows",
-        order=[
-            exp.Ordered(this=value(c) if c.kind is Kind.TEXT else column(c.name)) for c in sortable
-        ],
+        order=[value(c) if c.kind is Kind.TEXT else column(c.name) for c in sortable],
         rows=rows,
     )
     placed = sql(

@@ -2,8 +2,9 @@
 
 import math
 
-from sqltree.criteria.base import RELATIVE_TIE, Sprout
+from sqltree.criteria.base import RELATIVE_TIE
 from sqltree.criteria.cart import Impurity
+from sqltree.criteria.sprout import Sprout
 from sqltree.model.tree import ComplexityStep
 
 

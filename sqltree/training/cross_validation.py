@@ -8,9 +8,10 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from sqltree.criteria.base import RELATIVE_TIE, Sprout
+from sqltree.criteria.base import RELATIVE_TIE
 from sqltree.criteria.cart import Impurity
 from sqltree.criteria.chi_square import Floats
+from sqltree.criteria.sprout import Sprout
 from sqltree.model.tree import ComplexityStep, majority
 from sqltree.queries import counts
 from sqltree.queries.folds import held_in, held_out

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from sqltree.criteria.base import Criterion, Rule, Sprout
+from sqltree.criteria.base import Criterion
+from sqltree.criteria.sprout import Rule, Sprout
 from sqltree.model.tree import Candidate, Cuts, Groups, Node, Tree
 from sqltree.queries.route import NO_CUT
+from sqltree.training.cuts import place_cuts
 from sqltree.training.dataset import Dataset
-from sqltree.training.encoding import place_cuts
 
 MOST_CANDIDATES = 100  # kept for each node, to explain its split
 

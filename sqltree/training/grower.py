@@ -6,7 +6,8 @@ It grows several trees as easily as one: each root's rows are simply at another 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sqltree.criteria.base import Criterion, Option, Sprout, Trial
+from sqltree.criteria.base import Criterion
+from sqltree.criteria.sprout import Option, Sprout, Trial
 from sqltree.errors import SqltreeError
 from sqltree.model.limits import MAX_DEPTH, MAX_NODES
 from sqltree.queries.counts import NodeRange

@@ -7,8 +7,8 @@ subtree outdates the trials above it, so those wait for the next pass.
 
 from collections.abc import Callable
 
-from sqltree.criteria.base import Sprout
 from sqltree.criteria.c45 import GainRatio
+from sqltree.criteria.sprout import Sprout
 from sqltree.queries.route import at_root
 from sqltree.queries.scores import SLACK
 from sqltree.training.dataset import Dataset

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sqltree.criteria.base import Sprout
+from sqltree.criteria.sprout import Sprout
 from sqltree.queries import route
 from sqltree.training.splitting import share_out
 from sqltree.training.workspace import Workspace

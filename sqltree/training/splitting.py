@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from sqltree.criteria.base import Criterion, Option, Rule, Sprout, Trial
+from sqltree.criteria.base import Criterion
+from sqltree.criteria.sprout import Option, Rule, Sprout, Trial
 from sqltree.queries import scores
 from sqltree.queries.route import NO_CUT
 from sqltree.queries.scores import Chosen

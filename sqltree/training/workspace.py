@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqltree.criteria.base import FeatureShape, Rule, Sprout
+from sqltree.criteria.base import FeatureShape
+from sqltree.criteria.sprout import Rule, Sprout
 from sqltree.engines.base import Engine
 from sqltree.queries import counts, route
 from sqltree.queries.build import Expr

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from sqltree.engines.duckdb import DuckDB, plain_errors
-from sqltree.engines.duckdb_script import run_as_written
+from sqltree.engines.duckdb.engine import DuckDB, plain_errors
+from sqltree.engines.duckdb.script import run_as_written
 from sqltree.errors import SqltreeError, require
-from sqltree.models import Model
+from sqltree.trained import Model
 from sqltree.workflow.statements import CreateModel, DropModel, Statement, parse, split
 from sqltree.workflow.store import Slot, open_duckdb
 from sqltree.workflow.training import recipe, training_rows

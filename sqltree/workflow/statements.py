@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import sqlglot
 from sqlglot.errors import SqlglotError
 
-from sqltree.engines.duckdb_script import Token, tokenize
+from sqltree.engines.duckdb.script import Token, tokenize
 from sqltree.errors import SqltreeError, require
 from sqltree.queries.sources import is_query
 

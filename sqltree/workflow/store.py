@@ -12,15 +12,15 @@ import msgspec
 from sqlglot import exp
 
 from sqltree.engines import connect
-from sqltree.engines.duckdb import DuckDB
+from sqltree.engines.duckdb.engine import DuckDB
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.export.nodes import node_records
 from sqltree.export.scoring import MACRO_PARAMETER, Wanted, macro_sql
 from sqltree.model import file
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree, majority
-from sqltree.models import Model
 from sqltree.queries.build import Expr, inline, name, sql, text
+from sqltree.trained import Model
 from sqltree.workflow.statements import parse_name
 
 if TYPE_CHECKING:

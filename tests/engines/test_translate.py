@@ -3,7 +3,7 @@
 import pytest
 
 from sqltree.queries.build import named, render, sql, text
-from sqltree.queries.translate import translate
+from sqltree.queries.dialects.translate import translate
 from tests.engines.conformance import load, on_engines
 
 EXPRESSIONS = [

@@ -5,7 +5,7 @@ from sqltree.export.dialects import bigquery, clickhouse, snowflake, sqlite
 from sqltree.export.dialects.kinds import Kinds
 from sqltree.model.fitted import Fitted
 from sqltree.queries.build import Expr
-from sqltree.queries.translate import translate as translate_by
+from sqltree.queries.dialects.translate import translate as translate_by
 
 DIALECTS = ("duckdb", "postgres", "sqlite", "spark", "bigquery", "snowflake", "clickhouse")
 

@@ -8,7 +8,7 @@ from sqltree.errors import require
 from sqltree.export.dialects.kinds import Kinds, finite_moment, is_huge
 from sqltree.model.columns import Kind
 from sqltree.queries.build import Expr, binary, ref, text
-from sqltree.queries.rewriting import Rules, call, cast_to, types
+from sqltree.queries.dialects.rewriting import Rules, call, cast_to, types
 
 _NOT_IN_NAMES = re.compile(r"""[!"$()*,./;?@[\\\]^`{}~\n\r]""")
 

@@ -5,7 +5,7 @@ from sqlglot import exp
 from sqltree.export.dialects.kinds import Kinds, finite_moment, is_huge, requoted
 from sqltree.model.columns import Kind
 from sqltree.queries.build import Expr, binary
-from sqltree.queries.rewriting import Rules, call
+from sqltree.queries.dialects.rewriting import Rules, call
 
 
 def rules(kinds: Kinds) -> Rules:

@@ -6,7 +6,7 @@ from sqltree.errors import SqltreeError
 from sqltree.model.columns import Kind
 from sqltree.model.fitted import Fitted
 from sqltree.queries.build import Expr, verbatim
-from sqltree.queries.rewriting import is_double
+from sqltree.queries.dialects.rewriting import is_double
 
 MOMENTS = frozenset({Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TIME})
 

@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqltree.export.dialects.kinds import Kinds, finite_moment
 from sqltree.model.columns import Kind
 from sqltree.queries.build import Expr, binary, double, ref, text
-from sqltree.queries.rewriting import Rules, call, cast_to, is_double, types
+from sqltree.queries.dialects.rewriting import Rules, call, cast_to, is_double, types
 
 _PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_$]*")
 

@@ -5,7 +5,7 @@ from sqlglot import exp
 from sqltree.export.dialects.kinds import MOMENTS, Kinds, finite_moment, requoted
 from sqltree.model.columns import Kind
 from sqltree.queries.build import Expr, binary, named, number, own, sql
-from sqltree.queries.rewriting import Rules, call, cast_to
+from sqltree.queries.dialects.rewriting import Rules, call, cast_to
 
 _JULIAN_1970, _JULIAN_2000 = "2440587.5", "2451544.5"  # a bare time is on the latter day
 _NOT_FINITE = {"Infinity": "9e999", "-Infinity": "-9e999", "NaN": "NULL"}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sqltree.queries.mars import TARGET, Factors, term
+from sqltree.queries.mars.sums import TARGET, Factors, term
 from sqltree.training.mars.design import Array, Design
 
 # A term with less than this share of its square outside the others' span depends on them.

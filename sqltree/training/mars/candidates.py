@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqltree.model.splines import Among, Factor, Hinge
-from sqltree.queries.mars import Factors
+from sqltree.queries.mars.sums import Factors
 from sqltree.training.mars.design import Array, Design
 
 # With less than this share of its square outside the span, a candidate's gain is rounding.

@@ -14,9 +14,9 @@ from sqltree.engines.base import Engine, Row
 from sqltree.errors import require
 from sqltree.model.columns import NUMBERS, Column, Kind, canonical
 from sqltree.model.splines import Axis, Levels
-from sqltree.queries import mars as queries
 from sqltree.queries.build import Expr
-from sqltree.queries.mars import Factors, Product, Step
+from sqltree.queries.mars import sums as queries
+from sqltree.queries.mars.sums import Factors, Product, Step
 from sqltree.training.encoding import Encoding
 
 Array = NDArray[np.float64]

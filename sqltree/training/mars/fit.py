@@ -9,7 +9,7 @@ from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.model.columns import NUMBERS
 from sqltree.model.splines import Hinge, Quality, Splines, Term
-from sqltree.queries.mars import Factors
+from sqltree.queries.mars.sums import Factors
 from sqltree.queries.sources import Source
 from sqltree.training.encoding import Encoding, encode
 from sqltree.training.mars.backward import backward

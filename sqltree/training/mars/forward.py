@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqltree.queries.mars import TARGET, Product, combination, is_active, term
+from sqltree.queries.mars.sums import TARGET, Product, combination, is_active, term
 from sqltree.training.mars.basis import EXACT_FIT, Basis
 from sqltree.training.mars.candidates import Candidate, Parent, first_best
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqltree.model.splines import MOST_LOG_ODDS
-from sqltree.queries.mars import Factors, logistic_steps, term
+from sqltree.queries.mars.sums import Factors, logistic_steps, term
 from sqltree.training.mars.basis import Basis
 from sqltree.training.mars.design import Array
 

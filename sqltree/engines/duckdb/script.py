@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import duckdb
 
-from sqltree.engines.duckdb import plain_errors
+from sqltree.engines.duckdb.engine import plain_errors
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from sqltree.model.forest import Forest
 from sqltree.model.tree import Tree
 from sqltree.training.dataset import Dataset
-from sqltree.training.forest import Plan
+from sqltree.training.forest.grow import Plan
 from sqltree.training.summary import leak_notes, pooling_notes
 
 

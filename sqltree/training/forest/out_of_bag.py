@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sqltree.criteria.base import Sprout
+from sqltree.criteria.sprout import Sprout
 from sqltree.engines.base import Engine
 from sqltree.model.forest import OutOfBag
-from sqltree.queries import out_of_bag as queries
-from sqltree.queries.bootstrap import Bootstrap
 from sqltree.queries.build import Expr, sql
+from sqltree.queries.forest import out_of_bag as queries
+from sqltree.queries.forest.bootstrap import Bootstrap
 from sqltree.queries.route import NO_CUT
 
 MOST_ROWS = 25_000  # enough for an accuracy to within about half a point

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from sqltree.criteria.base import Sprout
+from sqltree.criteria.sprout import Sprout
 from sqltree.errors import require
 from sqltree.model.forest import Forest
 from sqltree.model.limits import MAX_NODES
 from sqltree.model.tree import Tree
 from sqltree.queries import counts
-from sqltree.queries.bootstrap import Bootstrap
+from sqltree.queries.forest.bootstrap import Bootstrap
 from sqltree.queries.sampling import numbered_rows
 from sqltree.training.dataset import Dataset
 from sqltree.training.finish import freeze, write_cuts
-from sqltree.training.forest_columns import ColumnDraws, SampledImpurity, SampledWorkspace
-from sqltree.training.forest_oob import Votes
+from sqltree.training.forest.columns import ColumnDraws, SampledImpurity, SampledWorkspace
+from sqltree.training.forest.out_of_bag import Votes
 from sqltree.training.grower import Growth, grow
 
 # What the trees that grow together may hold: rows × columns in the engine, and nodes in Python.

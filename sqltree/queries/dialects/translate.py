@@ -1,8 +1,8 @@
 """Our expressions, which are in DuckDB's dialect, as SQL that means the same on another engine."""
 
-from sqltree.queries import postgres, spark
 from sqltree.queries.build import Expr, render
-from sqltree.queries.rewriting import Rules, rewrite
+from sqltree.queries.dialects import postgres, spark
+from sqltree.queries.dialects.rewriting import Rules, rewrite
 
 RULES: dict[str, Rules] = {"postgres": postgres.RULES, "spark": spark.RULES}
 

@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from sqltree.model.columns import Kind
 from sqltree.queries.build import Expr, binary, text
-from sqltree.queries.rewriting import Rules, call, cast_to, kind_of, types
+from sqltree.queries.dialects.rewriting import Rules, call, cast_to, kind_of, types
 
 # As DuckDB and PostgreSQL compare intervals.
 _SECONDS = {"year": 360 * 86_400, "mon": 30 * 86_400, "day": 86_400}

@@ -9,22 +9,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqltree.engines import csv_types
-from sqltree.engines.converted import converted
-from sqltree.engines.csv_types import Cells
-from sqltree.engines.described import check_names, columns_of, select_all
+from sqltree.engines.duckdb import csv_types
+from sqltree.engines.duckdb.converted import converted
+from sqltree.engines.duckdb.csv_types import Cells
+from sqltree.engines.duckdb.described import check_names, columns_of, select_all
 from sqltree.engines.types import describe
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.model.columns import Column, Kind
-from sqltree.queries import cells, files
+from sqltree.queries import csv_cells as cells
+from sqltree.queries import files
 from sqltree.queries.build import Expr, column, name, named, sql
-from sqltree.queries.cells import Shape
+from sqltree.queries.csv_cells import Shape
 from sqltree.queries.files import File
 from sqltree.queries.sources import Source, subquery
 from sqltree.queries.values import cast
 
 if TYPE_CHECKING:
-    from sqltree.engines.duckdb import DuckDB
+    from sqltree.engines.duckdb.engine import DuckDB
 
 _NO_FOLDERS = {"hive_partitioning": False, "hive_types_autocast": None}
 

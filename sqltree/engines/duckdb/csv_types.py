@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqltree.engines.types import describe
 from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import NUMBERS, Column, Kind
-from sqltree.queries.cells import Shape
+from sqltree.queries.csv_cells import Shape
 
 
 class Cells(NamedTuple):

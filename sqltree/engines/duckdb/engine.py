@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -12,18 +12,18 @@ from weakref import WeakKeyDictionary
 import duckdb
 
 from sqltree.engines.base import Engine, OnQuery, Row
-from sqltree.engines.duckdb_sources import open_source
-from sqltree.errors import SqltreeError
+from sqltree.engines.duckdb.sources import open_source
+from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import Column
-from sqltree.queries.build import Expr, named, sql, text
-from sqltree.queries.sources import Source, subquery
+from sqltree.queries import sources
+from sqltree.queries.build import Expr, joined_lists, named, sql, text
+from sqltree.queries.sources import Source
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # A connection holds one result at a time, so jobs that share one take turns.
 _turns: WeakKeyDictionary[duckdb.DuckDBPyConnection, threading.RLock] = WeakKeyDictionary()
-_READABLE_ROWS = 32
 
 
 class DuckDB(Engine):
@@ -69,6 +69,29 @@ class DuckDB(Engine):
     def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
         self.run(f"CREATE OR REPLACE TEMP TABLE {table} AS\n{select}", purpose, counts_rows=True)
 
+    def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
+        """DuckDB lets a temporary table hide a new one, and a view replace one that it reads."""
+        target = sources.table(name)
+        namesakes = sql(
+            "SELECT 1 FROM information_schema.tables "
+            "WHERE table_catalog = 'temp' AND LOWER(table_name) = LOWER($name)",
+            name=text(target.name),
+        )
+        require(
+            bool(target.db) or not self.fetch(namesakes, "Look for a temporary namesake"),
+            f"{name!r} is a temporary table or view, and would hide the new one. Rename it.",
+        )
+        with self.snapshot():
+            super().create(name, query, view=view, replace=replace)
+            try:
+                self.fetch(sql("SELECT * FROM $new LIMIT 0", new=target), "Check that it reads")
+            except SqltreeError as error:
+                raise SqltreeError(f"The view {name!r} cannot replace one it reads.") from error
+
+    def keeps_order(self, query: Expr) -> bool:
+        [(preserved,)] = self.execute("SELECT current_setting('preserve_insertion_order')")
+        return bool(preserved) and not joined_lists(query)
+
     def remove(self, table: str) -> str:
         return f"DROP TABLE IF EXISTS temp.{table}"
 
@@ -90,14 +113,9 @@ class DuckDB(Engine):
         self.cleanup.callback(self.execute, f"SET SESSION perfect_ht_threshold = {before}")
         self.run("SET SESSION perfect_ht_threshold = 20", "Count into arrays, not hash tables")
 
-    def constants(self, alias: str, **columns: Sequence[int | float | str]) -> Expr:
-        first_row = [values[0] for values in columns.values()]
-        short = len(next(iter(columns.values()))) <= _READABLE_ROWS
-        if short or any(isinstance(value, str) for value in first_row):
-            return super().constants(alias, **columns)
-        # One literal for each column parses twenty times as fast as VALUES.
+    def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         lists = [named(_unnested(values), label) for label, values in columns.items()]
-        return subquery(sql("SELECT $lists", lists=lists), alias)
+        return sql("SELECT $lists", lists=lists)
 
 
 def _unnested(values: Sequence[int | float | str]) -> Expr:

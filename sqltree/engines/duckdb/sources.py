@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from sqltree.engines.described import check_names, columns_of, select_all
-from sqltree.engines.duckdb_files import open_file
+from sqltree.engines.duckdb.described import check_names, columns_of, select_all
+from sqltree.engines.duckdb.files import open_file
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.model.columns import Column
 from sqltree.queries import sources
@@ -19,7 +19,7 @@ from sqltree.queries.sources import Source
 from sqltree.queries.values import cast
 
 if TYPE_CHECKING:
-    from sqltree.engines.duckdb import DuckDB
+    from sqltree.engines.duckdb.engine import DuckDB
 
 _LOST_IN_ARROW = ("HUGEINT", "UHUGEINT", "UUID")
 

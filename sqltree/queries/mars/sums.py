@@ -12,7 +12,6 @@ from sqlglot import exp
 
 from sqltree.model.columns import Column
 from sqltree.model.splines import HUGE, Among, Axis, Factor, Hinge
-from sqltree.queries import mars_terms
 from sqltree.queries.build import (
     Expr,
     binary,
@@ -29,6 +28,7 @@ from sqltree.queries.build import (
 )
 from sqltree.queries.encode import kept_value
 from sqltree.queries.layout import Rows
+from sqltree.queries.mars import terms as mars_terms
 
 Factors = tuple[Factor, ...]
 Step = Mapping[str, Expr]  # further columns, each computed from the earlier ones

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from random import Random
 
-from sqltree.criteria.base import FeatureShape, Option, Problem, Sprout
+from sqltree.criteria.base import FeatureShape, Problem
 from sqltree.criteria.cart import Impurity
+from sqltree.criteria.sprout import Option, Sprout
 from sqltree.engines.base import Engine
-from sqltree.queries import sampled_counts
 from sqltree.queries.counts import NodeRange
+from sqltree.queries.forest import sampled_counts
 from sqltree.queries.layout import Rows
 from sqltree.queries.sampling import stream
 from sqltree.training.workspace import Lineage, Workspace

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from sqltree.model.columns import Kind
 from sqltree.queries.build import Expr, binary, case, name, number, own, sql, text
-from sqltree.queries.rewriting import (
+from sqltree.queries.dialects.rewriting import (
     Rules,
     call,
     cast_to,

@@ -1,0 +1,1 @@
+"""DuckDB, the default engine, and the files and frames that it reads."""

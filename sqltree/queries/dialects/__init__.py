@@ -1,0 +1,1 @@
+"""Rewriting our expressions for the other engines that we train on."""

@@ -1,0 +1,1 @@
+"""The queries that only MARS needs."""

@@ -1,0 +1,1 @@
+"""Random forests, on the shared grower."""
