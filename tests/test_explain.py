@@ -38,7 +38,7 @@ def test_the_query_gives_the_winners_power(shop, table, target):
 
 
 def test_a_regression_nodes_query_gives_its_childrens_means():
-    model = sqltree.CART(max_depth=2).fit(FIXTURES / "customers.csv", "spend")
+    model = sqltree.CART(max_depth=2).fit(FIXTURES / "customers.csv", "spend", exclude="plan")
     found = duckdb.connect().execute(model.explain(0).sql).df()
     assert list(found["mean"]) == pytest.approx(list(model.nodes()["prediction"][found["child"]]))
 

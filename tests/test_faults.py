@@ -4,8 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
@@ -34,7 +32,7 @@ def state(con):
 
 def python(script, *args, **options):
     command = [sys.executable, "-c", script, *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
 
 
 @every_learner
@@ -98,15 +96,23 @@ def test_a_users_table_with_a_working_tables_name_survives(shop):
     assert state(shop) == before
 
 
+INTERRUPTED = """
+import duckdb, os, signal, sqltree, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+con = duckdb.connect()
+endless = "SELECT range AS x, range % 2 = 0 AS y FROM range(1e13::BIGINT) WHERE hash(range) = 1"
+sqltree.CART().fit("SELECT 1 AS y", "y", con=con)
+threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
+try:
+    sqltree.CART().fit(endless, "y", con=con)
+except KeyboardInterrupt:
+    print("stopped, with tables:", con.execute("FROM duckdb_tables()").fetchall())
+"""
+
+
 @posix
-def test_ctrl_c_stops_a_statement_at_once(con):
-    before = state(con)
-    endless = "SELECT range AS x, range % 2 = 0 AS y FROM range(1e13::BIGINT) WHERE hash(range) = 1"
-    threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        CART().fit(endless, "y", con=con)
-        time.sleep(5)
-    assert state(con) == before
+def test_ctrl_c_stops_a_statement_at_once():
+    assert "stopped, with tables: []" in python(INTERRUPTED).stdout
 
 
 @pytest.mark.parametrize("setting", ["temp_directory = ''", "max_temp_directory_size = '1MB'"])

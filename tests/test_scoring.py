@@ -138,8 +138,8 @@ def test_into_replaces_only_when_asked(shop, model):
 @pytest.mark.parametrize(
     ("source", "options", "complaint"),
     [
-        ("inner_view", {"into": "inner_view", "view": True}, "cannot replace one that it reads"),
-        ("outer_view", {"into": "inner_view", "view": True}, "cannot replace one that it reads"),
+        ("inner_view", {"into": "inner_view", "view": True}, "cannot replace one it reads"),
+        ("outer_view", {"into": "inner_view", "view": True}, "cannot replace one it reads"),
         ("customers", {"into": "customers", "view": True}, "type Table"),
         ("passing", {"into": "passing"}, "temporary table"),
         ("SELECT *, error('late') FROM customers", {"into": "customers"}, "late"),

@@ -88,7 +88,7 @@ def _fit(
     require(not plans or bool(output or log_sql), "--plans needs --log-sql or -o to keep them in.")
     require(positive is None or bool(testing), "--positive goes with --holdout or --folds.")
     require(
-        not (output or "").lower().endswith((".html", ".svg", ".dot", ".png", ".sql", ".csv")),
+        not (output or "").lower().endswith((".html", ".svg", ".dot", ".png", ".sql")),
         "-o saves the model, as JSON. Then sqltree show draws it, and sqltree sql gives SQL.",
     )
     if output and log_sql:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -40,6 +41,7 @@ class DuckDB(Engine):
             con = self.cleanup.enter_context(duckdb.connect(config={"temp_directory": scratch}))
             con.execute("SET enable_progress_bar = false")
         self.con = con
+        self._worker = self.cleanup.enter_context(ThreadPoolExecutor(1))
 
     def begin(self) -> None:
         self.cleanup.enter_context(_turns.setdefault(self.con, threading.RLock()))
@@ -59,8 +61,15 @@ class DuckDB(Engine):
             return open_source(self, source, like)
 
     def execute(self, statement: str) -> list[Row]:
-        with plain_errors():
-            return self.con.execute(statement).fetchall()
+        # On another thread, because DuckDB may not look for Ctrl-C until a long task ends.
+        running = self._worker.submit(lambda: self.con.execute(statement).fetchall())
+        try:
+            with plain_errors():
+                return running.result()
+        finally:
+            while not running.done():
+                self.con.interrupt()
+                wait([running], timeout=0.05)
 
     def frame(self, query: Expr) -> pd.DataFrame:
         with plain_errors():
