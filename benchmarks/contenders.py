@@ -145,24 +145,19 @@ def our_scoring(job, con):
 
 
 def fetch(job, con, source, like=None):
-    """By the fastest usual way: Arrow with categorical strings, or .df() for numbers alone."""
+    """By the fastest usual way: Arrow, with categorical strings."""
     if not isinstance(source, str):
         frame = source.drop(columns=other_target(job))
     else:
         source = f"'{source}'" if "/" in source else source
-        items, has_text = [], False
+        items = []
         for name, kind, *_ in con.execute(f"DESCRIBE FROM {source}").fetchall():
             if name not in (other_target(job), "customer_id"):
-                has_text |= kind == "VARCHAR"
                 plain = kind in ("VARCHAR", "BOOLEAN", *NUMERIC)
                 value = f"epoch({name})" if kind in ("DATE", "TIMESTAMP") else f"{name}::DOUBLE"
                 items.append(name if plain else f"{value} AS {name}")
-        result = con.execute(f"SELECT {', '.join(items)} FROM {source}")
-        frame = (
-            result.to_arrow_table().to_pandas(strings_to_categorical=True)
-            if has_text
-            else result.df()
-        )
+        result = con.sql(f"SELECT {', '.join(items)} FROM {source}")
+        frame = result.to_arrow_table().to_pandas(strings_to_categorical=True)
     for name, values in (like or {}).items():
         frame[name] = frame[name].cat.set_categories(values)
     return frame, frame.pop(job["target"]).astype("float64")

@@ -37,6 +37,7 @@ class Data:
 
     def execute(self, script):
         with duckdb.connect(self.db) as con:
+            con.execute("SET enable_progress_bar = false")
             con.execute(script)
 
     def table(self, macro, rows, seed):
@@ -73,10 +74,22 @@ def run_once(job):
     return json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
 
 
+def warm(job):
+    """Bring the source into the page cache, so that the first contender does not pay for it."""
+    if "/" in job["source"]:
+        with open(job["source"], "rb") as file:
+            while file.read(1 << 24):
+                pass
+    else:
+        with duckdb.connect(job["db"], read_only=True) as con:
+            con.execute(f"SELECT max(hash(COLUMNS(*))) FROM {job['source']}").fetchall()
+
+
 def report(race, repeats):
     contenders = race.ours | race.peers
     runs = {name: [] for name in contenders}
     for _ in range(repeats):
+        warm(race.job)
         for name, job in contenders.items():
             runs[name].append(run_once(race.job | job))
     medians = {

@@ -63,11 +63,15 @@ def forest(data):
 
 
 def mars(data):
-    for degree in 1, 2:
-        job = data.job("bench_num", 1e6, "amount") | {"degree": degree}
+    # At degree 2, earth takes over ten minutes on a million rows.
+    for degree, rows in (1, 1_000_000), (2, 100_000):
+        job = data.job("bench_num", rows, "amount") | {"degree": degree}
         contenders = {"MARS, 200 MB limit": ours("mars", memory_limit="200MB", degree=degree)}
         yield Race(
-            f"bench_num, 1M rows, degree {degree}", job, contenders, {"earth": {"run": "earth"}}
+            f"bench_num, {rows:,} rows, degree {degree}",
+            job,
+            contenders,
+            {"earth": {"run": "earth"}},
         )
 
 
