@@ -13,6 +13,8 @@ DISTRIBUTIONS = {
     "uniform": "u",
     "tenths that round badly": "0.1::DOUBLE * (u * 300)::INT - 0.7::DOUBLE",
     "next to round numbers": "nextafter((u * 200)::INT / 100, sign(i % 3 - 1) * 1e9)",
+    "next to whole numbers": "nextafter((u * 300)::INT - 20.0, sign(i % 3 - 1) * 1e9)",
+    "next to quarters": "nextafter((u * 400)::INT / 40 + 3, sign(i % 3 - 1) * 1e9)",
     "heavy tails": "tan(pi() * (u - 0.5))",
     "log-uniform": "10 ** (12 * u - 6)",
     "tiny": "u * 1e-30",

@@ -9,11 +9,11 @@ from sqltree.model.columns import Column, Kind
 from sqltree.queries.build import (
     Expr,
     Part,
+    all_of,
     case,
     column,
     name,
     named,
-    own,
     ref,
     sql,
     total,
@@ -32,6 +32,7 @@ class Ramp(NamedTuple):
     step: float
     divisor: float
     first_multiple: int  # the last one at or below the stretch's start
+    divides_cleanly: bool  # whether a quotient's rounding leaves every double on its side of a cut
 
 
 class Stretch(NamedTuple):
@@ -45,51 +46,60 @@ class Stretch(NamedTuple):
 
 def bin_code(of: Column, stretches: Sequence[Stretch]) -> Expr:
     """Find a value's stretch by comparisons, the commonest first, and its bin by arithmetic."""
-    if len(stretches) == 1:
-        return case([(is_known(of), float(stretches[0].first_code))], 0.0)
-    return _search(of, stretches, last=True)
+    first, last = stretches[0], stretches[-1]
+    arms: list[tuple[Expr, Part]] = []
+    if len(stretches) > 2:  # one test passes over both thin tails
+        inner = all_of([_from(of, stretches[1]), _before(of, last)])
+        arms.append((inner, _search(of, stretches[1:-1])))
+    if len(stretches) > 1:
+        arms.append((_before(of, stretches[1]), _ramp_code(of, first)))
+    # NULL fails every comparison and NaN sorts last, so both get this far.
+    return case([*arms, (is_known(of), _ramp_code(of, last))], 0.0)
 
 
-def _search(of: Column, stretches: Sequence[Stretch], *, last: bool) -> Expr:
+def _from(of: Column, stretch: Stretch) -> Expr:
+    return sql("$x >= $cut", x=column(of.name), cut=literal(stretch.start, of))
+
+
+def _before(of: Column, stretch: Stretch) -> Expr:
+    return sql("$x < $cut", x=column(of.name), cut=literal(stretch.start, of))
+
+
+def _search(of: Column, stretches: Sequence[Stretch]) -> Part:
     if len(stretches) == 1:
-        code = _ramp_code(of, stretches[0])
-        # NULL fails every comparison and NaN sorts last, so both arrive in the last stretch.
-        return case([(is_known(of), code)], 0.0) if last else own(code)
+        return _ramp_code(of, stretches[0])
     half = sum(stretch.mass for stretch in stretches) / 2
     split, mass = 1, stretches[0].mass
     while split < len(stretches) - 1 and mass + stretches[split].mass / 2 < half:
         split, mass = split + 1, mass + stretches[split].mass
-    below = sql("$x < $cut", x=column(of.name), cut=literal(stretches[split].start, of))
-    lower = _search(of, stretches[:split], last=False)
-    return case([(below, lower)], _search(of, stretches[split:], last=last))
+    lower, upper = _search(of, stretches[:split]), _search(of, stretches[split:])
+    return case([(_before(of, stretches[split]), lower)], upper)
 
 
 def _ramp_code(of: Column, stretch: Stretch) -> Part:
+    """Every operator here is paid for on every value of the source, so none is wasted."""
     if not stretch.ramp:
         return float(stretch.first_code)
-    step, divisor, first_multiple = stretch.ramp
+    step, divisor, first_multiple, divides_cleanly = stretch.ramp
     x, offset = position(of), float(stretch.first_code - first_multiple)
+    scale = divisor / step
     if of.kind is Kind.DECIMAL:
         # Half a last place keeps every value clear of the cuts, however the product rounds.
-        scale = divisor / step
         nudge = 10.0**-of.places / 2 * scale
         template = "FLOOR($x * $scale + $nudge) + $offset"
         return sql(template, x=x, scale=scale, nudge=nudge, offset=offset)
-    if of.kind is not Kind.FLOAT:
-        return sql("FLOOR($x / $step) + $offset", x=x, step=step, offset=offset)
+    if divides_cleanly or of.kind is not Kind.FLOAT:
+        return sql("FLOOR($x / $step) + $offset", x=x, step=step / divisor, offset=offset)
     # Rounding could put a value on the wrong side of a cut such as 0.3. So take the nearest cut,
     # and compare the value with the very double that the model will hold.
+    nearest = sql("FLOOR($x * $scale + 5e-1)", x=x, scale=scale)
+    cut = "$k / $scale" if divisor % step == 0 else "$k * $step / $divisor"
     return sql(
         "$nearest + $offset - CAST($x < $cut AS DOUBLE)",
         x=x,
         offset=offset,
-        nearest=(nearest := sql("FLOOR($x * $scale + 5e-1)", x=x, scale=divisor / step)),
-        cut=sql(
-            "$k / $divisor" if step == 1 else "$k * $step / $divisor",
-            k=nearest.copy(),
-            step=step,
-            divisor=divisor,
-        ),
+        nearest=nearest.copy(),
+        cut=sql(cut, k=nearest, scale=scale, step=step, divisor=divisor),
     )
 
 

@@ -121,6 +121,13 @@ def _multiple_below(position: float, step: Step) -> int:
     return nearest - (position < _cut(nearest, step))
 
 
+def _divides_cleanly(step: Step, multiples: range) -> bool:
+    """Division never reverses an order, so it is enough to try each cut and the double below it."""
+    size = step[0] / step[1]
+    cuts = ((k, _cut(k, step)) for k in multiples)
+    return all(math.nextafter(cut, -math.inf) / size < k <= cut / size for k, cut in cuts)
+
+
 def choose_bins(
     column: Column,
     points: Sequence[str],
@@ -214,4 +221,4 @@ class _Cover:
         mixed = np.bincount(bins) > 1
         if not cuts or (np.bincount(bins, self.mass[first:end])[mixed] > self.heaviest).any():
             return None
-        return Ramp(*step, base), cuts
+        return Ramp(*step, base, _divides_cleanly(step, range(base, base + len(cuts) + 2))), cuts
