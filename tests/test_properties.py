@@ -66,7 +66,10 @@ def test_leaves_part_the_rows(con, learner, seed, max_bins):
 
 @every_tree
 @pytest.mark.parametrize("weighted", [False, True])
-def test_the_fast_path_grows_the_same_tree_as_the_plain_one(con, learner, weighted, monkeypatch):
+@pytest.mark.parametrize("many_rows", [0, 10**9], ids=["by_pack", "by_word"])
+def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
+    con, learner, weighted, many_rows, monkeypatch
+):
     random_table(con, 11, 4000, columns=len(COLUMNS), continuous=True)
     con.execute("CREATE TABLE w AS SELECT *, 0.3 + rowid % 7 / 5 AS w FROM t")
 
@@ -76,7 +79,7 @@ def test_the_fast_path_grows_the_same_tree_as_the_plain_one(con, learner, weight
 
     plain = fit()
     monkeypatch.setattr(encoding, "PACKED_ROWS", 0)
-    monkeypatch.setattr(workspace, "MANY_ROWS", 0)
+    monkeypatch.setattr(workspace, "MANY_ROWS", many_rows)
     monkeypatch.setattr(grower, "SUBTRACT_FROM_ROWS", 0)
     fast = fit()
     assert any("lineage" in query.sql and "codes_0" in query.sql for query in fast.queries)

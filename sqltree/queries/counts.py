@@ -1,10 +1,10 @@
 """The GROUP BY queries that count one level of a tree: every node and feature at once.
 
 Each `by_…` is a way to fill `class_counts`, with the same result. `cells` turns any of them into
-a table of counts.
+a table of counts. packed_counts.py has more such ways.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -12,7 +12,6 @@ from sqlglot import exp
 from sqltree.queries.build import (
     Expr,
     case,
-    column,
     named,
     own,
     pick,
@@ -22,9 +21,10 @@ from sqltree.queries.build import (
     union_all,
     with_steps,
 )
-from sqltree.queries.layout import Field, Rows
+from sqltree.queries.layout import Rows
 
 Constants = Callable[..., Expr]  # Engine.constants
+Drawn = Mapping[int, Sequence[int]]  # for each node, the only features to count
 
 
 class NodeRange(NamedTuple):
@@ -68,7 +68,7 @@ def statistics(rows: Rows) -> list[Expr]:
     ]
 
 
-def _filtered(select: Expr, nodes: NodeRange) -> Expr:
+def only_at(select: Expr, nodes: NodeRange) -> Expr:
     if not nodes.whole_table:
         select.set("where", exp.Where(this=sql("r.node >= $first", first=nodes.first)))
     return select
@@ -77,7 +77,7 @@ def _filtered(select: Expr, nodes: NodeRange) -> Expr:
 def by_column(rows: Rows, nodes: NodeRange) -> Expr:
     """One GROUP BY for each feature: the plainest to read, and fast in a column store."""
     return union_all(
-        _filtered(
+        only_at(
             sql(
                 """SELECT node, $feature AS feature, $code AS code, $target, $sums FROM $rows AS r
                 GROUP BY node, $code, $target""",
@@ -93,14 +93,13 @@ def by_column(rows: Rows, nodes: NodeRange) -> Expr:
     )
 
 
-def by_join(
-    rows: Rows, nodes: NodeRange, constants: Constants, pairs: Sequence[tuple[int, int]] | None
-) -> Expr:
-    """One scan, with each row joined to every feature or, given (node, feature) pairs, to some."""
-    features = [feature for _, feature in pairs] if pairs else range(len(rows.layout.fields))
+def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | None = None) -> Expr:
+    """One scan, with each row joined to every feature, or to those drawn for its node."""
+    features: Sequence[int] = range(len(rows.layout.fields))
+    features = [feature for own in drawn.values() for feature in own] if drawn else features
     columns, code = rows.layout.locate(features)
-    if pairs:
-        columns["node"] = [node for node, _ in pairs]
+    if drawn:
+        columns["node"] = [node for node, own in drawn.items() for _ in own]
     keys = [ref("node", "r"), ref("feature", "f"), named(code, "code"), *class_key(rows, "r")]
     select = sql(
         "SELECT $keys, $sums FROM $rows AS r JOIN $features ON $match GROUP BY $positions",
@@ -108,118 +107,10 @@ def by_join(
         sums=aggregates(rows, "r"),
         rows=rows.table,
         features=constants("f", feature=features, **columns),
-        match=sql("f.node = r.node") if pairs else exp.true(),
+        match=sql("f.node = r.node") if drawn else exp.true(),
         positions=range(1, len(keys) + 1),
     )
-    return _filtered(select, nodes)
-
-
-def by_one_key(rows: Rows, nodes: NodeRange, constants: Constants) -> Expr:
-    """by_join for packed rows, grouped by one number, which hashes faster than four. Only its
-    constants differ between levels, so an engine that compiles queries does so once."""
-    features = range(len(rows.layout.fields))
-    columns, code = rows.layout.locate(features)
-    return sql(
-        """
-        SELECT cell // $n_features // $n_codes // $n_classes AS node,
-            CAST(cell % $n_features AS INT) AS feature, (cell // $n_features) % $n_codes AS code,
-            (cell // $n_features // $n_codes) % $n_classes AS target, $labels
-        FROM (
-            SELECT ((CAST(r.node AS BIGINT) * $n_classes + $target) * $n_codes + $code)
-                * $n_features + f.feature AS cell, $sums
-            FROM $rows AS r JOIN $features ON r.node >= f.first_node GROUP BY 1
-        ) AS cells
-        """,
-        n_features=len(features),
-        n_codes=max(field.mask for field in rows.layout.fields) + 2,  # odd, to spread the keys
-        n_classes=max(len(rows.class_weights), 1),
-        labels=[ref(item.alias) for item in aggregates(rows)],
-        target=ref("target", "r") if rows.class_weights else 0,
-        code=code,
-        sums=aggregates(rows, "r"),
-        rows=rows.table,
-        features=constants(
-            "f", feature=features, first_node=[nodes.first] * len(features), **columns
-        ),
-    )
-
-
-def by_pack(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -> Expr:
-    """The fast path for packed rows. Node, class and neighbouring codes make one small number,
-    so that each GROUP BY is an array update, and counts several features."""
-    n_classes = max(len(rows.class_weights), 1)
-    slot_bits = (nodes.size * n_classes - 1).bit_length()
-    # Unpacking must cost far less than the scans that packing saves.
-    room = min(key_bits, int(nodes.n_rows // 64).bit_length()) - slot_bits
-    packs = _packs(rows.layout.fields, room)
-    width = max(room, sorted(pack.bits for pack, _ in packs)[len(packs) // 2])
-    slot = sql(
-        "CAST((r.node - $first) * $n_classes + $target AS BIGINT) * $size AS slot",
-        first=nodes.first,
-        n_classes=n_classes,
-        target=ref("target", "r") if rows.class_weights else 0,
-        size=1 << width,
-    )
-    summed = ["share"] * rows.shared + ["weight"] * rows.weighted
-    summed += [] if rows.class_weights else ["target"]
-    kept = [*map(ref, summed), *map(column, rows.layout.words)]
-    slots = sql("SELECT $slot, $kept FROM $rows AS r", slot=slot, kept=kept, rows=rows.table)
-    counted = union_all(
-        sql(
-            "SELECT $index AS pack, $cell AS cell, $sums FROM slots GROUP BY 2",
-            index=index,
-            cell=_cell(rows, pack, width, slot_bits, nodes.n_rows),
-            sums=aggregates(rows),
-        )
-        for index, (pack, _) in enumerate(packs)
-    )
-    members = [(i, pack, feature) for i, (pack, group) in enumerate(packs) for feature in group]
-    unpack = sql(
-        """
-        SELECT $first + (cell >> width) // $n_classes AS node, feature,
-            (cell >> shift) & mask AS code, (cell >> width) % $n_classes AS target, $sums
-        FROM (SELECT pack, CAST(cell AS BIGINT) AS cell, $sums FROM pack_counts) AS cells
-        JOIN $members USING (pack)
-        """,
-        first=nodes.first,
-        n_classes=n_classes,
-        sums=[ref(item.alias) for item in aggregates(rows)],
-        members=constants(
-            "members",
-            pack=[index for index, _, _ in members],
-            width=[max(pack.bits, width) for _, pack, _ in members],
-            feature=[feature for _, _, feature in members],
-            shift=[rows.layout.fields[f].shift - pack.shift for _, pack, f in members],
-            mask=[rows.layout.fields[f].mask for _, _, f in members],
-        ),
-    )
-    query = with_steps(unpack, slots=_filtered(slots, nodes), pack_counts=counted)
-    query.args["with_"].expressions[0].set("materialized", True)
-    return query
-
-
-def _packs(fields: Sequence[Field], room: int) -> list[tuple[Field, list[int]]]:
-    """Runs of neighbouring fields of at most `room` bits, and their features."""
-    packs: list[tuple[Field, list[int]]] = []
-    for feature, field in sorted(enumerate(fields), key=lambda pair: pair[1]):
-        if packs and packs[-1][0].word == field.word and packs[-1][0].bits + field.bits <= room:
-            pack, features = packs.pop()
-            packs.append((pack._replace(bits=pack.bits + field.bits), [*features, feature]))
-        else:
-            packs.append((field, [feature]))
-    return packs
-
-
-def _cell(rows: Rows, pack: Field, width: int, slot_bits: int, n_rows: float) -> Expr:
-    extra = max(pack.bits - width, 0)
-    slot = sql("slot * $more", more=1 << extra) if extra else ref("slot")
-    cell = sql("$slot | $codes", slot=slot, codes=rows.layout.bits(pack))
-    # The engine counts into an array only if it can prove the key small. A remainder proves it
-    # smaller than a type does, which saves clearing a large array but costs a little for each row.
-    bits = slot_bits + width + extra
-    if bits == 16 or (bits < 16 and n_rows > 1_000_000):
-        return sql("CAST($cell AS USMALLINT)", cell=cell)
-    return sql("CAST($cell AS UINTEGER) % $size", cell=cell, size=1 << bits) if bits < 20 else cell
+    return only_at(select, nodes)
 
 
 def cells(rows: Rows, class_counts: Expr) -> Expr:

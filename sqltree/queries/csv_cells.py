@@ -57,7 +57,9 @@ def shapes(file: File, rows: Expr, columns: Sequence[Column]) -> Expr:
         rows=rows,
     )
     cell = ref("cell")
-    arms = [(_is(files.digits(file, cell), p), text(s)) for s, p in _NUMBERS.items()]
+    # Timestamps seldom repeat, so they are tried first.
+    arms = [(_is(cell, _OTHERS[Shape.TIMESTAMP]), text(Shape.TIMESTAMP))] * (not file.date_format)
+    arms += [(_is(files.digits(file, cell), p), text(s)) for s, p in _NUMBERS.items()]
     if file.date_format:
         moment = files.formatted(file, cell)
         arms += [
@@ -80,9 +82,8 @@ def shapes(file: File, rows: Expr, columns: Sequence[Column]) -> Expr:
 def _in_doubt(of: Column) -> Expr:
     """Among whole numbers, only such as 0x1F: DuckDB takes that for 31."""
     cell = column(of.name)
-    return (
-        cell if of.kind is Kind.TEXT else sql("CASE WHEN TRIM($x) LIKE '0_%' THEN $x END", x=cell)
-    )
+    doubtful = "CASE WHEN CONTAINS($x, '0') AND TRIM($x) LIKE '0_%' THEN $x END"
+    return cell if of.kind is Kind.TEXT else sql(doubtful, x=cell)
 
 
 def _is(cell: Expr, pattern: str) -> Expr:

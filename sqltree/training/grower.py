@@ -214,7 +214,7 @@ class _Grower:
 
     def _count(self, level: Sequence[Sprout], nodes: NodeRange, lineage: Sequence[Lineage]) -> None:
         features_at = self.growth.features_at
-        pairs = [(n.number, f) for n in level for f in features_at(n)] if features_at else None
+        drawn = {node.number: features_at(node) for node in level} if features_at else None
         which = "the drawn columns" if features_at else "every column"
         purpose = f"Depth {self.depth}: count {which} at {len(level):,} node(s)"
-        self.workspace.count(nodes, purpose, lineage, pairs)
+        self.workspace.count(nodes, purpose, lineage, drawn)

@@ -6,14 +6,14 @@ from dataclasses import replace
 from sqltree.criteria.base import FeatureShape
 from sqltree.criteria.sprout import Rule, Sprout
 from sqltree.engines.base import Engine
-from sqltree.queries import counts, route
+from sqltree.queries import counts, packed_counts, route
 from sqltree.queries.build import Expr
-from sqltree.queries.counts import NodeRange
+from sqltree.queries.counts import Drawn, NodeRange
 from sqltree.queries.layout import Rows
 from sqltree.queries.route import Move, Test
 
 # With fewer rows and more features than these, one join beats planning a GROUP BY for each.
-MANY_ROWS = 150_000
+MANY_ROWS = 200_000
 MOST_SCANS = 10
 
 Lineage = tuple[int, int, int]  # a node's counts go into this heir's, with this sign
@@ -26,31 +26,24 @@ class Workspace:
     def __init__(self, engine: Engine, rows: Rows, shapes: Sequence[FeatureShape] = ()) -> None:
         self.engine, self.rows, self.shapes = engine, rows, shapes
         self.counts = engine.table("counts")
-        self._plain_counts: dict[tuple[str, bool], Expr] = {}
+        self._plain_counts: dict[tuple[str, bool, bool], Expr] = {}
 
     def count(
         self,
         nodes: NodeRange,
         purpose: str,
         lineage: Sequence[Lineage] = (),
-        pairs: Sequence[tuple[int, int]] | None = None,
+        drawn: Drawn | None = None,
     ) -> None:
-        """Count every feature at these nodes, or only the (node, feature) pairs given."""
+        """Count every feature at these nodes, or only those drawn for each."""
         engine, rows = self.engine, self.rows
-        many_rows = nodes.n_rows >= MANY_ROWS or not nodes.whole_table
-        if rows.layout.packed and engine.pack_bits and many_rows and not pairs:
-            query = counts.cells(
-                rows, counts.by_pack(rows, nodes, engine.constants, engine.pack_bits)
-            )
-        elif many_rows or pairs or lineage:
-            query = self._count_plainly(nodes, pairs, scans=not pairs)
+        if drawn or lineage or rows.layout.packed or not nodes.whole_table:
+            query = counts.cells(rows, self._class_counts(nodes, drawn))
         else:
-            # Every small level is counted by the same statement, so it is built once.
-            key = rows.table.name, rows.shared
+            # Every such level is counted by the same statement, so it is built once.
+            key = rows.table.name, rows.shared, nodes.n_rows >= MANY_ROWS
             if key not in self._plain_counts:
-                query = self._count_plainly(
-                    nodes, None, scans=len(rows.layout.fields) <= MOST_SCANS
-                )
+                query = counts.cells(rows, self._class_counts(nodes, None))
                 self._plain_counts[key] = engine.keep_rendered(query)
             query = self._plain_counts[key]
         if lineage:
@@ -59,18 +52,21 @@ class Workspace:
             query = counts.with_subtraction(rows, query, self.counts, table)
         engine.store("counts", query, purpose)
 
-    def _count_plainly(
-        self, nodes: NodeRange, pairs: Sequence[tuple[int, int]] | None, *, scans: bool
-    ) -> Expr:
-        if self.rows.layout.packed and not (pairs or self.engine.pack_bits):
-            return counts.cells(
-                self.rows, counts.by_one_key(self.rows, nodes, self.engine.constants)
-            )
-        if scans and self.engine.columnar:
-            return counts.cells(self.rows, counts.by_column(self.rows, nodes))
-        return counts.cells(
-            self.rows, counts.by_join(self.rows, nodes, self.engine.constants, pairs)
-        )
+    def _class_counts(self, nodes: NodeRange, drawn: Drawn | None) -> Expr:
+        """The shape of query that suits the rows, their number and the engine."""
+        engine, rows, constants = self.engine, self.rows, self.engine.constants
+        many_rows = nodes.n_rows >= MANY_ROWS
+        if drawn:
+            return counts.by_join(rows, nodes, constants, drawn)
+        if not rows.layout.packed:
+            if engine.columnar and (many_rows or len(rows.layout.fields) <= MOST_SCANS):
+                return counts.by_column(rows, nodes)
+            return counts.by_join(rows, nodes, constants)
+        if not engine.pack_bits:
+            return packed_counts.by_one_key(rows, nodes, constants)
+        scans = many_rows or not engine.columnar
+        shape = packed_counts.by_pack if scans else packed_counts.by_word
+        return shape(rows, nodes, constants, engine.pack_bits)
 
     def can_move_in_place(self, splits: Sequence[Routing]) -> bool:
         """Not if a row may need copies: to look ahead, or to share it among branches."""

@@ -18,6 +18,7 @@ from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import Column
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, joined_lists, named, sql, text
+from sqltree.queries.packed_counts import ARRAY_BITS
 from sqltree.queries.sources import Source
 
 if TYPE_CHECKING:
@@ -120,7 +121,8 @@ class DuckDB(Engine):
         # does so only for keys of up to 12 bits.
         [(before,)] = self.execute("SELECT current_setting('perfect_ht_threshold')")
         self.cleanup.callback(self.execute, f"SET SESSION perfect_ht_threshold = {before}")
-        self.run("SET SESSION perfect_ht_threshold = 20", "Count into arrays, not hash tables")
+        setting = f"SET SESSION perfect_ht_threshold = {ARRAY_BITS}"
+        self.run(setting, "Count into arrays, not hash tables")
 
     def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         lists = [named(_unnested(values), label) for label, values in columns.items()]

@@ -11,7 +11,7 @@ import duckdb
 from sqltree.engines.duckdb.described import check_names, columns_of, select_all
 from sqltree.engines.duckdb.files import open_file
 from sqltree.errors import SqltreeError, require, unknown
-from sqltree.model.columns import Column
+from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, column, inline, name, named, sql
 from sqltree.queries.files import File, as_file
@@ -29,7 +29,12 @@ def open_source(engine: DuckDB, source: object, like: Sequence[Column]) -> Sourc
         return open_file(engine, file, like)
     if not isinstance(source, str):
         rows = _in_python(engine, source)
-        return Source(rows, columns_of(engine, rows), stable=False)
+        columns = columns_of(engine, rows)
+        # DuckDB reads a frame's numbers where they lie, but converts its text at every reading.
+        in_place = _is_a(source, "pandas", "DataFrame") and all(
+            c.kind in (*NUMBERS, Kind.BOOLEAN) for c in columns
+        )
+        return Source(rows, columns, stable=in_place)
     require(bool(source.strip()), "The source is empty. Name a table, a file or a SELECT.")
     if sources.is_query(source):
         rows = sources.query(source)

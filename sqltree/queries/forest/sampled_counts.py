@@ -29,7 +29,7 @@ def with_every_column(rows: Rows, counts: Expr, nodes: Sequence[int], constants:
     """The counts, with those of every column at these nodes."""
     there = sql("SELECT r.* FROM $rows AS r JOIN stuck ON stuck.node = r.node", rows=rows.table)
     everywhere = NodeRange(0, len(nodes), 0, whole_table=True)
-    counted = by_join(replace(rows, table=subquery(there)), everywhere, constants, None)
+    counted = by_join(replace(rows, table=subquery(there)), everywhere, constants)
     query = sql(
         """SELECT * FROM $counts WHERE node NOT IN (SELECT node FROM stuck)
         UNION ALL SELECT * FROM every_column""",

@@ -7,7 +7,7 @@ from sqltree.criteria.base import FeatureShape, Problem
 from sqltree.criteria.cart import Impurity
 from sqltree.criteria.sprout import Option, Sprout
 from sqltree.engines.base import Engine
-from sqltree.queries.counts import NodeRange
+from sqltree.queries.counts import Drawn, NodeRange
 from sqltree.queries.forest import sampled_counts
 from sqltree.queries.layout import Rows
 from sqltree.queries.sampling import stream
@@ -58,9 +58,9 @@ class SampledWorkspace(Workspace):
         nodes: NodeRange,
         purpose: str,
         lineage: Sequence[Lineage] = (),
-        pairs: Sequence[tuple[int, int]] | None = None,
+        drawn: Drawn | None = None,
     ) -> None:
-        super().count(nodes, purpose, lineage, pairs)
+        super().count(nodes, purpose, lineage, drawn)
         if self.per_node == len(self.shapes):
             return
         engine, rows = self.engine, self.rows

@@ -1,0 +1,181 @@
+"""The fast ways to fill `class_counts`, for rows whose codes are packed into words.
+
+Node, class and codes make one small number, a *cell*, so that a GROUP BY is an array update. A
+row's node and class are its *slot*. Neighbouring codes that are counted as one are a *pack*.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from sqltree.queries.build import Expr, column, ref, sql, union_all, with_steps
+from sqltree.queries.counts import Constants, NodeRange, aggregates, only_at
+from sqltree.queries.layout import Field, Rows
+
+ARRAY_BITS = 20  # of the largest key that the engine is told to count into an array
+
+
+class _Pack(NamedTuple):
+    field: Field
+    features: list[int]
+    width: int  # the bits that a cell keeps for its codes
+
+
+def by_pack(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -> Expr:
+    """One scan feeds a GROUP BY for each pack: the least work for each row."""
+    packs = _packs(rows, nodes, key_bits)
+    width = sorted(pack.width for pack in packs)[len(packs) // 2]
+    packs = [pack._replace(width=max(pack.width, width)) for pack in packs]
+
+    def counted(index: int, pack: _Pack) -> Expr:
+        extra = pack.width - width
+        slot = sql("slot * $more", more=1 << extra) if extra else ref("slot")
+        cell = sql("$slot | $codes", slot=slot, codes=rows.layout.bits(pack.field))
+        return sql(
+            "SELECT $index AS pack, $cell AS cell, $sums FROM slots GROUP BY 2",
+            index=index,
+            cell=_provably_small(cell, _n_slots(rows, nodes) << pack.width, nodes.n_rows),
+            sums=aggregates(rows),
+        )
+
+    query = with_steps(
+        _unpacked(rows, nodes, packs, constants),
+        slots=_slots(rows, nodes, width, rows.layout.words),
+        pack_counts=union_all(counted(index, pack) for index, pack in enumerate(packs)),
+    )
+    query.args["with_"].expressions[0].set("materialized", True)
+    return query
+
+
+def by_word(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -> Expr:
+    """A GROUP BY for each word, with each row joined to the word's packs: far less to plan."""
+    packs: list[_Pack] = []
+    counted = []
+    for word, run in groupby(_packs(rows, nodes, key_bits), lambda pack: pack.field.word):
+        own = list(run)
+        width = max(pack.width for pack in own)
+        size = _n_slots(rows, nodes) << width
+        key = sql(
+            "(slot | (($word >> shift) & mask)) + start", word=column(rows.layout.words[word])
+        )
+        counted.append(
+            sql(
+                """SELECT $first + k // $size AS pack, k % $size AS cell, $labels FROM (
+                    SELECT $key AS k, $sums FROM ($slots) AS slots CROSS JOIN $packs GROUP BY 1
+                ) AS counted""",
+                first=len(packs),
+                size=size,
+                labels=[ref(item.alias) for item in aggregates(rows)],
+                key=_provably_small(key, size * len(own), nodes.n_rows * len(own)),
+                sums=aggregates(rows),
+                slots=_slots(rows, nodes, width, [rows.layout.words[word]]),
+                packs=constants(
+                    "packs",
+                    start=range(0, size * len(own), size),
+                    shift=[pack.field.shift for pack in own],
+                    mask=[pack.field.mask for pack in own],
+                ),
+            )
+        )
+        packs += [pack._replace(width=width) for pack in own]
+    return with_steps(_unpacked(rows, nodes, packs, constants), pack_counts=union_all(counted))
+
+
+def by_one_key(rows: Rows, nodes: NodeRange, constants: Constants) -> Expr:
+    """One GROUP BY for all features, on one number, which hashes faster than four. Only its
+    constants differ between levels, so an engine that compiles queries does so once."""
+    features = range(len(rows.layout.fields))
+    columns, code = rows.layout.locate(features)
+    return sql(
+        """
+        SELECT cell // $n_features // $n_codes // $n_classes AS node,
+            CAST(cell % $n_features AS INT) AS feature, (cell // $n_features) % $n_codes AS code,
+            (cell // $n_features // $n_codes) % $n_classes AS target, $labels
+        FROM (
+            SELECT ((CAST(r.node AS BIGINT) * $n_classes + $target) * $n_codes + $code)
+                * $n_features + f.feature AS cell, $sums
+            FROM $rows AS r JOIN $features ON r.node >= f.first_node GROUP BY 1
+        ) AS cells
+        """,
+        n_features=len(features),
+        n_codes=max(field.mask for field in rows.layout.fields) + 2,  # odd, to spread the keys
+        n_classes=max(len(rows.class_weights), 1),
+        labels=[ref(item.alias) for item in aggregates(rows)],
+        target=ref("target", "r") if rows.class_weights else 0,
+        code=code,
+        sums=aggregates(rows, "r"),
+        rows=rows.table,
+        features=constants(
+            "f", feature=features, first_node=[nodes.first] * len(features), **columns
+        ),
+    )
+
+
+def _n_slots(rows: Rows, nodes: NodeRange) -> int:
+    return nodes.size * max(len(rows.class_weights), 1)
+
+
+def _packs(rows: Rows, nodes: NodeRange, key_bits: int) -> list[_Pack]:
+    # Unpacking must cost far less than the counting that packing saves.
+    room = min(key_bits, int(nodes.n_rows // 64).bit_length())
+    room -= (_n_slots(rows, nodes) - 1).bit_length()
+    packs: list[_Pack] = []
+    for feature, field in sorted(enumerate(rows.layout.fields), key=lambda pair: pair[1]):
+        features = []
+        if packs and packs[-1].field.word == field.word and packs[-1].width + field.bits <= room:
+            earlier, features, bits = packs.pop()
+            field = earlier._replace(bits=bits + field.bits)
+        packs.append(_Pack(field, [*features, feature], field.bits))
+    return packs
+
+
+def _slots(rows: Rows, nodes: NodeRange, width: int, words: Sequence[str]) -> Expr:
+    """The rows to count, each with its slot moved clear of `width` bits."""
+    summed = ["share"] * rows.shared + ["weight"] * rows.weighted
+    summed += [] if rows.class_weights else ["target"]
+    select = sql(
+        """SELECT CAST((r.node - $first) * $n_classes + $target AS BIGINT) * $size AS slot, $kept
+        FROM $rows AS r""",
+        first=nodes.first,
+        n_classes=max(len(rows.class_weights), 1),
+        target=ref("target", "r") if rows.class_weights else 0,
+        size=1 << width,
+        kept=[*map(ref, summed), *map(column, words)],
+        rows=rows.table,
+    )
+    return only_at(select, nodes)
+
+
+def _provably_small(key: Expr, size: int, n_updates: float) -> Expr:
+    """The engine counts into an array only if it can prove the key small. A type proves it for
+    nothing. A remainder costs a little for each row, but leaves less of an array to clear."""
+    if size <= 1 << 16 and (n_updates > 1_000_000 or size > 1 << 15):
+        return sql("CAST($key AS USMALLINT)", key=key)
+    if size < min((1 << ARRAY_BITS) - 1, 16 * n_updates):
+        return sql("CAST($key AS UINTEGER) % $size", key=key, size=size)
+    return key
+
+
+def _unpacked(rows: Rows, nodes: NodeRange, packs: Sequence[_Pack], constants: Constants) -> Expr:
+    """From `pack_counts`, a row for each of a pack's features."""
+    members = [(i, pack, feature) for i, pack in enumerate(packs) for feature in pack.features]
+    fields = rows.layout.fields
+    return sql(
+        """
+        SELECT $first + (cell >> width) // $n_classes AS node, feature,
+            (cell >> shift) & mask AS code, (cell >> width) % $n_classes AS target, $sums
+        FROM (SELECT pack, CAST(cell AS BIGINT) AS cell, $sums FROM pack_counts) AS cells
+        JOIN $members USING (pack)
+        """,
+        first=nodes.first,
+        n_classes=max(len(rows.class_weights), 1),
+        sums=[ref(item.alias) for item in aggregates(rows)],
+        members=constants(
+            "members",
+            pack=[index for index, _, _ in members],
+            width=[pack.width for _, pack, _ in members],
+            feature=[feature for _, _, feature in members],
+            shift=[fields[f].shift - pack.field.shift for _, pack, f in members],
+            mask=[fields[f].mask for _, _, f in members],
+        ),
+    )
