@@ -261,45 +261,52 @@ SELECT
   CAST(LIST_POSITION(['no', 'yes'], "churned") - 1 AS SMALLINT) AS target,
   CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "plan",
   CAST(CASE
-    WHEN "age" < 40
+    WHEN "age" >= 21 AND "age" < 65
     THEN CASE
-      WHEN "age" < 25
-      THEN CASE WHEN "age" < 21 THEN 1e0 ELSE 2e0 END
-      ELSE CASE WHEN "age" < 30 THEN 3e0 ELSE CASE WHEN "age" < 35 THEN 4e0 ELSE 5e0 END END
-    END
-    ELSE CASE
-      WHEN "age" < 52
-      THEN CASE WHEN "age" < 45 THEN 6e0 ELSE 7e0 END
+      WHEN "age" < 40
+      THEN CASE
+        WHEN "age" < 30
+        THEN CASE WHEN "age" < 25 THEN 2e0 ELSE 3e0 END
+        ELSE CASE WHEN "age" < 35 THEN 4e0 ELSE 5e0 END
+      END
       ELSE CASE
-        WHEN "age" < 60
-        THEN 8e0
-        ELSE CASE WHEN "age" < 65 THEN 9e0 ELSE CASE WHEN NOT "age" IS NULL THEN 10e0 ELSE 0e0 END END
+        WHEN "age" < 52
+        THEN CASE WHEN "age" < 45 THEN 6e0 ELSE 7e0 END
+        ELSE CASE WHEN "age" < 60 THEN 8e0 ELSE 9e0 END
       END
     END
+    WHEN "age" < 21
+    THEN 1e0
+    WHEN NOT "age" IS NULL
+    THEN 10e0
+    ELSE 0e0
   END AS INT) AS "age",
   CAST(CASE
-    WHEN "logins" < 20
+    WHEN "logins" >= 2 AND "logins" < 54
     THEN CASE
-      WHEN "logins" < 5
-      THEN CASE WHEN "logins" < 2 THEN 1e0 ELSE 2e0 END
-      ELSE CASE WHEN "logins" < 10 THEN 3e0 ELSE CASE WHEN "logins" < 15 THEN 4e0 ELSE 5e0 END END
-    END
-    ELSE CASE
-      WHEN "logins" < 35
-      THEN CASE WHEN "logins" < 28 THEN 6e0 ELSE 7e0 END
+      WHEN "logins" < 20
+      THEN CASE
+        WHEN "logins" < 10
+        THEN CASE WHEN "logins" < 5 THEN 2e0 ELSE 3e0 END
+        ELSE CASE WHEN "logins" < 15 THEN 4e0 ELSE 5e0 END
+      END
       ELSE CASE
-        WHEN "logins" < 45
-        THEN 8e0
-        ELSE CASE WHEN "logins" < 54 THEN 9e0 ELSE CASE WHEN NOT "logins" IS NULL THEN 10e0 ELSE 0e0 END END
+        WHEN "logins" < 35
+        THEN CASE WHEN "logins" < 28 THEN 6e0 ELSE 7e0 END
+        ELSE CASE WHEN "logins" < 45 THEN 8e0 ELSE 9e0 END
       END
     END
+    WHEN "logins" < 2
+    THEN 1e0
+    WHEN NOT "logins" IS NULL
+    THEN 10e0
+    ELSE 0e0
   END AS INT) AS "logins",
   CAST(CASE
-    WHEN "tickets" < 2
-    THEN CASE WHEN "tickets" < 1 THEN 1e0 ELSE 2e0 END
-    ELSE CASE
+    WHEN "tickets" >= 1 AND "tickets" < 9
+    THEN CASE
       WHEN "tickets" < 3
-      THEN 3e0
+      THEN CASE WHEN "tickets" < 2 THEN 2e0 ELSE 3e0 END
       ELSE CASE
         WHEN "tickets" < 4
         THEN 4e0
@@ -309,41 +316,38 @@ SELECT
           ELSE CASE
             WHEN "tickets" < 6
             THEN 6e0
-            ELSE CASE
-              WHEN "tickets" < 7
-              THEN 7e0
-              ELSE CASE
-                WHEN "tickets" < 8
-                THEN 8e0
-                ELSE CASE WHEN "tickets" < 9 THEN 9e0 ELSE CASE WHEN NOT "tickets" IS NULL THEN 10e0 ELSE 0e0 END END
-              END
-            END
+            ELSE CASE WHEN "tickets" < 7 THEN 7e0 ELSE CASE WHEN "tickets" < 8 THEN 8e0 ELSE 9e0 END END
           END
         END
       END
     END
+    WHEN "tickets" < 1
+    THEN 1e0
+    WHEN NOT "tickets" IS NULL
+    THEN 10e0
+    ELSE 0e0
   END AS INT) AS "tickets",
   CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "autopay",
   CAST(CASE
-    WHEN "spend" < 40
+    WHEN "spend" >= 15 AND "spend" < 105
     THEN CASE
-      WHEN "spend" < 22.5
-      THEN CASE WHEN "spend" < 15 THEN 1e0 ELSE 2e0 END
-      ELSE CASE WHEN "spend" < 30 THEN 3e0 ELSE CASE WHEN "spend" < 35 THEN 4e0 ELSE 5e0 END END
-    END
-    ELSE CASE
-      WHEN "spend" < 60
-      THEN CASE WHEN "spend" < 50 THEN 6e0 ELSE 7e0 END
+      WHEN "spend" < 40
+      THEN CASE
+        WHEN "spend" < 30
+        THEN CASE WHEN "spend" < 22.5 THEN 2e0 ELSE 3e0 END
+        ELSE CASE WHEN "spend" < 35 THEN 4e0 ELSE 5e0 END
+      END
       ELSE CASE
-        WHEN "spend" < 75
-        THEN 8e0
-        ELSE CASE
-          WHEN "spend" < 105
-          THEN 9e0
-          ELSE CASE WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") THEN 10e0 ELSE 0e0 END
-        END
+        WHEN "spend" < 60
+        THEN CASE WHEN "spend" < 50 THEN 6e0 ELSE 7e0 END
+        ELSE CASE WHEN "spend" < 75 THEN 8e0 ELSE 9e0 END
       END
     END
+    WHEN "spend" < 15
+    THEN 1e0
+    WHEN NOT "spend" IS NULL AND NOT ISNAN("spend")
+    THEN 10e0
+    ELSE 0e0
   END AS INT) AS "spend"
 FROM "customers";
 

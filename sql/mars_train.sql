@@ -260,31 +260,31 @@ SELECT
   "spend" - 38.03e0 AS target,
   CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "plan",
   CAST(CASE
+    WHEN "age" >= 19 AND "age" < 72
+    THEN FLOOR(CAST("age" AS DOUBLE) / 1e0) + -17e0
     WHEN "age" < 19
     THEN 1e0
-    ELSE CASE
-      WHEN "age" < 72
-      THEN FLOOR(CAST("age" AS DOUBLE) / 1e0) + -17e0
-      ELSE CASE WHEN NOT "age" IS NULL THEN 55e0 ELSE 0e0 END
-    END
+    WHEN NOT "age" IS NULL
+    THEN 55e0
+    ELSE 0e0
   END AS INT) AS "age",
   CAST(CASE
+    WHEN "logins" >= 1 AND "logins" < 59
+    THEN FLOOR(CAST("logins" AS DOUBLE) / 1e0) + 1e0
     WHEN "logins" < 1
     THEN 1e0
-    ELSE CASE
-      WHEN "logins" < 59
-      THEN FLOOR(CAST("logins" AS DOUBLE) / 1e0) + 1e0
-      ELSE CASE WHEN NOT "logins" IS NULL THEN 60e0 ELSE 0e0 END
-    END
+    WHEN NOT "logins" IS NULL
+    THEN 60e0
+    ELSE 0e0
   END AS INT) AS "logins",
   CAST(CASE
+    WHEN "tickets" >= 1 AND "tickets" < 10
+    THEN FLOOR(CAST("tickets" AS DOUBLE) / 1e0) + 1e0
     WHEN "tickets" < 1
     THEN 1e0
-    ELSE CASE
-      WHEN "tickets" < 10
-      THEN FLOOR(CAST("tickets" AS DOUBLE) / 1e0) + 1e0
-      ELSE CASE WHEN NOT "tickets" IS NULL THEN 11e0 ELSE 0e0 END
-    END
+    WHEN NOT "tickets" IS NULL
+    THEN 11e0
+    ELSE 0e0
   END AS INT) AS "tickets",
   CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "autopay",
   CAST(COALESCE(LIST_POSITION(['no', 'yes'], "churned"), 0) AS INT) AS "churned",

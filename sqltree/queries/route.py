@@ -4,7 +4,9 @@ A split sorts rows into *grains*. With a cut, grain 1 is the codes up to it and 
 without, each code is a grain. Grain 0 is always the missing values.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
+from ctypes import c_int64
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -104,6 +106,8 @@ def move_in_place(
     rows: Rows, tests: Sequence[Test], moves: Sequence[Move], constants: Constants
 ) -> Expr:
     """Renumber the rows that have a move, and leave the rest where they are."""
+    if all(test.top_code < 64 for test in tests):
+        return _move_by_masks(rows, tests, moves, constants)
     columns, code = rows.layout.locate([test.feature for test in tests])
     # Listing every code of a cut spares each row the arithmetic of finding its grain.
     firsts = list(accumulate((test.top_code + 1 for test in tests[:-1]), initial=0))
@@ -118,6 +122,31 @@ def move_in_place(
             "branches",
             test=[firsts[move.test] + each for move, each in codes],
             node=[move.child for move, _ in codes],
+        ),
+        code=code,
+    )
+
+
+def _move_by_masks(
+    rows: Rows, tests: Sequence[Test], moves: Sequence[Move], constants: Constants
+) -> Expr:
+    """With a bit for each code that goes to a child, one join is enough."""
+    masks: dict[tuple[Test, int], int] = defaultdict(int)
+    for move in moves:
+        test = tests[move.test]
+        # Bit 63 is a BIGINT's sign.
+        masks[test, move.child] += sum(c_int64(1 << code).value for code in test.codes(move.grain))
+    columns, code = rows.layout.locate([test.feature for test, _ in masks])
+    return sql(
+        """UPDATE $rows AS r SET node = f.child FROM (SELECT * FROM $branches) AS f
+        WHERE f.node = r.node AND (f.codes >> $code) & 1 = 1""",
+        rows=rows.table,
+        branches=constants(
+            "f",
+            node=[test.node for test, _ in masks],
+            child=[child for _, child in masks],
+            codes=list(masks.values()),
+            **columns,
         ),
         code=code,
     )

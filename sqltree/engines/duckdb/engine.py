@@ -133,6 +133,8 @@ def _unnested(values: Sequence[int | float | str]) -> Expr:
     listed = text(f"[{', '.join(map(str, values))}]")
     if isinstance(values[0], float):
         return sql("UNNEST(CAST($listed AS DOUBLE[]))", listed=listed)
+    if any(abs(int(value)) >> 31 for value in values):
+        return sql("UNNEST(CAST($listed AS BIGINT[]))", listed=listed)
     return sql("UNNEST(CAST($listed AS INT[]))", listed=listed)
 
 
