@@ -9,12 +9,12 @@ from tests import support
 FULL = os.environ.get("SQLTREE_FULL_CONFORMANCE") == "1"
 
 
-def on_engines(names="", cases=((),), *, spark=None):
-    """Run each case on each engine. Spark is slow, so it gets those in `spark` unless FULL."""
+def on_engines(names="", cases=((),), **quick):
+    """Run each case on each engine. Unless FULL, an engine that is named gets only those listed."""
     parameters = []
     for engine in "duckdb", "postgres", "spark":
         for case in cases:
-            if engine != "spark" or FULL or spark is None or case in spark:
+            if FULL or case in quick.get(engine, cases):
                 values = case if isinstance(case, tuple) else (case,)
                 label = "-".join([engine, *(str(getattr(v, "__name__", v)) for v in values)])
                 group = pytest.mark.xdist_group(engine)

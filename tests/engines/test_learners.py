@@ -37,7 +37,8 @@ def load_churn(db, con, unused="amount, visits"):
 @on_engines(
     "name learner",
     [(name, tree) for name in SETS for tree in ([CART] if name in AMOUNTS else TREES)],
-    spark=[("weather_nominal", ID3), ("labor", C45), ("iris", CART)],
+    duckdb=[],
+    spark=[("weather_nominal", ID3), ("iris", CART)],
 )
 def test_single_trees_are_identical_on_the_reference_sets(db, con, name, learner):
     target = support.load_reference(con, name)
@@ -47,7 +48,7 @@ def test_single_trees_are_identical_on_the_reference_sets(db, con, name, learner
 
 
 @support.needs_reference
-@on_engines("name", [*AMOUNTS, "diabetes"], spark=[])
+@on_engines("name", [*AMOUNTS, "diabetes"], duckdb=[], spark=[])
 def test_mars_agrees_on_the_reference_sets(db, con, name):
     target = support.load_reference(con, name)
     load(db, con, "FROM data")
@@ -55,7 +56,7 @@ def test_mars_agrees_on_the_reference_sets(db, con, name):
 
 
 @support.needs_reference
-@on_engines("name", ["vote", "diabetes", "friedman1"], spark=[])
+@on_engines("name", ["vote", "diabetes", "friedman1"], duckdb=[], postgres=["vote"], spark=[])
 def test_forests_are_as_accurate_on_the_reference_sets(db, con, name):
     target = support.load_reference(con, name)
     load(db, con, "FROM train")
