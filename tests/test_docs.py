@@ -11,24 +11,27 @@ import pytest
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", re.S | re.M)
 
 
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
     for folder in "fixtures", "examples":
         shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     namespace = {}
-    for language, code in BLOCK.findall(page.read_text("utf-8")):
+    for language, code, shown in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
+            printed = capsys.readouterr().out
         else:
             done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
             assert done.returncode == 0, f"{code}\n{done.stderr}"
+            printed = done.stdout
+        assert not shown or printed.split() == shown.split(), printed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -121,7 +121,7 @@ def _packs(rows: Rows, nodes: NodeRange, key_bits: int) -> list[_Pack]:
     room -= (_n_slots(rows, nodes) - 1).bit_length()
     packs: list[_Pack] = []
     for feature, field in sorted(enumerate(rows.layout.fields), key=lambda pair: pair[1]):
-        features = []
+        features: list[int] = []
         if packs and packs[-1].field.word == field.word and packs[-1].width + field.bits <= room:
             earlier, features, bits = packs.pop()
             field = earlier._replace(bits=bits + field.bits)
