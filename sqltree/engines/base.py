@@ -40,9 +40,7 @@ class Engine(ABC):
     """
 
     dialect: ClassVar[str]
-    pack_bits: ClassVar[int] = (
-        0  # the widest GROUP BY key that packing may make; 0 counts by a join
-    )
+    pack_bits: ClassVar[int] = 0  # the widest key for counting several codes as one; 0 for never
     updates: ClassVar[bool] = False  # whether UPDATE of one column beats writing the table anew
     columnar: ClassVar[bool]  # whether many scans of one column cost no more than one scan of all
 

@@ -85,7 +85,7 @@ class Postgres(Engine):
 
     dialect = "postgres"
     columnar = False
-    pack_bits = 10  # past this, a hash table of counts outgrows the processor's cache
+    pack_bits = 14  # past this, a hash table of counts outgrows the processor's cache
 
     def __init__(self, con: Connection, on_query: OnQuery | None) -> None:
         super().__init__(on_query)
