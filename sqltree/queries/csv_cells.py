@@ -57,8 +57,9 @@ def shapes(file: File, rows: Expr, columns: Sequence[Column]) -> Expr:
         rows=rows,
     )
     cell = ref("cell")
+    others = {shape: (_is(cell, pattern), text(shape)) for shape, pattern in _OTHERS.items()}
     # Timestamps seldom repeat, so they are tried first.
-    arms = [(_is(cell, _OTHERS[Shape.TIMESTAMP]), text(Shape.TIMESTAMP))] * (not file.date_format)
+    arms = [] if file.date_format else [others.pop(Shape.TIMESTAMP)]
     arms += [(_is(files.digits(file, cell), p), text(s)) for s, p in _NUMBERS.items()]
     if file.date_format:
         moment = files.formatted(file, cell)
@@ -66,7 +67,7 @@ def shapes(file: File, rows: Expr, columns: Sequence[Column]) -> Expr:
             (sql("$x LIKE '% 00:00:00'", x=moment), text(Shape.DATE)),
             (sql("$x IS NOT NULL", x=moment), text(Shape.TIMESTAMP)),
         ]
-    arms += [(_is(cell, pattern), text(shape)) for shape, pattern in _OTHERS.items()]
+    arms += others.values()
     return with_steps(
         sql(
             "SELECT position, $shape AS shape, SUM(n), MIN(cell) FROM spellings "

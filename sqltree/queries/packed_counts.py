@@ -99,7 +99,7 @@ def by_one_key(rows: Rows, nodes: NodeRange, constants: Constants) -> Expr:
         """,
         n_features=len(features),
         n_codes=max(field.mask for field in rows.layout.fields) + 2,  # odd, to spread the keys
-        n_classes=max(len(rows.class_weights), 1),
+        n_classes=len(rows.amounts),
         labels=[ref(item.alias) for item in aggregates(rows)],
         target=ref("target", "r") if rows.class_weights else 0,
         code=code,
@@ -112,7 +112,7 @@ def by_one_key(rows: Rows, nodes: NodeRange, constants: Constants) -> Expr:
 
 
 def _n_slots(rows: Rows, nodes: NodeRange) -> int:
-    return nodes.size * max(len(rows.class_weights), 1)
+    return nodes.size * len(rows.amounts)
 
 
 def _packs(rows: Rows, nodes: NodeRange, key_bits: int) -> list[_Pack]:
@@ -137,7 +137,7 @@ def _slots(rows: Rows, nodes: NodeRange, width: int, words: Sequence[str]) -> Ex
         """SELECT CAST((r.node - $first) * $n_classes + $target AS BIGINT) * $size AS slot, $kept
         FROM $rows AS r""",
         first=nodes.first,
-        n_classes=max(len(rows.class_weights), 1),
+        n_classes=len(rows.amounts),
         target=ref("target", "r") if rows.class_weights else 0,
         size=1 << width,
         kept=[*map(ref, summed), *map(column, words)],
@@ -168,7 +168,7 @@ def _unpacked(rows: Rows, nodes: NodeRange, packs: Sequence[_Pack], constants: C
         JOIN $members USING (pack)
         """,
         first=nodes.first,
-        n_classes=max(len(rows.class_weights), 1),
+        n_classes=len(rows.amounts),
         sums=[ref(item.alias) for item in aggregates(rows)],
         members=constants(
             "members",

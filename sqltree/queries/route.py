@@ -134,8 +134,8 @@ def _move_by_masks(
     masks: dict[tuple[Test, int], int] = defaultdict(int)
     for move in moves:
         test = tests[move.test]
-        # Bit 63 is a BIGINT's sign.
-        masks[test, move.child] += sum(c_int64(1 << code).value for code in test.codes(move.grain))
+        codes = test.codes(move.grain)
+        masks[test, move.child] |= (1 << codes.stop) - (1 << codes.start)
     columns, code = rows.layout.locate([test.feature for test, _ in masks])
     return sql(
         """UPDATE $rows AS r SET node = f.child FROM (SELECT * FROM $branches) AS f
@@ -145,7 +145,7 @@ def _move_by_masks(
             "f",
             node=[test.node for test, _ in masks],
             child=[child for _, child in masks],
-            codes=list(masks.values()),
+            codes=[c_int64(mask).value for mask in masks.values()],  # bit 63 is a BIGINT's sign
             **columns,
         ),
         code=code,
