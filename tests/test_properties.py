@@ -6,6 +6,9 @@ import duckdb
 import pytest
 
 import sqltree
+from sqltree.engines.duckdb.engine import DuckDB
+from sqltree.engines.remote import Remote
+from sqltree.queries import lookups
 from sqltree.training import encoding, grower, workspace
 from tests.learners import assert_leaves_part_the_rows, every_learner, every_tree, quick
 from tests.support import shape
@@ -64,11 +67,20 @@ def test_leaves_part_the_rows(con, learner, seed, max_bins):
     assert_leaves_part_the_rows(con, model, "t")
 
 
+def act_as_a_server(monkeypatch):
+    """DuckDB takes Spark's path, and the deeper levels have too many counts to send."""
+    for name in "local", "bring", "_log_as_local":
+        monkeypatch.setattr(DuckDB, name, vars(Remote)[name], raising=False)
+    monkeypatch.setattr(DuckDB, "moves_by", "look-up")
+    monkeypatch.setattr(lookups, "most_steps", lambda layout: 2)
+    monkeypatch.setattr(workspace, "MOST_LOCAL_CELLS", 6000)
+
+
 @every_tree
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("many_rows", [0, 10**9], ids=["by_pack", "by_word"])
+@pytest.mark.parametrize("path", ["by_pack", "by_word", "by_look_up"])
 def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
-    con, learner, weighted, many_rows, monkeypatch
+    con, learner, weighted, path, monkeypatch
 ):
     random_table(con, 11, 4000, columns=len(COLUMNS), continuous=True)
     con.execute("CREATE TABLE w AS SELECT *, 0.3 + rowid % 7 / 5 AS w FROM t")
@@ -79,10 +91,14 @@ def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
 
     plain = fit()
     monkeypatch.setattr(encoding, "PACKED_ROWS", 0)
-    monkeypatch.setattr(workspace, "MANY_ROWS", many_rows)
+    monkeypatch.setattr(workspace, "MANY_ROWS", 0 if path == "by_pack" else 10**9)
+    if path == "by_look_up":
+        act_as_a_server(monkeypatch)
     monkeypatch.setattr(grower, "SUBTRACT_FROM_ROWS", 0)
     fast = fit()
     assert any("lineage" in query.sql and "codes_0" in query.sql for query in fast.queries)
+    scored_locally = {query.local for query in fast.queries if "score each" in query.purpose}
+    assert scored_locally == {False, path == "by_look_up"}
     assert shape(fast) == shape(plain)
     assert list(fast.nodes()["weight"]) == pytest.approx(list(plain.nodes()["weight"]))
     assert_leaves_part_the_rows(con, fast, "t")

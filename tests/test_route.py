@@ -5,14 +5,16 @@ from random import Random
 import pytest
 
 from sqltree.engines import connect
-from sqltree.queries import route
+from sqltree.queries import lookups, route
+from sqltree.queries.build import sql
 from sqltree.queries.layout import Rows, packed_layout
 from sqltree.queries.sources import table
 
 
 @pytest.mark.parametrize("top_code", [5, 63, 64])
 @pytest.mark.parametrize("n_nodes", [1, 3, 40])
-def test_only_the_rows_with_a_move_are_renumbered(con, top_code, n_nodes):
+@pytest.mark.parametrize("by", ["update", "look-up"])
+def test_only_the_rows_with_a_move_are_renumbered(con, top_code, n_nodes, by):
     random, layout = Random(top_code + n_nodes), packed_layout([top_code] * 2)
     cuts = [top_code - 1, route.NO_CUT, *(random.randrange(1, top_code) for _ in range(n_nodes))]
     tests = [route.Test(node, node % 2, cuts[node], top_code) for node in range(n_nodes)]
@@ -30,13 +32,17 @@ def test_only_the_rows_with_a_move_are_renumbered(con, top_code, n_nodes):
         return children.get((node, grain), node)
 
     con.execute(
-        f"""CREATE TABLE t AS SELECT n::INT AS node, n, a, b,
+        f"""CREATE TABLE t AS SELECT n::INT AS node, 0 AS target, n, a, b,
             a + (b << {layout.fields[1].shift}) AS codes_0
         FROM range({n_nodes}) x(n),
             (SELECT a, {top_code} - a AS b FROM range({top_code + 1}) y(a))"""
     )
-    rows = Rows(table("t"), layout, (1.0, 1.0), weighted=False)
+    rows = Rows(table("t"), layout, (1.0, 1.0), weighted=False, carried=("n", "a", "b"))
     with connect(con) as engine:
-        engine.update(route.move_in_place(rows, tests, moves, engine.constants), "Move")
-    found = con.execute("SELECT node, n, a, b FROM t").fetchall()
+        if by == "update":
+            engine.update(route.move_in_place(rows, tests, moves, engine.constants), "Move")
+        moved = (
+            rows.table if by == "update" else lookups.routed(rows, [(tests, moves)], padded=True)
+        )
+        found = engine.fetch(sql("SELECT node, n, a, b FROM $moved", moved=moved), "Read")
     assert [row[0] for row in found] == [expected(*row[1:]) for row in found]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import count
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sqlglot import exp
 
@@ -40,8 +40,9 @@ class Engine(ABC):
     """
 
     dialect: ClassVar[str]
-    pack_bits: ClassVar[int] = 0  # the widest key for counting several codes as one; 0 for never
-    updates: ClassVar[bool] = False  # whether UPDATE of one column beats writing the table anew
+    pack_bits: ClassVar[int]  # the widest key for counting several codes as one
+    # The cheapest way to move rows to new nodes: write them all, change some, or write nothing.
+    moves_by: ClassVar[Literal["rewrite", "update", "look-up"]] = "rewrite"
     columnar: ClassVar[bool]  # whether many scans of one column cost no more than one scan of all
 
     def __init__(self, on_query: OnQuery | None = None) -> None:
@@ -105,7 +106,8 @@ class Engine(ABC):
         self.run(f"{head} {target} AS\n{self.translate(query)}", "Write the scored rows")
 
     def translate(self, query: Expr) -> str:
-        return translate(query, self.dialect)
+        kept = self._rendered.get(id(query))
+        return kept[1] if kept else translate(query, self.dialect)
 
     def names_like_ours(self) -> list[str]:
         """The user's tables that begin with _sqltree, such as a replayed transcript leaves."""
@@ -121,8 +123,17 @@ class Engine(ABC):
     def remove(self, table: str) -> str:
         return f"DROP TABLE IF EXISTS {table}"
 
-    def expect_rows(self, rows: int, bytes_per_row: int) -> None:  # noqa: B027
-        """A hint, before a large working table is written."""
+    def expect_many_rows(self) -> None:  # noqa: B027
+        """A hint, before a large table is encoded and counted."""
+
+    @property
+    def local(self) -> Engine:
+        """An engine on this machine, for work on aggregates."""
+        return self
+
+    def bring(self, query: Expr, purpose: str) -> Expr:
+        """A query of aggregates, as `local` can read it until the next is brought."""
+        return query
 
     def constants(self, alias: str, **columns: Sequence[int | float | str]) -> Expr:
         """A small table of our own values, fit for FROM. It has at least one row."""
@@ -169,11 +180,7 @@ class Engine(ABC):
         started = time.perf_counter()
         rows = self.execute(statement)
         size = rows[0][0] if counts_rows and rows else len(rows)
-        seconds, plan, self._plan = time.perf_counter() - started, self._plan, ""
-        query = Query(statement, purpose, seconds, size, self.progress, plan)
-        self.queries.append(query)
-        if self._on_query:
-            self._on_query(query)
+        self._log(statement, purpose, started, size)
         return rows
 
     def stabilise(self, source: Source, columns: Sequence[Column], role: str = "source") -> Source:
@@ -191,10 +198,18 @@ class Engine(ABC):
         return query
 
     def _sql(self, query: Expr) -> str:
-        kept = self._rendered.get(id(query))
-        statement = kept[1] if kept else self.translate(query)
+        statement = self.translate(query)
         self._plan = self.plan(statement) if self.records_plans else ""
         return statement
+
+    def _log(self, statement: str, purpose: str, started: float, size: int) -> None:
+        seconds, plan, self._plan = time.perf_counter() - started, self._plan, ""
+        self._record(Query(statement, purpose, seconds, size, self.progress, plan))
+
+    def _record(self, query: Query) -> None:
+        self.queries.append(query)
+        if self._on_query:
+            self._on_query(query)
 
     def _drop_quietly(self, role: str) -> None:
         # A lost connection takes its tables with it, and the first error is the one to report.

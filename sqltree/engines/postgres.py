@@ -13,7 +13,8 @@ from weakref import WeakKeyDictionary
 from sqlglot import exp
 
 from sqltree.engines import missing_driver
-from sqltree.engines.base import Engine, OnQuery, Row
+from sqltree.engines.base import OnQuery, Row
+from sqltree.engines.remote import Remote
 from sqltree.engines.types import describe_postgres, refuse_repeats
 from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column, Kind
@@ -80,11 +81,10 @@ class _Numeric(Loader):
         return int(digits) if digits.lstrip("-").isdigit() else Decimal(digits)
 
 
-class Postgres(Engine):
+class Postgres(Remote):
     """Each statement is a transaction of its own or, within the user's, has a savepoint."""
 
     dialect = "postgres"
-    columnar = False
     pack_bits = 14  # past this, a hash table of counts outgrows the processor's cache
 
     def __init__(self, con: Connection, on_query: OnQuery | None) -> None:

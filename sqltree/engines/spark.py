@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
-from sqltree.engines.base import Engine, OnQuery, Row
+from sqltree.engines.base import OnQuery, Row
+from sqltree.engines.remote import Remote
 from sqltree.engines.types import describe_spark, refuse_repeats
 from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column
@@ -29,16 +30,19 @@ if TYPE_CHECKING:
 # Settings belong to the whole session, so jobs that share one take turns.
 _turns: WeakKeyDictionary[SparkSession, threading.RLock] = WeakKeyDictionary()
 _CACHE = "CACHE TABLE {} AS\n"
+_EXCLUDED_RULES = "spark.sql.optimizer.excludedRules"
+_COLLAPSE = "org.apache.spark.sql.catalyst.optimizer.CollapseProject"
 ROWS_PER_REDUCER = 4_000_000  # shuffles carry counts, which are far fewer than rows
 COMPILE_FROM_ROWS = 20_000
 ONE_TASK_ROWS = 200_000
 
 
-class Spark(Engine):
+class Spark(Remote):
     """A working table is a temporary view of a local checkpoint, so no plan outlives a level."""
 
     dialect = "spark"
-    columnar = False
+    moves_by = "look-up"
+    pack_bits = 11
 
     def __init__(self, session: SparkSession, on_query: OnQuery | None) -> None:
         super().__init__(on_query)
@@ -144,6 +148,18 @@ class Spark(Engine):
     def snapshot(self) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def expect_many_rows(self) -> None:
+        with plain_errors():
+            excluded = filter(None, [self.session.conf.get(_EXCLUDED_RULES, None), _COLLAPSE])
+            self._set(
+                {
+                    # Counting into columns of numbers is three times as fast as into rows.
+                    "spark.sql.codegen.aggregate.map.vectorized.enable": True,
+                    # It would copy each step of routing into every look-up of the next.
+                    _EXCLUDED_RULES: ",".join(excluded),
+                }
+            )
+
     def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         kinds = ["DOUBLE" if isinstance(value, float) else "INT" for value, *_ in columns.values()]
         fields = ", ".join(f"{label}: ARRAY<{k}>" for label, k in zip(columns, kinds, strict=True))
@@ -195,6 +211,9 @@ class Spark(Engine):
         if n_rows < COMPILE_FROM_ROWS:
             settings["spark.sql.codegen.wholeStage"] = False
             settings["spark.sql.codegen.factoryMode"] = "NO_CODEGEN"
+        self._set(settings)
+
+    def _set(self, settings: Mapping[str, object]) -> None:
         for key, value in settings.items():
             self._users_settings.setdefault(key, self.session.conf.get(key, None))
             self.session.conf.set(key, str(value))

@@ -12,14 +12,20 @@ _HEADER = """\
 -- `class_0`, `class_1` and so on are the target's classes, in sorted order."""
 
 
+def _comment(text: str) -> str:
+    # splitlines knows every character that could end a comment.
+    return "\n".join(f"-- {line}".rstrip() for line in text.splitlines())
+
+
 def transcript(queries: Sequence[Query], *, timed: bool = True) -> str:
     blocks = [_HEADER]
     for number, query in enumerate(queries, 1):
         facts = [f"{query.seconds:.3f} s"] * timed
         if query.rows is not None:
             facts.append(f"{query.rows:,} row{'' if query.rows == 1 else 's'}")
-        # splitlines knows every character that could end a comment.
-        lines = f"{number}. {query.purpose} ({', '.join(facts)})\n{query.plan}".splitlines()
-        comment = "\n".join(f"-- {line}".rstrip() for line in lines)
-        blocks.append(f"{comment}\n{query.sql};")
+        head = f"{number}. {query.purpose} ({', '.join(facts)})\n{query.plan}"
+        if query.local:  # the server could not run it, and later statements hold its outcome
+            blocks.append(_comment(f"{head}In DuckDB, on the counts:\n{query.sql};"))
+        else:
+            blocks.append(f"{_comment(head)}\n{query.sql};")
     return "\n\n".join(blocks) + "\n"

@@ -20,6 +20,7 @@ class Query(Struct, frozen=True, omit_defaults=True):
     rows: int | None = None  # returned or written, where the engine says
     progress: float = 0  # an estimate of how much of the whole job is done, from 0 to 1
     plan: str = ""
+    local: bool = False  # whether it ran in DuckDB, on counts that a server had sent
 
 
 class Summary(Struct, frozen=True, forbid_unknown_fields=True):

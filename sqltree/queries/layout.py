@@ -51,9 +51,15 @@ class Layout:
         """For a join of rows `r` to a table `f` that says which feature to read from each row:
         the columns that `f` needs, and the code that they select."""
         fields = [self.fields[feature] for feature in features]
-        used = {word: index for index, word in enumerate(sorted({f.word for f in fields}))}
-        word = pick(ref("word", "f"), [column(self.words[word], "r") for word in used])
-        columns: dict[str, Sequence[int]] = {"word": [used[f.word] for f in fields]}
+        return self.locate_fields(fields, sorted({field.word for field in fields}))
+
+    def locate_fields(
+        self, fields: Sequence[Field], words: Sequence[int]
+    ) -> tuple[dict[str, Sequence[int]], Expr]:
+        """The same for any fields, which lie within these words."""
+        places = {word: index for index, word in enumerate(words)}
+        word = pick(ref("word", "f"), [column(self.words[word], "r") for word in places])
+        columns: dict[str, Sequence[int]] = {"word": [places[f.word] for f in fields]}
         if not self.packed:
             return columns, word
         columns |= {"shift": [f.shift for f in fields], "mask": [f.mask for f in fields]}

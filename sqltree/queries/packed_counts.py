@@ -5,12 +5,13 @@ row's node and class are its *slot*. Neighbouring codes that are counted as one 
 """
 
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from sqltree.queries.build import Expr, column, ref, sql, union_all, with_steps
 from sqltree.queries.counts import Constants, NodeRange, aggregates, only_at
 from sqltree.queries.layout import Field, Rows
+from sqltree.queries.lookups import WORDS_PER_SCAN, look_up, numbers, records
 
 ARRAY_BITS = 20  # of the largest key that the engine is told to count into an array
 
@@ -21,7 +22,14 @@ class _Pack(NamedTuple):
     width: int  # the bits that a cell keeps for its codes
 
 
-def by_pack(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -> Expr:
+class Scan(NamedTuple):
+    """A query of (pack, cell, aggregates…), and the packs that it numbers."""
+
+    query: Expr
+    packs: Sequence[_Pack]
+
+
+def by_pack(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
     """One scan feeds a GROUP BY for each pack: the least work for each row."""
     packs = _packs(rows, nodes, key_bits)
     width = sorted(pack.width for pack in packs)[len(packs) // 2]
@@ -39,15 +47,14 @@ def by_pack(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -
         )
 
     query = with_steps(
-        _unpacked(rows, nodes, packs, constants),
+        union_all(counted(index, pack) for index, pack in enumerate(packs)),
         slots=_slots(rows, nodes, width, rows.layout.words),
-        pack_counts=union_all(counted(index, pack) for index, pack in enumerate(packs)),
     )
     query.args["with_"].expressions[0].set("materialized", True)
-    return query
+    return Scan(query, packs)
 
 
-def by_word(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -> Expr:
+def by_word(rows: Rows, nodes: NodeRange, key_bits: int, constants: Constants) -> Scan:
     """A GROUP BY for each word, with each row joined to the word's packs: far less to plan."""
     packs: list[_Pack] = []
     counted = []
@@ -78,37 +85,46 @@ def by_word(rows: Rows, nodes: NodeRange, constants: Constants, key_bits: int) -
             )
         )
         packs += [pack._replace(width=width) for pack in own]
-    return with_steps(_unpacked(rows, nodes, packs, constants), pack_counts=union_all(counted))
+    return Scan(union_all(counted), packs)
 
 
-def by_one_key(rows: Rows, nodes: NodeRange, constants: Constants) -> Expr:
-    """One GROUP BY for all features, on one number, which hashes faster than four. Only its
-    constants differ between levels, so an engine that compiles queries does so once."""
-    features = range(len(rows.layout.fields))
-    columns, code = rows.layout.locate(features)
-    return sql(
-        """
-        SELECT cell // $n_features // $n_codes // $n_classes AS node,
-            CAST(cell % $n_features AS INT) AS feature, (cell // $n_features) % $n_codes AS code,
-            (cell // $n_features // $n_codes) % $n_classes AS target, $labels
-        FROM (
-            SELECT ((CAST(r.node AS BIGINT) * $n_classes + $target) * $n_codes + $code)
-                * $n_features + f.feature AS cell, $sums
-            FROM $rows AS r JOIN $features ON r.node >= f.first_node GROUP BY 1
-        ) AS cells
-        """,
-        n_features=len(features),
-        n_codes=max(field.mask for field in rows.layout.fields) + 2,  # odd, to spread the keys
-        n_classes=len(rows.amounts),
+def by_look_up(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
+    """One GROUP BY for many packs, whose statement differs between levels only in its lists."""
+    packs, n_slots = _packs(rows, nodes, key_bits), _n_slots(rows, nodes)
+    # A key's high half names its pack. The low halves leave no gaps, so that few hashes collide.
+    offsets = dict(enumerate(accumulate((n_slots << p.width for p in packs[:-1]), initial=0)))
+    starts = [(index << 32) + offset for index, offset in offsets.items()]
+    slots = {nodes.first * len(rows.amounts) + slot: slot for slot in range(n_slots)}
+    target = ref("target") if rows.class_weights else 0
+
+    def counted(own: Sequence[int]) -> Expr:
+        fields = [packs[index].field for index in own]
+        columns, codes = rows.layout.locate_fields(fields, sorted({f.word for f in fields}))
+        return sql(
+            """
+            SELECT f.start + slot * (f.mask + 1) + $codes AS k, $sums FROM (
+                SELECT *, UNNEST(CASE WHEN slot IS NOT NULL THEN $packs END) AS f
+                FROM (SELECT *, $slot AS slot FROM $rows) AS slots
+            ) AS r GROUP BY 1
+            """,
+            codes=codes,
+            sums=aggregates(rows),
+            packs=records(range(len(own)), start=[starts[index] for index in own], **columns),
+            slot=look_up(
+                numbers(slots), sql("node * $n + $target", n=len(rows.amounts), target=target)
+            ),
+            rows=rows.table,
+        )
+
+    runs = groupby(range(len(packs)), lambda index: packs[index].field.word // WORDS_PER_SCAN)
+    query = sql(
+        """SELECT k >> 32 AS pack, (k & 4294967295) - $offset AS cell, $labels
+        FROM ($counted) AS counted""",
+        offset=look_up(numbers(offsets), sql("k >> 32")),
         labels=[ref(item.alias) for item in aggregates(rows)],
-        target=ref("target", "r") if rows.class_weights else 0,
-        code=code,
-        sums=aggregates(rows, "r"),
-        rows=rows.table,
-        features=constants(
-            "f", feature=features, first_node=[nodes.first] * len(features), **columns
-        ),
+        counted=union_all(counted(list(own)) for _, own in runs),
     )
+    return Scan(query, packs)
 
 
 def _n_slots(rows: Rows, nodes: NodeRange) -> int:
@@ -156,11 +172,11 @@ def _provably_small(key: Expr, size: int, n_updates: float) -> Expr:
     return key
 
 
-def _unpacked(rows: Rows, nodes: NodeRange, packs: Sequence[_Pack], constants: Constants) -> Expr:
-    """From `pack_counts`, a row for each of a pack's features."""
-    members = [(i, pack, feature) for i, pack in enumerate(packs) for feature in pack.features]
+def unpacked(rows: Rows, nodes: NodeRange, scan: Scan, constants: Constants) -> Expr:
+    """From a scan to `class_counts`: a row for each of a pack's features."""
+    members = [(i, pack, feature) for i, pack in enumerate(scan.packs) for feature in pack.features]
     fields = rows.layout.fields
-    return sql(
+    query = sql(
         """
         SELECT $first + (cell >> width) // $n_classes AS node, feature,
             (cell >> shift) & mask AS code, (cell >> width) % $n_classes AS target, $sums
@@ -179,3 +195,4 @@ def _unpacked(rows: Rows, nodes: NodeRange, packs: Sequence[_Pack], constants: C
             mask=[fields[f].mask for _, _, f in members],
         ),
     )
+    return with_steps(query, pack_counts=scan.query)

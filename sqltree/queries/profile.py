@@ -47,14 +47,15 @@ def too_large(rows: Expr, target: Column) -> Expr:
     return sql("SELECT COUNT(*) FROM $rows WHERE ABS($y) > 1e100", rows=rows, y=as_double(target))
 
 
-def sample(rows: Expr, columns: Sequence[Column], one_in: int) -> Expr:
+def sample(rows: Expr, columns: Sequence[Column], share: float) -> Expr:
     """Rows picked by a hash of their values, so that their order does not matter."""
     names = [column(c.name) for c in columns]
     return sql(
-        "SELECT $names FROM $rows WHERE (HASH(HASH($names)) & $mask) = 0",
+        "SELECT $names FROM $rows WHERE (HASH(HASH($names)) & $mask) < $kept",
         names=names,
         rows=rows,
-        mask=(1 << one_in.bit_length() - 1) - 1,
+        mask=(1 << 40) - 1,
+        kept=round(share * (1 << 40)),
     )
 
 

@@ -71,7 +71,7 @@ def _tested(
     return subquery(tested, "r"), grain(ref("code"), cuts)
 
 
-def _kept(rows: Rows) -> list[Expr]:
+def kept_columns(rows: Rows) -> list[Expr]:
     ours = ["target", *["weight"] * rows.weighted, *rows.carried]
     return [*map(ref, ours), *map(column, rows.layout.words)]
 
@@ -95,11 +95,26 @@ def route(
         """SELECT branches.node, $share, $kept FROM $tested CROSS JOIN $branches
         WHERE branches.test = r.test + $grain""",
         share=share,
-        kept=_kept(rows),
+        kept=kept_columns(rows),
         tested=tested,
         branches=constants("branches", **branches),
         grain=row_grain,
     )
+
+
+def child_of_each_code(
+    tests: Sequence[Test], moves: Sequence[Move]
+) -> tuple[list[int], dict[int, int]]:
+    """All the tests' codes, numbered in one range: where each test's begin, and the children.
+
+    Listing every code of a cut spares each row the arithmetic of finding its grain.
+    """
+    firsts = list(accumulate((test.top_code + 1 for test in tests), initial=0))[:-1]
+    return firsts, {
+        firsts[move.test] + code: move.child
+        for move in moves
+        for code in tests[move.test].codes(move.grain)
+    }
 
 
 def move_in_place(
@@ -109,20 +124,14 @@ def move_in_place(
     if all(test.top_code < 64 for test in tests):
         return _move_by_masks(rows, tests, moves, constants)
     columns, code = rows.layout.locate([test.feature for test in tests])
-    # Listing every code of a cut spares each row the arithmetic of finding its grain.
-    firsts = list(accumulate((test.top_code + 1 for test in tests[:-1]), initial=0))
-    codes = [(move, each) for move in moves for each in tests[move.test].codes(move.grain)]
+    firsts, children = child_of_each_code(tests, moves)
     return sql(
         """UPDATE $rows AS r SET node = branches.node
         FROM (SELECT * FROM $tests) AS f, (SELECT * FROM $branches) AS branches
         WHERE f.node = r.node AND branches.test = f.test + $code""",
         rows=rows.table,
         tests=constants("f", node=[test.node for test in tests], test=firsts, **columns),
-        branches=constants(
-            "branches",
-            test=[firsts[move.test] + each for move, each in codes],
-            node=[move.child for move, _ in codes],
-        ),
+        branches=constants("branches", test=list(children), node=list(children.values())),
         code=code,
     )
 
@@ -154,7 +163,7 @@ def _move_by_masks(
 
 def at_root(rows: Rows) -> Rows:
     """The same rows, all back at node 0."""
-    query = sql("SELECT 0 AS node, $kept FROM $rows", kept=_kept(rows), rows=rows.table)
+    query = sql("SELECT 0 AS node, $kept FROM $rows", kept=kept_columns(rows), rows=rows.table)
     return replace(rows, table=subquery(query, "all_rows"))
 
 

@@ -106,7 +106,7 @@ def prepare(
 
     workspace = Workspace(engine, rows)
     workspace.count(NodeRange(0, 1, described.rows_used, True), "Depth 0: count every column")
-    census = engine.fetch(counts.census(rows, workspace.counts), "Total the counts")
+    census = workspace.scorer.fetch(counts.census(rows, workspace.counts), "Total the counts")
     features = tuple(
         msgspec.structs.replace(column, missing=row[1])
         for column, row in zip(described.features, census, strict=True)

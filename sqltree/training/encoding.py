@@ -124,7 +124,7 @@ def encode(
     )
     query.set("joins", joins)
     if profile.rows_used >= PACKED_ROWS:
-        engine.expect_rows(profile.rows_used, 8 * len(layout.words) + 12)
+        engine.expect_many_rows()
     table = engine.store(
         "encoded", query, "Encode each value as a small whole number; 0 is missing"
     )

@@ -58,15 +58,10 @@ class _Grower:
             return
         if not counted:
             self._count(level, NodeRange(0, len(self.roots), self.table_rows, True), ())
-        scoring = self.engine.keep_rendered(
-            self.criterion.query(self.workspace.rows, self.workspace.counts, self.engine.constants)
-        )
         trials: dict[Sprout, list[Trial]] = {}
         while level:
-            found = self.engine.fetch(
-                scoring, f"Depth {self.depth}: score each column's best split"
-            )
-            options = self.criterion.options(found)
+            purpose = f"Depth {self.depth}: score each column's best split"
+            options = self.criterion.options(self.workspace.score(self.criterion, purpose))
             for node in level:
                 node.options = options.get(node.number, ())
             if trials:
@@ -162,7 +157,7 @@ class _Grower:
         if not level:
             return []
         is_open = set(level)
-        subtracts = self.workspace.rows.subtractable and not self.growth.features_at
+        subtracts = self.workspace.can_subtract(len(level)) and not self.growth.features_at
         subtracts = subtracts and sum(child.rows for child in level) >= SUBTRACT_FROM_ROWS
         counted: list[Sprout] = []
         derived: dict[Sprout, tuple[int, list[Sprout]]] = {}

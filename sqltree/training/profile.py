@@ -11,7 +11,7 @@ from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from sqltree.queries import profile as queries
-from sqltree.queries.build import Expr, sql
+from sqltree.queries.build import Expr
 from sqltree.queries.sources import Source
 from sqltree.training.columns import (
     Categories,
@@ -24,7 +24,7 @@ from sqltree.training.columns import (
 
 Task = Literal["classification", "regression"]
 
-SAMPLE_ROWS = 8_000  # on average, from this many to twice as many
+SAMPLE_ROWS = 8_000  # on average
 MOST_AMBIGUOUS_VALUES = 20
 KEY = "a key: every row has its own value (name it in features to use it)"
 
@@ -83,13 +83,12 @@ def profile(
 
     sample = rows
     if used >= 4 * SAMPLE_ROWS:
-        picked = queries.sample(rows, needed, used // SAMPLE_ROWS)
+        picked = queries.sample(rows, needed, SAMPLE_ROWS / used)
         sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
-        # Equal rows are all in or all out, so a table of few distinct rows may give next to none.
-        [(size,)] = engine.fetch(sql("SELECT COUNT(*) FROM $rows", rows=sample), "Count the sample")
-        if size < SAMPLE_ROWS / 4:
-            sample = rows
     facts = overview(engine, sample, [*columns, target])
+    # Equal rows are all in or all out, so a table of few distinct rows may give next to none.
+    if sample is not rows and facts[target.name].known < SAMPLE_ROWS / 4:
+        sample, facts = rows, overview(engine, rows, [*columns, target])
     sample_rows = facts[target.name].known
     classes = _classes(engine, rows, sample, target, task, only_classes, whole_amounts)
     if not classes and target.kind is Kind.FLOAT:
@@ -242,7 +241,7 @@ def _classes(
     classes: dict[str, int] = {}
     distinct = 0
     # A sample with too many values spares a pass over all the rows.
-    for some in [rows] if sample is rows else [sample, rows]:
+    for some in [rows] if sample is rows or target.kind is Kind.BOOLEAN else [sample, rows]:
         found = common_values(engine, some, [target], limit, f"List the values of {name}")
         if found:
             values, distinct, counts = found[target.name]

@@ -31,7 +31,7 @@ def carry_out(
     workspace: Workspace, criterion: Criterion, picks: Sequence[tuple[Sprout, Option]], purpose: str
 ) -> list[Trial]:
     """A trial for each pick. It has one child if its values cannot fill two branches."""
-    shapes, engine = criterion.problem.features, workspace.engine
+    shapes, engine = criterion.problem.features, workspace.scorer
     chosen = [
         Chosen(node.number, o.feature, o.code if shapes[o.feature].ordered else NO_CUT, o.ordering)
         for node, o in picks

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqltree.criteria.base import FeatureShape
+from sqltree.criteria.base import Criterion, FeatureShape
 from sqltree.criteria.sprout import Rule, Sprout
-from sqltree.engines.base import Engine
-from sqltree.queries import counts, packed_counts, route
+from sqltree.engines.base import Engine, Row
+from sqltree.queries import counts, lookups, packed_counts, route
 from sqltree.queries.build import Expr
 from sqltree.queries.counts import Drawn, NodeRange
 from sqltree.queries.layout import Rows
@@ -15,18 +15,35 @@ from sqltree.queries.route import Move, Test
 # With fewer rows and more features than these, one join beats planning a GROUP BY for each.
 MANY_ROWS = 200_000
 MOST_SCANS = 10
+MOST_LOCAL_CELLS = 20_000_000  # a level that may have more counts keeps them on the server
 
 Lineage = tuple[int, int, int]  # a node's counts go into this heir's, with this sign
 Routing = tuple[int, Rule, Sequence[Sprout]]  # a node's number, its rule and its children
 
 
 class Workspace:
-    """Holds the rows at the current level's nodes, and their counts."""
+    """Holds the rows at the current level's nodes in `engine`, and their counts in `scorer`."""
 
     def __init__(self, engine: Engine, rows: Rows, shapes: Sequence[FeatureShape] = ()) -> None:
         self.engine, self.rows, self.shapes = engine, rows, shapes
-        self.counts = engine.table("counts")
+        self.scorer = self._scorer_for(1)
+        self._stored, self._steps = rows, list[lookups.Step]()  # the steps lead from it to `rows`
         self._plain_counts: dict[tuple[str, bool, bool], Expr] = {}
+        self._scoring: dict[Engine, Expr] = {}
+
+    @property
+    def counts(self) -> Expr:
+        return self.scorer.table("counts")
+
+    def _scorer_for(self, n_nodes: int) -> Engine:
+        """Exact codes have about as many counts as rows, so only packed ones leave a server."""
+        layout = self.rows.layout
+        cells = n_nodes * len(self.rows.amounts) * sum(1 << field.bits for field in layout.fields)
+        return self.engine.local if layout.packed and cells <= MOST_LOCAL_CELLS else self.engine
+
+    def can_subtract(self, n_nodes: int) -> bool:
+        """Whether a level of so many nodes can derive counts from the present level's."""
+        return self.rows.subtractable and self._scorer_for(n_nodes) is self.scorer
 
     def count(
         self,
@@ -36,43 +53,58 @@ class Workspace:
         drawn: Drawn | None = None,
     ) -> None:
         """Count every feature at these nodes, or only those drawn for each."""
-        engine, rows = self.engine, self.rows
-        if drawn or lineage or rows.layout.packed or not nodes.whole_table:
-            query = counts.cells(rows, self._class_counts(nodes, drawn))
+        rows = self.rows
+        scorer = self.scorer = self.scorer if lineage else self._scorer_for(nodes.size)
+        if rows.layout.packed and not drawn:
+            scan = self._scan(nodes)
+            if scorer is not self.engine:
+                scan = scan._replace(query=self.engine.bring(scan.query, purpose))
+            query = counts.cells(rows, packed_counts.unpacked(rows, nodes, scan, scorer.constants))
+        elif drawn or lineage or not nodes.whole_table:
+            query = self._unpacked_cells(nodes, drawn)
         else:
             # Every such level is counted by the same statement, so it is built once.
             key = rows.table.name, rows.shared, nodes.n_rows >= MANY_ROWS
             if key not in self._plain_counts:
-                query = counts.cells(rows, self._class_counts(nodes, None))
-                self._plain_counts[key] = engine.keep_rendered(query)
+                self._plain_counts[key] = scorer.keep_rendered(self._unpacked_cells(nodes, None))
             query = self._plain_counts[key]
         if lineage:
             node, heir, sign = zip(*lineage, strict=True)
-            table = engine.constants("lineage", node=node, heir=heir, sign=sign)
+            table = scorer.constants("lineage", node=node, heir=heir, sign=sign)
             query = counts.with_subtraction(rows, query, self.counts, table)
-        engine.store("counts", query, purpose)
+        scorer.store("counts", query, purpose)
 
-    def _class_counts(self, nodes: NodeRange, drawn: Drawn | None) -> Expr:
-        """The shape of query that suits the rows, their number and the engine."""
-        engine, rows, constants = self.engine, self.rows, self.engine.constants
-        many_rows = nodes.n_rows >= MANY_ROWS
-        if drawn:
-            return counts.by_join(rows, nodes, constants, drawn)
-        if not rows.layout.packed:
-            if engine.columnar and (many_rows or len(rows.layout.fields) <= MOST_SCANS):
-                return counts.by_column(rows, nodes)
-            return counts.by_join(rows, nodes, constants)
-        if not engine.pack_bits:
-            return packed_counts.by_one_key(rows, nodes, constants)
-        scans = many_rows or not engine.columnar
-        shape = packed_counts.by_pack if scans else packed_counts.by_word
-        return shape(rows, nodes, constants, engine.pack_bits)
+    def _scan(self, nodes: NodeRange) -> packed_counts.Scan:
+        engine, rows = self.engine, self.rows
+        if engine.moves_by == "look-up":
+            table = lookups.routed(self._stored, self._steps, padded=nodes.n_rows >= MANY_ROWS / 4)
+            return packed_counts.by_look_up(replace(rows, table=table), nodes, engine.pack_bits)
+        if engine.columnar and nodes.n_rows < MANY_ROWS:
+            return packed_counts.by_word(rows, nodes, engine.pack_bits, engine.constants)
+        return packed_counts.by_pack(rows, nodes, engine.pack_bits)
+
+    def _unpacked_cells(self, nodes: NodeRange, drawn: Drawn | None) -> Expr:
+        engine, rows = self.engine, self.rows
+        scans_pay = nodes.n_rows >= MANY_ROWS or len(rows.layout.fields) <= MOST_SCANS
+        if engine.columnar and scans_pay and not drawn:
+            return counts.cells(rows, counts.by_column(rows, nodes))
+        return counts.cells(rows, counts.by_join(rows, nodes, engine.constants, drawn))
+
+    def score(self, criterion: Criterion, purpose: str) -> list[Row]:
+        """The criterion's query, on the present counts. It is the same at every level."""
+        scorer = self.scorer
+        if scorer not in self._scoring:
+            query = criterion.query(self.rows, self.counts, scorer.constants)
+            self._scoring[scorer] = scorer.keep_rendered(query)
+        return scorer.fetch(self._scoring[scorer], purpose)
 
     def can_move_in_place(self, splits: Sequence[Routing]) -> bool:
         """Not if a row may need copies: to look ahead, or to share it among branches."""
         once_each = len({node for node, _, _ in splits}) == len(splits)
         shares = any(rule.shares and 0 in rule.branch_of for _, rule, _ in splits)
-        return self.engine.updates and self.rows.layout.packed and once_each and not shares
+        steps_left = len(self._steps) < lookups.most_steps(self.rows.layout)
+        room = {"rewrite": False, "update": True, "look-up": steps_left}[self.engine.moves_by]
+        return room and self.rows.layout.packed and once_each and not shares
 
     def route(
         self,
@@ -99,14 +131,17 @@ class Workspace:
                 ]
             tests.append(self.test(node, rule))
         constants = self.engine.constants
-        if in_place:
+        if in_place and self.engine.moves_by == "update":
             self.engine.update(route.move_in_place(self.rows, tests, moves, constants), purpose)
-            return
-        shared = self.rows.shared or any(move.share != 1 for move in moves)
-        query = route.route(self.rows, tests, moves, constants, shared=shared)
-        self.rows = replace(
-            self.rows, table=self.engine.store("rows", query, purpose), shared=shared
-        )
+        elif in_place:
+            self._steps.append((tests, moves))
+            self.rows = replace(self.rows, table=lookups.routed(self._stored, self._steps))
+        else:
+            shared = self.rows.shared or any(move.share != 1 for move in moves)
+            query = route.route(self.rows, tests, moves, constants, shared=shared)
+            table = self.engine.store("rows", query, purpose)
+            self.rows = self._stored = replace(self.rows, table=table, shared=shared)
+            self._steps = []
 
     def test(self, node: int, rule: Rule) -> Test:
         return Test(node, rule.feature, rule.cut, self.shapes[rule.feature].top_code)

@@ -243,3 +243,15 @@ def test_rows_stream_as_csv(pg):
     with connect(pg.con) as engine:
         engine.copy_csv(sql("SELECT x, y FROM t LIMIT 2"), out)
     assert out.getvalue() == b"x,y\n1,f\n2,f\n"
+
+
+def test_counts_are_scored_here_and_the_transcript_still_replays(postgres):
+    con = postgres.con
+    con.execute(
+        "CREATE TABLE t AS SELECT i % 7 AS x, i % 7 > 2 AS y FROM generate_series(1, 120000) i"
+    )
+    model = CART().fit("t", "y", con=con)
+    assert all(query.local for query in model.queries if "score each" in query.purpose)
+    assert max(query.rows for query in model.queries if query.local) < 20
+    with con.transaction(force_rollback=True):
+        con.execute(model.transcript())

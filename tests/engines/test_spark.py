@@ -1,15 +1,22 @@
 """What is Spark's own: data frames, plans, caches, executors and Connect."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 
 from sqltree import CART, SqltreeError
+from sqltree.engines import connect
+from sqltree.queries import lookups
+from sqltree.queries.counts import NodeRange
+from sqltree.queries.layout import Rows, packed_layout
+from sqltree.queries.packed_counts import by_look_up
 from tests.support import ROOT
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -42,6 +49,24 @@ def test_plans_and_caches_do_not_grow_and_only_aggregates_come_back(spark):
     assert max(plans) <= plans[0] + 1
     assert max(kept) <= 3
     assert max(q.rows for q in model.queries if not q.sql.startswith("CACHE")) < 20
+
+
+@pytest.mark.parametrize("n_words", [1, 4, 16, 40])
+def test_java_can_compile_the_counting_of_any_width(spark, n_words):
+    layout = packed_layout([63] * 10 * n_words)
+    numbers = ["id / 2 AS weight", "id / 2 AS share", *(f"id AS {word}" for word in layout.words)]
+    frame = spark.con.range(9).selectExpr("INT(id) AS node", "SMALLINT(id) AS target", *numbers)
+    with connect(spark.con) as engine:
+        table = engine.stabilise(source := engine.open(frame), source.columns).relation
+        engine.expect_many_rows()
+        engine._set(
+            {"spark.sql.codegen.wholeStage": True, "spark.sql.codegen.factoryMode": "FALLBACK"}
+        )
+        rows = Rows(table, layout, (1.0, 1.0), weighted=True, shared=True)
+        rows = replace(rows, table=lookups.routed(rows, [], padded=True))
+        scan = by_look_up(rows, NodeRange(0, 1, 9, True), engine.pack_bits)
+        [(code,)] = engine.execute(f"EXPLAIN CODEGEN {engine.translate(scan.query)}")
+    assert 500 < max(map(int, re.findall(r"maxMethodCodeSize:(\d+)", code))) < 8000
 
 
 def test_ctrl_c_cancels_the_job(spark):

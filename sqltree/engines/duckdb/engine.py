@@ -31,7 +31,7 @@ _turns: WeakKeyDictionary[duckdb.DuckDBPyConnection, threading.RLock] = WeakKeyD
 class DuckDB(Engine):
     dialect = "duckdb"
     columnar = True
-    updates = True
+    moves_by = "update"
     pack_bits = 16
 
     def __init__(self, con: duckdb.DuckDBPyConnection | None, on_query: OnQuery | None) -> None:
@@ -116,7 +116,7 @@ class DuckDB(Engine):
                 self.execute("ROLLBACK")
             raise
 
-    def expect_rows(self, rows: int, bytes_per_row: int) -> None:
+    def expect_many_rows(self) -> None:
         # Counting into an array is twice as fast as into a hash table, but by default DuckDB
         # does so only for keys of up to 12 bits.
         [(before,)] = self.execute("SELECT current_setting('perfect_ht_threshold')")

@@ -45,6 +45,8 @@ def _interval(spelling: str) -> Expr:
 
 def _cast(node: exp.Cast) -> Expr:
     value = node.this
+    if node.to.is_type("array"):
+        return call("FROM_JSON", value, node.to.sql("spark"))
     if node.to.is_type("interval"):
         return _interval(value.name) if value.is_string else cast_to(value, "INTERVAL SECOND")
     if kind_of(node) is Kind.TIMESTAMPTZ:  # a plain cast gives the session's time, with no offset
@@ -74,6 +76,12 @@ def _epoch(node: exp.TimeToUnix) -> Expr:
         start = exp.Var(this="TIMESTAMP_NTZ '1970-01-01'")
         value = binary(exp.Sub, cast_to(value, "TIMESTAMP_NTZ"), start)
     return cast_to(cast_to(value, "DECIMAL(19, 6)"), "DOUBLE")
+
+
+def _item(node: exp.Anonymous) -> Expr:
+    """GET counts from 0, and compiles to far less code than ELEMENT_AT."""
+    values, place = node.expressions
+    return call("GET", values, cast_to(place.this, "INT"))  # look_up wrote `key + 1`
 
 
 def _plain_step(node: exp.CTE) -> Expr:
@@ -110,5 +118,6 @@ RULES: Rules = {
     exp.IsNan: lambda node: binary(exp.EQ, node.this, call("DOUBLE", "NaN")),
     exp.IsInf: lambda node: binary(exp.EQ, call("ABS", node.this), call("DOUBLE", "Infinity")),
     "HASH": lambda node: binary(exp.BitwiseAnd, call("XXHASH64", *node.expressions), 2**63 - 1),
+    "LIST_EXTRACT": _item,
     "LIST_POSITION": lambda node: call("NULLIF", call("ARRAY_POSITION", *node.expressions), 0),
 }

@@ -53,6 +53,9 @@ class SampledWorkspace(Workspace):
         super().__init__(engine, rows, shapes)
         self.per_node = per_node
 
+    def _scorer_for(self, n_nodes: int) -> Engine:
+        return self.engine  # finding the stuck nodes takes both rows and counts
+
     def count(
         self,
         nodes: NodeRange,
