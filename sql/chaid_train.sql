@@ -118,8 +118,7 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass,
-  COUNT(*) AS n_values
+  SUM(mass) AS mass
 FROM (
   SELECT
     feature,
@@ -153,8 +152,7 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass,
-  COUNT(*) AS n_values
+  SUM(mass) AS mass
 FROM (
   SELECT
     feature,
@@ -188,8 +186,7 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass,
-  COUNT(*) AS n_values
+  SUM(mass) AS mass
 FROM (
   SELECT
     feature,
@@ -223,8 +220,7 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass,
-  COUNT(*) AS n_values
+  SUM(mass) AS mass
 FROM (
   SELECT
     feature,

@@ -141,8 +141,7 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass,
-  COUNT(*) AS n_values
+  SUM(mass) AS mass
 FROM (
   SELECT
     feature,
@@ -176,8 +175,7 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass,
-  COUNT(*) AS n_values
+  SUM(mass) AS mass
 FROM (
   SELECT
     feature,
@@ -211,8 +209,7 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass,
-  COUNT(*) AS n_values
+  SUM(mass) AS mass
 FROM (
   SELECT
     feature,

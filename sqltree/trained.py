@@ -187,7 +187,7 @@ class Model:
 
     def cut_back(self, *, max_depth: int | None = None, max_leaves: int | None = None) -> Model:
         """A smaller tree, without retraining."""
-        from sqltree.analysis.cut_back import cut_back
+        from sqltree.training.cut_back import cut_back
 
         return Model(cut_back(self.fitted, max_depth=max_depth, max_leaves=max_leaves))
 

@@ -293,3 +293,9 @@ def test_the_cp_table_starts_at_the_forced_splits():
 def test_options_that_do_not_suit(options, message):
     with pytest.raises(SqltreeError, match=re.escape(message)):
         CART(**options)
+
+
+def test_a_steered_tree_of_a_constant_amount_predicts_it():
+    frame = pd.DataFrame({"x": [1, 2, 3, 4] * 5, "y": 2.5})
+    model = CART(task="regression", first_splits=["x"]).fit(frame, "y")
+    assert set(model.predict(frame)["prediction"]) == {2.5}

@@ -18,7 +18,7 @@ from sqltree.cli.main import main
 from sqltree.export.dialects import DIALECTS
 from sqltree.export.scoring import FORMS
 from sqltree.learners import LEARNERS
-from sqltree.learners.options import declared
+from sqltree.options import declared
 from tests.support import FIXTURES, load_fixtures, scalar, shape
 
 FIT = "fit cart customers.csv --target churned --max-depth 2"

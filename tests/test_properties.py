@@ -9,7 +9,7 @@ import sqltree
 from sqltree.engines.duckdb.engine import DuckDB
 from sqltree.engines.remote import Remote
 from sqltree.queries import lookups
-from sqltree.training import encoding, grower, workspace
+from sqltree.training import encoding, grower, movers, workspace
 from tests.learners import assert_leaves_part_the_rows, every_learner, every_tree, quick
 from tests.support import shape
 
@@ -69,7 +69,7 @@ def test_leaves_part_the_rows(con, learner, seed, max_bins):
 
 def act_as_a_server(monkeypatch):
     """DuckDB takes Spark's path, and the deeper levels have too many counts to send."""
-    for name in "local", "bring", "_log_as_local":
+    for name in "local", "bring", "numbers", "_log_as_local":
         monkeypatch.setattr(DuckDB, name, vars(Remote)[name], raising=False)
     monkeypatch.setattr(DuckDB, "moves_by", "look-up")
     monkeypatch.setattr(lookups, "most_steps", lambda layout: 2)
@@ -91,7 +91,7 @@ def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
 
     plain = fit()
     monkeypatch.setattr(encoding, "PACKED_ROWS", 0)
-    monkeypatch.setattr(workspace, "MANY_ROWS", 0 if path == "by_pack" else 10**9)
+    monkeypatch.setattr(movers, "MANY_ROWS", 0 if path == "by_pack" else 10**9)
     if path == "by_look_up":
         act_as_a_server(monkeypatch)
     monkeypatch.setattr(grower, "SUBTRACT_FROM_ROWS", 0)

@@ -32,17 +32,18 @@ def test_only_the_rows_with_a_move_are_renumbered(con, top_code, n_nodes, by):
         return children.get((node, grain), node)
 
     con.execute(
-        f"""CREATE TABLE t AS SELECT n::INT AS node, 0 AS target, n, a, b,
+        f"""CREATE TABLE t AS SELECT n::INT AS node, n AS target,
             a + (b << {layout.fields[1].shift}) AS codes_0
         FROM range({n_nodes}) x(n),
             (SELECT a, {top_code} - a AS b FROM range({top_code + 1}) y(a))"""
     )
-    rows = Rows(table("t"), layout, (1.0, 1.0), weighted=False, carried=("n", "a", "b"))
+    rows = Rows(table("t"), layout, (1.0, 1.0), weighted=False)
     with connect(con) as engine:
         if by == "update":
             engine.update(route.move_in_place(rows, tests, moves, engine.constants), "Move")
-        moved = (
-            rows.table if by == "update" else lookups.routed(rows, [(tests, moves)], padded=True)
-        )
-        found = engine.fetch(sql("SELECT node, n, a, b FROM $moved", moved=moved), "Read")
+        else:
+            rows = lookups.routed(rows, [(tests, moves)], padded=True)
+        codes = [layout.code(0), layout.code(1)]
+        query = sql("SELECT node, target, $codes FROM $rows", codes=codes, rows=rows.table)
+        found = engine.fetch(query, "Read")
     assert [row[0] for row in found] == [expected(*row[1:]) for row in found]

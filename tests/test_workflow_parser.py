@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import sqltree
 from sqltree import SqltreeError
 from sqltree.learners import LEARNERS
-from sqltree.learners.options import declared
+from sqltree.options import declared
 from sqltree.workflow.statements import parse, parse_name, split
 from sqltree.workflow.training import recipe
 

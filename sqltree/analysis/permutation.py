@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
 
 import pandas as pd
 
@@ -12,6 +11,7 @@ from sqltree.errors import require
 from sqltree.export.scoring import outputs, with_values
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
+from sqltree.options import whole
 from sqltree.queries import profile, shuffles
 from sqltree.queries.build import Expr
 from sqltree.queries.sources import Source, subquery
@@ -41,9 +41,9 @@ def permutation_importances(
     """
     metrics = ("r2", "accuracy") if fitted.classes else ("r2",)
     require(metric in metrics, f"For this model, metric must be {' or '.join(map(repr, metrics))}.")
-    _check("max_rows", max_rows, 2, MOST_ROWS)
-    _check("n_repeats", n_repeats, 1, 1000)
-    _check("random_state", random_state, 0, 2**63 - 1)
+    whole(2, MOST_ROWS).or_(None).check("max_rows", max_rows)
+    whole(1, 1000).or_(None).check("n_repeats", n_repeats)
+    whole(0, 2**63 - 1).check("random_state", random_state)
     data = labelled(engine, fitted, source, weight)
     columns = [data.source.column(needed.name) for needed in fitted.needed_columns()]
     affordable = max(MOST_VALUES // max(len(columns), 1) ** 2, FEWEST_DEFAULT_ROWS)
@@ -73,12 +73,6 @@ def permutation_importances(
             falls[needed.name] = round((losses[index] - losses[shuffles.UNSHUFFLED]) / unit, 10)
     ranked = pd.Series(falls, name="importance", dtype=float)
     return ranked.sort_values(ascending=False, kind="stable")
-
-
-def _check(option: str, given: int | None, least: int, most: int) -> None:
-    whole = isinstance(given, Integral) and least <= int(given) <= most
-    default = given is None and option != "random_state"
-    require(whole or default, f"{option} must be a whole number from {least} to {most:,}.")
 
 
 def _sample(

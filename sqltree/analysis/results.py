@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from sqltree.export.words import amount, show
+from sqltree.export.words import aligned, amount, show
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,7 +76,7 @@ class Evaluation(Mapping[str, float]):
             scope = "mean of the classes" if self.averaged else f"of {wanted}"
             about = dict.fromkeys(("precision", "recall", "f1", "auc"), scope)
             about["lift"] = f"of {wanted}, in the top tenth"
-        lines = _aligned([[name, figure(name, value)] for name, value in self.metrics.items()])
+        lines = aligned([[name, figure(name, value)] for name, value in self.metrics.items()])
         lines = [
             f"{line}  {about.get(n, '')}".rstrip() for line, n in zip(lines, self, strict=True)
         ]
@@ -86,7 +86,7 @@ class Evaluation(Mapping[str, float]):
                 [shown, *(amount(self.counts.get((actual, guess), 0)) for guess in labels)]
                 for actual, shown in labels.items()
             ]
-            lines += ["", *_aligned([["actual \\ predicted", *labels.values()], *cells])]
+            lines += ["", *aligned([["actual \\ predicted", *labels.values()], *cells])]
         return "\n".join([*lines, "", *self.notes] if self.notes else lines)
 
     __repr__ = __str__
@@ -108,16 +108,3 @@ def _frame(records: Sequence[Mapping[str, Any]], index: str) -> pd.DataFrame | N
     import pandas as pd
 
     return pd.DataFrame(records).set_index(index) if records else None
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Labels on the left, and figures on the right."""
-    from rich.cells import cell_len
-
-    widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        figures = (f"  {gap}{cell}" for gap, cell in zip(gaps[1:], row[1:], strict=True))
-        lines.append(row[0] + gaps[0] + "".join(figures))
-    return lines

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cache
 from typing import TYPE_CHECKING, Any
-
-from sqlglot import exp
 
 from sqltree.analysis.labelled import Weight, class_amounts, labelled, positive_class
 from sqltree.engines.base import Engine
@@ -17,8 +14,8 @@ from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node
 from sqltree.queries import metrics as queries
-from sqltree.queries.build import inline, own
-from sqltree.queries.predicates import Condition, path_conditions, predicate
+from sqltree.queries.build import own
+from sqltree.queries.predicates import Clauses, path_conditions
 from sqltree.queries.sources import Source
 
 if TYPE_CHECKING:
@@ -54,7 +51,7 @@ def segment_records(
     # A ratio to the overall mean says nothing where means can be below zero.
     comparable = overall > 0 and all(node.value[0] >= 0 for node in tree.nodes)
     baseline = overall if comparable else math.nan
-    clause = cache(_clause)  # leaves have most of their conditions in common
+    clauses = Clauses()
     records = []
     for number, path in tree.walk():
         node = tree.nodes[number]
@@ -76,15 +73,10 @@ def segment_records(
             record["holdout_rows"], record[f"holdout_{measure}"] = held_out.get(
                 number, (0, math.nan)
             )
-        records.append(record | {"where": " AND ".join(map(clause, as_scored)) or "TRUE"})
+        where = " AND ".join(clauses.terms(as_scored, bracketed=True))
+        records.append(record | {"where": where or "TRUE"})
     # A leaf without training rows has no rate, and comes last.
     return sorted(records, key=lambda r: (-r[measure] if r["share"] else math.inf, -r["share"]))
-
-
-def _clause(test: Condition) -> str:
-    """A condition in SQL, fit to stand beside an AND."""
-    expression = predicate(test)
-    return f"({inline(expression)})" if isinstance(expression, exp.Or) else inline(expression)
 
 
 def _figures(fitted: Fitted, node: Node, wanted: int | None) -> tuple[float, float]:

@@ -8,9 +8,8 @@ import click
 
 from sqltree.cli import common, training
 from sqltree.cli.terminal import print_table, progress, tell
-from sqltree.errors import unknown
-from sqltree.learners import LEARNERS, Learner
-from sqltree.learners.options import declared
+from sqltree.learners import LEARNERS, Learner, learner_named
+from sqltree.options import declared
 
 
 @click.command(
@@ -68,15 +67,13 @@ def compare(
 
 
 def _learners(names: Sequence[str], options: Mapping[str, Any]) -> dict[str, Learner]:
-    for name in names:
-        if name not in LEARNERS:
-            raise unknown("algorithm", name, LEARNERS)
-    has = {name: {each.name for each in declared(LEARNERS[name])} for name in names}
+    has = {name: {each.name for each in declared(learner_named(name))} for name in names}
     # An option that none of them has goes to all, so that the first says whose it is.
     stray = options.keys() - set().union(*has.values())
     return {
         name: training.make_learner(
-            LEARNERS[name], {key: value for key, value in options.items() if key in own | stray}
+            learner_named(name),
+            {key: options[key] for key in options if key in own | stray},
         )
         for name, own in has.items()
     }

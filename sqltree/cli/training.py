@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sqltree.cli.common import Decorator, Option, gathered, list_option, split_list
 from sqltree.errors import require
 from sqltree.learners import LEARNERS, Learner
-from sqltree.learners.options import Declared, Values, declared
+from sqltree.options import Declared, Values, declared
 
 if TYPE_CHECKING:
     from sqltree.learners.holdout import Holdout

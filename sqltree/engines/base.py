@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from weakref import WeakKeyDictionary
 
 from sqlglot import exp
 
@@ -31,6 +32,7 @@ READABLE_ROWS = 32  # of constants, written out as VALUES
 
 _prefixes_in_use: set[str] = set()
 _prefix_lock = threading.Lock()
+_turns: WeakKeyDictionary[object, threading.RLock] = WeakKeyDictionary()
 
 
 class Engine(ABC):
@@ -40,7 +42,7 @@ class Engine(ABC):
     """
 
     dialect: ClassVar[str]
-    pack_bits: ClassVar[int]  # the widest key for counting several codes as one
+    pack_bits: ClassVar[int] = 12  # the widest key for counting several codes as one
     # The cheapest way to move rows to new nodes: write them all, change some, or write nothing.
     moves_by: ClassVar[Literal["rewrite", "update", "look-up"]] = "rewrite"
     columnar: ClassVar[bool]  # whether many scans of one column cost no more than one scan of all
@@ -69,6 +71,10 @@ class Engine(ABC):
             self.cleanup.callback(_prefixes_in_use.discard, self._prefix)
             yield
 
+    def take_turn(self, con: object) -> None:
+        """Wait until no other job is using this connection, and keep it until the job ends."""
+        self.cleanup.enter_context(_turns.setdefault(con, threading.RLock()))
+
     # What each engine provides.
 
     @abstractmethod
@@ -96,7 +102,7 @@ class Engine(ABC):
         """A context in which every read of a stable source sees the same rows."""
 
     @abstractmethod
-    def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
+    def long_constants(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         """A SELECT of these numbers from a literal or two, which parses far faster than VALUES."""
 
     def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
@@ -106,8 +112,7 @@ class Engine(ABC):
         self.run(f"{head} {target} AS\n{self.translate(query)}", "Write the scored rows")
 
     def translate(self, query: Expr) -> str:
-        kept = self._rendered.get(id(query))
-        return kept[1] if kept else translate(query, self.dialect)
+        return translate(query, self.dialect)
 
     def names_like_ours(self) -> list[str]:
         """The user's tables that begin with _sqltree, such as a replayed transcript leaves."""
@@ -123,7 +128,10 @@ class Engine(ABC):
     def remove(self, table: str) -> str:
         return f"DROP TABLE IF EXISTS {table}"
 
-    def expect_many_rows(self) -> None:  # noqa: B027
+    def expect_rows(self, n_rows: int) -> None:  # noqa: B027
+        """A hint, once the size of a job is known."""
+
+    def expect_packed_rows(self) -> None:  # noqa: B027
         """A hint, before a large table is encoded and counted."""
 
     @property
@@ -140,7 +148,7 @@ class Engine(ABC):
         first_row = [values[0] for values in columns.values()]
         long = len(next(iter(columns.values()))) > READABLE_ROWS
         if long and not any(isinstance(value, str) for value in first_row):
-            return subquery(self.unpacked(columns), alias)
+            return subquery(self.long_constants(columns), alias)
         rows = [
             exp.Tuple(expressions=[text(v) if isinstance(v, str) else own(v) for v in row])
             for row in zip(*columns.values(), strict=True)
@@ -163,6 +171,10 @@ class Engine(ABC):
             self.cleanup.callback(self._drop_quietly, role)
         self.write(table, self._sql(query), purpose, exists=exists)
         return self.table(role)
+
+    def store_rows(self, role: str, query: Expr, purpose: str, n_bytes: float) -> exp.Table:
+        """As `store`, for rows of about this size that will be read again and again."""
+        return self.store(role, query, purpose)
 
     def drop(self, role: str) -> None:
         if role in self._stored:
@@ -198,7 +210,8 @@ class Engine(ABC):
         return query
 
     def _sql(self, query: Expr) -> str:
-        statement = self.translate(query)
+        kept = self._rendered.get(id(query))
+        statement = kept[1] if kept else self.translate(query)
         self._plan = self.plan(statement) if self.records_plans else ""
         return statement
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import IO, TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from sqlglot import exp
 
@@ -38,8 +36,6 @@ if TYPE_CHECKING:
 
 Connection = psycopg.Connection[Any]
 
-# A connection is in one transaction at a time, so jobs that share one take turns.
-_turns: WeakKeyDictionary[Connection, threading.RLock] = WeakKeyDictionary()
 _LEAST_WORK_MEM_KB = 64 * 1024
 _SETTINGS = {
     # Values are read as text, which must be exact and in one spelling.
@@ -95,7 +91,7 @@ class Postgres(Remote):
         self._in_users_transaction = False
 
     def begin(self) -> None:
-        self.cleanup.enter_context(_turns.setdefault(self.con, threading.RLock()))
+        self.take_turn(self.con)  # it is in one transaction at a time
         if self.con.closed:
             raise SqltreeError("The connection to PostgreSQL is closed.")
         if self.con.info.transaction_status == TransactionStatus.INERROR:
@@ -213,7 +209,7 @@ class Postgres(Remote):
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", prepare=False)
             yield
 
-    def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
+    def long_constants(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         lists = [named(_unnested(values), label) for label, values in columns.items()]
         return sql("SELECT $lists", lists=lists)
 

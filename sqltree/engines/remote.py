@@ -1,9 +1,11 @@
 """What the engines on a server share."""
 
 import time
+from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
+from sqlglot import exp
 
 from sqltree.engines.base import Engine
 from sqltree.engines.duckdb.engine import DuckDB
@@ -19,16 +21,25 @@ class Remote(Engine):
     @cached_property
     def local(self) -> DuckDB:
         local = DuckDB(None, self._log_as_local)
+        local.records_plans = self.records_plans
         self.cleanup.enter_context(local.job())
         return local
 
     def bring(self, query: Expr, purpose: str) -> Expr:
-        statement, started = self._sql(self.keep_rendered(query)), time.perf_counter()
-        counts = self.frame(query)
-        self._log(statement, purpose, started, len(counts))
+        assert isinstance(query, exp.Query)
+        statement, started = self._sql(query), time.perf_counter()
+        counts, size = self.numbers(statement, query.named_selects)
+        self._log(statement, purpose, started, size)
         table = self.local.table("brought")
         self.local.con.register(table.name, counts)
         return sql("SELECT * FROM $counts", counts=table)
+
+    def numbers(self, statement: str, labels: Sequence[str]) -> tuple[object, int]:
+        """A result of numbers, as something that DuckDB can read, and its length."""
+        import pandas as pd
+
+        counts = pd.DataFrame(self.execute(statement), columns=list(labels), dtype=float)
+        return counts, len(counts)
 
     def _log_as_local(self, query: Query) -> None:
         self._record(replace(query, progress=self.progress, local=True))

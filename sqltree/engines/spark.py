@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
-from weakref import WeakKeyDictionary
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from pyspark.sql import DataFrame, SparkSession
 
-# Settings belong to the whole session, so jobs that share one take turns.
-_turns: WeakKeyDictionary[SparkSession, threading.RLock] = WeakKeyDictionary()
 _CACHE = "CACHE TABLE {} AS\n"
 _EXCLUDED_RULES = "spark.sql.optimizer.excludedRules"
 _COLLAPSE = "org.apache.spark.sql.catalyst.optimizer.CollapseProject"
@@ -64,7 +60,7 @@ class Spark(Remote):
         self._users_settings: dict[str, str | None] = {}
 
     def begin(self) -> None:
-        self.cleanup.enter_context(_turns.setdefault(self.session, threading.RLock()))
+        self.take_turn(self.session)  # settings belong to the whole session
         self.cleanup.callback(self._restore_settings)
         with plain_errors():
             self._add_tag(self._tag)
@@ -101,8 +97,7 @@ class Spark(Remote):
             return source
         self._restore_settings()  # the user's own query runs as the user set it up
         stable = super().stabilise(source, columns, role)
-        with plain_errors():
-            self._tune(self.queries[-1].rows or 0)
+        self.expect_rows(self.queries[-1].rows or 0)
         return stable
 
     def execute(self, statement: str) -> list[Row]:
@@ -121,6 +116,11 @@ class Spark(Remote):
             table = self.session.sql(self.translate(query)).toArrow()
         rows: pd.DataFrame = table.to_pandas(integer_object_nulls=True, date_as_object=False)
         return rows
+
+    def numbers(self, statement: str, labels: Sequence[str]) -> tuple[object, int]:
+        with self._cancelling():
+            table = self.session.sql(statement).toArrow()
+        return table, len(table)
 
     def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
         # SQL has no word for a checkpoint, so the log shows the statement nearest in effect.
@@ -148,7 +148,7 @@ class Spark(Remote):
     def snapshot(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def expect_many_rows(self) -> None:
+    def expect_packed_rows(self) -> None:
         with plain_errors():
             excluded = filter(None, [self.session.conf.get(_EXCLUDED_RULES, None), _COLLAPSE])
             self._set(
@@ -160,7 +160,7 @@ class Spark(Remote):
                 }
             )
 
-    def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
+    def long_constants(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         kinds = ["DOUBLE" if isinstance(value, float) else "INT" for value, *_ in columns.values()]
         fields = ", ".join(f"{label}: ARRAY<{k}>" for label, k in zip(columns, kinds, strict=True))
         lists = ", ".join(f'"{k}": [{", ".join(map(str, v))}]' for k, v in columns.items())
@@ -191,7 +191,7 @@ class Spark(Remote):
         with suppress(SqltreeError), plain_errors():
             tidy(what)
 
-    def _tune(self, n_rows: int) -> None:
+    def expect_rows(self, n_rows: int) -> None:
         settings: dict[str, object] = {
             "spark.sql.shuffle.partitions": 1 + n_rows // ROWS_PER_REDUCER,
             # Planning anew after every stage costs more than it can save on so few partitions.
@@ -214,9 +214,10 @@ class Spark(Remote):
         self._set(settings)
 
     def _set(self, settings: Mapping[str, object]) -> None:
-        for key, value in settings.items():
-            self._users_settings.setdefault(key, self.session.conf.get(key, None))
-            self.session.conf.set(key, str(value))
+        with plain_errors():
+            for key, value in settings.items():
+                self._users_settings.setdefault(key, self.session.conf.get(key, None))
+                self.session.conf.set(key, str(value))
 
     def _restore_settings(self) -> None:
         with suppress(SqltreeError), plain_errors():  # a stopped session has no settings

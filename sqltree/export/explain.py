@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 from sqltree.errors import require
 from sqltree.export.node_query import NodeQueries
 from sqltree.export.nodes import branch_label
-from sqltree.export.words import amount, outcome, rule, show, show_value, size
+from sqltree.export.words import aligned, amount, outcome, rule, show, show_value, size
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Candidate, Node, Tree
+from sqltree.options import whole
 from sqltree.queries.build import inline
 from sqltree.queries.predicates import path_conditions, where
 
@@ -39,7 +39,7 @@ def explanation_queries(fitted: Fitted, source: str | None = None) -> list[str]:
 def explain(fitted: Fitted, number: int, source: str | None = None) -> Explanation:
     tree = fitted.tree("nodes to explain")
     require(
-        isinstance(number, Integral) and 0 <= int(number) < len(tree.nodes),
+        whole(0, len(tree.nodes) - 1).accepts(number),
         f"There is no node {number!r}: this tree's nodes are 0 to {len(tree.nodes) - 1}.",
     )
     node, path = tree.nodes[number], next(path for n, path in tree.walk() if n == number)
@@ -82,7 +82,7 @@ def _scores_table(title: str, scored: dict[str, dict[str, float]], winner: str |
         [show(name) + " *" * (name == winner), *map(amount, scores.values())]
         for name, scores in scored.items()
     ]
-    return _aligned([heading, *rows])
+    return _indented([heading, *rows])
 
 
 def _branches_table(fitted: Fitted, tree: Tree, node: Node) -> str:
@@ -98,12 +98,8 @@ def _branches_table(fitted: Fitted, tree: Tree, node: Node) -> str:
         more = [present, child.weight / present] if ratios else []
         cells = [amount(round(figure, 9)) for figure in (child.weight, *figures, *more)]
         table.append([branch_label(fitted, node, branch, 6), str(number), *cells])
-    return _aligned(table)
+    return _indented(table)
 
 
-def _aligned(table: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(
-        "  ".join([f"  {row[0]:<{widths[0]}}", *map(str.rjust, row[1:], widths[1:])])
-        for row in table
-    )
+def _indented(table: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"  {line}" for line in aligned(table))

@@ -5,7 +5,6 @@ Nodes are numbered from 1: the splits of each *family* in turn, and then the lea
 splits all ask the same kind of question, of columns whose values can share one list.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -14,10 +13,10 @@ from sqlglot import exp
 from sqltree.model.columns import Column, Kind, checked
 from sqltree.model.forest import Forest
 from sqltree.model.tree import Cuts, Groups
-from sqltree.queries.build import Expr, case, ref, sql, text
+from sqltree.queries.build import Expr, case, item, long_list, ref, sql
 from sqltree.queries.encode import list_position
 from sqltree.queries.predicates import Members, Range, condition
-from sqltree.queries.values import cast, is_known, value
+from sqltree.queries.values import is_known, value
 
 Place = tuple[int, int]  # a tree, and a node's number in it
 
@@ -92,15 +91,6 @@ def _cut_type(of: Column) -> str:
     return "DOUBLE" if of.kind is Kind.FLOAT else of.type
 
 
-def _constant(items: Sequence[object], item_type: str) -> Expr:
-    """One literal for a whole list, which parses far faster than one for each item."""
-    return cast(text(json.dumps(items, separators=(",", ":"))), f"{item_type}[]")
-
-
-def _item(listed: str, index: Expr) -> Expr:
-    return exp.Anonymous(this="LIST_EXTRACT", expressions=[ref(listed), index])
-
-
 def _counted_from(first: int) -> Expr:
     return sql("sqltree_node - $skipped", skipped=first) if first else ref("sqltree_node")
 
@@ -131,32 +121,32 @@ def walk_steps(
     }
     numbers = {place: number for number, place in enumerate([*inner, *leaves], 1)}
     steps = {
-        "sqltree_roots": _constant([numbers[tree, 0] for tree in range(len(forest.trees))], "INT"),
-        "sqltree_reads": _constant([read for f in families for read in f.reads], "INT"),
-        "sqltree_children": _constant([numbers[c] for f in families for c in f.children], "INT"),
+        "sqltree_roots": long_list([numbers[tree, 0] for tree in range(len(forest.trees))], "INT"),
+        "sqltree_reads": long_list([read for f in families for read in f.reads], "INT"),
+        "sqltree_children": long_list([numbers[c] for f in families for c in f.children], "INT"),
     }
     arms, first = [], 0
     for index, ((question, bound_type), family) in enumerate(splits.families.items()):
         inputs, bounds = f"sqltree_inputs{index}", f"sqltree_bounds{index}"
         steps[inputs] = exp.Array(expressions=[splits.input(f, question) for f in family.inputs])
-        steps[bounds] = _constant(family.bounds, bound_type)
+        steps[bounds] = long_list(family.bounds, bound_type)
         passes = sql(
             question,
-            x=_item(inputs, _item("sqltree_reads", ref("sqltree_node"))),
-            bound=_item(bounds, _counted_from(first)),
+            x=item(ref(inputs), item(ref("sqltree_reads"), ref("sqltree_node"))),
+            bound=item(ref(bounds), _counted_from(first)),
         )
         first += len(family.places)
         arms.append((sql("sqltree_node <= $last", last=first), passes))
     outcome = case(arms[:-1], arms[-1][1])
     child = sql("3 * sqltree_node - 2 + COALESCE(CAST($passes AS INT), 2)", passes=outcome)
-    moved = case([(arms[-1][0], _item("sqltree_children", child))], ref("sqltree_node"))
+    moved = case([(arms[-1][0], item(ref("sqltree_children"), child))], ref("sqltree_node"))
     for index in wanted:
-        steps[f"sqltree_values{index}"] = _constant([v[index] for v in leaves.values()], "DOUBLE")
+        steps[f"sqltree_values{index}"] = long_list([v[index] for v in leaves.values()], "DOUBLE")
     # LIST_REDUCE starts from the roots, and takes one step for each NULL after them.
     steps["sqltree_leaves"] = sql(
         "LIST_REDUCE(LIST_RESIZE([sqltree_roots], $length), $step)",
         length=1 + max(tree.depth for tree in forest.trees),
         step=_lambda(_each_node("sqltree_nodes", moved), "sqltree_nodes", "sqltree_level"),
     )
-    values = (_item(f"sqltree_values{index}", _counted_from(first)) for index in wanted)
+    values = (item(ref(f"sqltree_values{index}"), _counted_from(first)) for index in wanted)
     return steps, [sql("LIST_SUM($x)", x=_each_node("sqltree_leaves", v)) for v in values]

@@ -122,3 +122,16 @@ def is_weighted(node: Node) -> bool:
 def size(node: Node) -> str:
     rows = counted(node.rows, "row")
     return f"{rows}, weight {amount(node.weight)}" if is_weighted(node) else rows
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Labels on the left, and figures on the right."""
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, cells)) for cells in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        figures = (f"  {gap}{cell}" for gap, cell in zip(gaps[1:], row[1:], strict=True))
+        lines.append(row[0] + gaps[0] + "".join(figures))
+    return lines

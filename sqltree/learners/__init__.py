@@ -1,5 +1,6 @@
 """The learners: what users configure, and call `fit` on."""
 
+from sqltree.errors import unknown
 from sqltree.learners.base import Learner
 from sqltree.learners.c45 import C45
 from sqltree.learners.cart import CART
@@ -19,8 +20,15 @@ __all__ = [
     "GrainTree",
     "Learner",
     "RandomForest",
+    "learner_named",
 ]
 
 LEARNERS: dict[str, type[Learner]] = {
     learner.algorithm: learner for learner in (GrainTree, ID3, C45, CART, CHAID, MARS, RandomForest)
 }
+
+
+def learner_named(algorithm: str) -> type[Learner]:
+    if algorithm.lower() not in LEARNERS:
+        raise unknown("algorithm", algorithm, LEARNERS)
+    return LEARNERS[algorithm.lower()]

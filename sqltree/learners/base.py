@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 from sqltree.errors import SqltreeError, unknown
-from sqltree.learners.options import NAMES, declared, option, whole
+from sqltree.options import NAMES, declared, option, whole
 
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine, OnQuery
@@ -55,8 +55,7 @@ class Learner(metaclass=_ChecksOptionNames):
     def __post_init__(self) -> None:
         for each in declared(type(self)):
             value = getattr(self, each.name)
-            if not each.values.accepts(value):
-                raise SqltreeError(f"{each.name} must be {each.values.description}, not {value!r}.")
+            each.values.check(each.name, value)
             plain = names(value) if each.values is NAMES else _plain(value)
             object.__setattr__(self, each.name, plain)
 

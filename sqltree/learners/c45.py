@@ -3,8 +3,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from sqltree.learners.options import SWITCH, between, option
 from sqltree.learners.tree import TreeLearner
+from sqltree.options import SWITCH, between, option
 
 if TYPE_CHECKING:
     from sqltree.criteria.base import Problem

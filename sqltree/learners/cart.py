@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from sqltree.errors import SqltreeError, require
-from sqltree.learners.options import SWITCH, between, one_of, option, whole
 from sqltree.learners.tree import GrowingLearner, TreeLearner
+from sqltree.options import SWITCH, between, one_of, option, whole
 
 if TYPE_CHECKING:
     from sqltree.criteria.base import Problem
@@ -101,7 +101,7 @@ class CART(ImpurityLearner, TreeLearner):
         from msgspec.structs import replace
 
         from sqltree.training.complexity import cp_table
-        from sqltree.training.cross_validation import best_cp, cross_validate
+        from sqltree.training.cross_validation import best_cp, with_cv_errors
 
         criterion.prune(root)
         steps, folds = cp_table(root, criterion), None
@@ -109,7 +109,7 @@ class CART(ImpurityLearner, TreeLearner):
             # Growth reads every row once for each fold but one.
             by_size = 5 if criterion.problem.large else 10
             folds = min(self.cp_folds or by_size, round(root.rows))
-            steps = cross_validate(data, criterion, growth, steps, folds)
+            steps = with_cv_errors(data, criterion, growth, steps, folds)
             criterion.cp = best_cp(steps)
         tree, _ = super()._finish(data, criterion, growth, root)
         resolved = {

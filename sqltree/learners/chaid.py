@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from sqltree.learners.base import MAX_BINS
-from sqltree.learners.options import Values, between, is_number, option
 from sqltree.learners.tree import TreeLearner
+from sqltree.options import Values, between, is_number, option
 
 if TYPE_CHECKING:
     from sqltree.criteria.base import Problem

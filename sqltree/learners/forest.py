@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from sqltree.errors import require
 from sqltree.learners.cart import ImpurityLearner
-from sqltree.learners.options import SWITCH, Values, is_number, option, whole
+from sqltree.options import SWITCH, Values, is_number, option, whole
 
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine

@@ -12,9 +12,9 @@ from sqltree.engines import connect
 from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.learners.base import names
-from sqltree.learners.options import Values, between, whole
 from sqltree.model.fitted import Fitted, Query
 from sqltree.model.limits import MAX_CLASSES
+from sqltree.options import Values, between, whole
 from sqltree.queries import partition
 from sqltree.queries.build import Expr, case, sql, verbatim
 from sqltree.queries.files import as_file
@@ -66,15 +66,15 @@ class Holdout:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        _check("seed", self.seed, whole(0, 2**63))
+        whole(0, 2**63).check("seed", self.seed)
         if self.where is not None:
-            _check("where", self.where, _CONDITION)
+            _CONDITION.check("where", self.where)
             alone = self.fraction is None and self.key is None
             require(alone, "where picks the holdout's rows by itself, without fraction or key.")
             return
         if self.fraction is None:
             object.__setattr__(self, "fraction", DEFAULT_FRACTION)
-        _check("The holdout's fraction", self.fraction, between(0, 1, ends=False))
+        between(0, 1, ends=False).check("The holdout's fraction", self.fraction)
         if self.key is not None:
             require(bool(names(self.key)), "key must name at least one column.")
             object.__setattr__(self, "key", self.key if isinstance(self.key, str) else (*self.key,))
@@ -106,7 +106,7 @@ class Holdout:
 
     def folds(self, engine: Engine, source: Source, request: Request, n: int) -> list[Split]:
         """A split for each of `n` folds, by this holdout's key and seed."""
-        _check("folds", n, whole(2, 1000))
+        whole(2, 1000).check("folds", n)
         require(self.where is None, "where picks one holdout, so it cannot go with folds.")
         parted, sizes = self._deal(engine, source, request, int(n))
         units = "keys" if self.key else "rows"
@@ -178,7 +178,3 @@ class Holdout:
 
 
 _CONDITION = Values("a condition in SQL", "SQL", lambda v: isinstance(v, str) and bool(v.strip()))
-
-
-def _check(name: str, given: object, values: Values) -> None:
-    require(values.accepts(given), f"{name} must be {values.description}, not {given!r}.")

@@ -3,8 +3,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sqltree.learners.options import SWITCH, option
 from sqltree.learners.tree import TreeLearner
+from sqltree.options import SWITCH, option
 
 if TYPE_CHECKING:
     from sqltree.criteria.base import Criterion, Problem

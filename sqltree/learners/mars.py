@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from sqltree.learners.base import MAX_BINS, Learner
-from sqltree.learners.options import between, option, whole
+from sqltree.options import between, option, whole
 
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine

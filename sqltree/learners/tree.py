@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from sqltree.learners.base import Learner
-from sqltree.learners.options import CLASS_WEIGHTS, NAMES, SIZE, option, whole
+from sqltree.options import CLASS_WEIGHTS, NAMES, SIZE, option, whole
 
 if TYPE_CHECKING:
     from sqltree.criteria.base import Criterion, Problem
@@ -58,7 +58,6 @@ class TreeLearner(GrowingLearner):
         from sqltree.training import summary
         from sqltree.training.dataset import prepare
         from sqltree.training.grower import Growth, grow
-        from sqltree.training.workspace import Workspace
 
         steered = [source.column(name).name for name in self.first_splits]
         data = prepare(
@@ -70,7 +69,7 @@ class TreeLearner(GrowingLearner):
         growth = Growth(self.max_depth, min_split, [data.feature_index(name) for name in steered])
         criterion = self._criterion(data.problem(min_leaf))
         root = Sprout(data.statistics)
-        grow(Workspace(engine, data.rows, data.shapes), criterion, growth, [root], counted=True)
+        grow(data.workspace, criterion, growth, [root])
         tree, resolved = self._finish(data, criterion, growth, root)
 
         profile = data.encoding.profile

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from sqltree.analysis.evaluation import Evaluation, evaluate
 from sqltree.engines import connect
-from sqltree.errors import SqltreeError, require, unknown
-from sqltree.learners import LEARNERS
+from sqltree.errors import SqltreeError, require
+from sqltree.learners import learner_named
 from sqltree.learners.base import Learner, names
 from sqltree.learners.holdout import Holdout, Split
 from sqltree.model.fitted import Fitted
@@ -139,9 +139,7 @@ def _leaves(fitted: Fitted) -> dict[str, int]:
 
 def as_learner(given: Learner | str) -> Learner:
     if isinstance(given, str):
-        if given.lower() not in LEARNERS:
-            raise unknown("algorithm", given, LEARNERS)
-        return LEARNERS[given.lower()]()
+        return learner_named(given)()
     require(
         isinstance(given, Learner),
         f"A learner is such as CART() or 'cart', not {getattr(given, '__name__', repr(given))}.",

@@ -4,6 +4,7 @@ Fixed SQL is written as templates with $holes. A hole takes an expression or a n
 string, so that users' text can enter a query only as a quoted name or a literal.
 """
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -26,7 +27,7 @@ _BINDING: dict[type, int] = {
     **dict.fromkeys((exp.Add, exp.Sub), 5),
     **dict.fromkeys((exp.Mul, exp.Div, exp.Mod), 6),
 }
-_OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
+OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
 
 
 @cache
@@ -46,9 +47,9 @@ def sql(template: str, /, **parts: Part | Sequence[Part]) -> Expr:
             parent.set("expressions", [*rest, *parent.expressions])
             hole.replace(first)
         elif isinstance(part, Sequence) and isinstance(parent, exp.Ordered):
-            parent.replace([exp.Ordered(**parent.args | {"this": own(item)}) for item in part])
+            parent.replace([exp.Ordered(**parent.args | {"this": own(each)}) for each in part])
         elif isinstance(part, Sequence):
-            hole.replace([own(item) for item in part])
+            hole.replace([own(each) for each in part])
         elif isinstance(parent, exp.Table):
             relation = own(part)
             for key in ("alias", "joins"):
@@ -69,7 +70,7 @@ def own(part: Part) -> Expr:
 
 def _operand(part: Part, operator: type, *, first: bool) -> Expr:
     node = own(part)
-    if not (isinstance(node, _OPERATORS) and issubclass(operator, _OPERATORS)):
+    if not (isinstance(node, OPERATORS) and issubclass(operator, OPERATORS)):
         return node
     inner, outer = _BINDING.get(type(node), 0), _BINDING.get(operator, 9)
     chained = inner == outer and first and inner != _BINDING[exp.EQ]
@@ -196,6 +197,17 @@ def text(value: str) -> Expr:
         if piece is not None
     ]
     return chain(exp.DPipe, literals, 0)
+
+
+def long_list(items: Sequence[object], item_type: str) -> Expr:
+    """One literal for a whole list, which parses far faster than one for each item."""
+    kind = exp.DataType.build(f"{item_type}[]", dialect="duckdb")
+    return exp.Cast(this=text(json.dumps(items, separators=(",", ":"))), to=kind)
+
+
+def item(items: Expr, place: Expr) -> Expr:
+    """A list's item, counted from 1. Past the end, it is NULL."""
+    return exp.Anonymous(this="LIST_EXTRACT", expressions=[own(items), own(place)])
 
 
 def name(users_name: str) -> exp.Identifier:

@@ -1,7 +1,7 @@
 """The GROUP BY queries that count one level of a tree: every node and feature at once.
 
 Each `by_…` is a way to fill `class_counts`, with the same result. `cells` turns any of them into
-a table of counts. packed_counts.py has more such ways.
+a table of counts. packed_counts.py has the faster ways for packed rows.
 """
 
 from collections.abc import Callable, Mapping, Sequence

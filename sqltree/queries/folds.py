@@ -1,14 +1,10 @@
 """The working rows of a k-fold cross-validation, in which a fold's number is its root node."""
 
-from sqltree.queries.build import Expr, column, ref, sql
+from sqltree.queries.build import Expr, ref, sql
 from sqltree.queries.counts import Constants, class_key
 from sqltree.queries.layout import Rows
-from sqltree.queries.route import at_root
+from sqltree.queries.route import at_root, kept_columns
 from sqltree.queries.sampling import numbered_rows, stream, uniform
-
-
-def _values(rows: Rows) -> list[Expr]:
-    return [ref("target"), *[ref("weight")] * rows.weighted, *map(column, rows.layout.words)]
 
 
 def held_out(rows: Rows, folds: int) -> Expr:
@@ -23,7 +19,7 @@ def held_out(rows: Rows, folds: int) -> Expr:
         target=class_key(rows),
         draw=uniform(ref("row_id"), stream(0, "folds")),
         folds=folds,
-        values=_values(rows),
+        values=kept_columns(rows),
         numbered=numbered_rows(at_root(rows)),
     )
 
@@ -32,7 +28,7 @@ def held_in(dealt: Rows, folds: int, constants: Constants) -> Expr:
     """Each row at every fold but its own."""
     return sql(
         "SELECT f.node, $values FROM $rows AS r JOIN $folds ON f.node <> r.node",
-        values=_values(dealt),
+        values=kept_columns(dealt),
         rows=dealt.table,
         folds=constants("f", node=range(folds)),
     )

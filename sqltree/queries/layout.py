@@ -38,6 +38,11 @@ class Layout:
     fields: tuple[Field, ...]  # one for each feature
     packed: bool  # whether a word holds several codes
 
+    @property
+    def row_bytes(self) -> int:
+        """About what a working row takes up."""
+        return 8 + (8 if self.packed else 4) * len(self.words)
+
     def code(self, feature: int, table: str | None = None) -> Expr:
         field = self.fields[feature]
         return self.bits(field, table) if self.packed else column(self.words[field.word], table)
@@ -102,7 +107,6 @@ class Rows:
     weighted: bool  # whether there is a `weight` column
     shared: bool = False  # whether there is a `share` column
     subtractable: bool = True  # whether no row is so light that rounding in a sum could hide it
-    carried: tuple[str, ...] = ()  # further columns that routing keeps
 
     @cached_property
     def amounts(self) -> tuple[str, ...]:

@@ -4,17 +4,13 @@ A list is data to such an engine, and not code. So statements that differ only i
 compiled once, and each level of a tree reuses the machine code of the one before.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sqlglot import exp
-
-from sqltree.queries.build import Expr, ref, sql, text
+from sqltree.queries.build import Expr, item, long_list, ref, sql
 from sqltree.queries.layout import Layout, Rows
 from sqltree.queries.route import Move, Test, child_of_each_code, kept_columns
 from sqltree.queries.sources import subquery
-from sqltree.queries.values import cast
 
 # Java runs a method of over 8 kB ten times slower. That limits the words that a scan may name, and
 # the steps before it, each of which names them again.
@@ -33,29 +29,27 @@ def numbers(values: Mapping[int, int]) -> Expr:
     return _listed(values, "INT")
 
 
-def records(keys: Sequence[int], **columns: Sequence[int]) -> Expr:
+def records(keys: Sequence[int], kind: str = "INT", /, **columns: Sequence[int]) -> Expr:
     """A list with each row of these columns at its key, and NULL elsewhere."""
-    fields = (f"{label} {'BIGINT' if label == 'start' else 'INT'}" for label in columns)
     rows = {key: {label: own[i] for label, own in columns.items()} for i, key in enumerate(keys)}
-    return _listed(rows, f"STRUCT({', '.join(fields)})")
+    return _listed(rows, f"STRUCT({', '.join(f'{label} {kind}' for label in columns)})")
 
 
 def _listed(items: Mapping[int, object], kind: str) -> Expr:
-    dense = [items.get(index) for index in range(max(items, default=0) + 1)]
-    return cast(text(json.dumps(dense)), f"{kind}[]")
+    return long_list([items.get(index) for index in range(max(items, default=0) + 1)], kind)
 
 
 def look_up(items: Expr, key: Expr) -> Expr:
-    """A list's item at a key that is not negative. Past the end, it is NULL."""
-    return exp.Anonymous(this="LIST_EXTRACT", expressions=[items, sql("$key + 1", key=key)])
+    """A list's item at a key that is not negative."""
+    return item(items, sql("$key + 1", key=key))
 
 
-def routed(rows: Rows, steps: Sequence[Step], *, padded: bool = False) -> Expr:
+def routed(rows: Rows, steps: Sequence[Step], *, padded: bool = False) -> Rows:
     """The rows as these steps would renumber them. If `padded`, idle steps make up the most."""
     idle: Sequence[Step] = [((), ())] * (most_steps(rows.layout) - len(steps)) * padded
     for tests, moves in [*steps, *idle]:
         rows = replace(rows, table=subquery(_step(rows, tests, moves), "moved"))
-    return rows.table
+    return rows
 
 
 def _step(rows: Rows, tests: Sequence[Test], moves: Sequence[Move]) -> Expr:

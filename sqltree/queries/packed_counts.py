@@ -1,4 +1,4 @@
-"""The fast ways to fill `class_counts`, for rows whose codes are packed into words.
+"""The fast ways to count rows whose codes are packed into words.
 
 Node, class and codes make one small number, a *cell*, so that a GROUP BY is an array update. A
 row's node and class are its *slot*. Neighbouring codes that are counted as one are a *pack*.
@@ -91,13 +91,14 @@ def by_word(rows: Rows, nodes: NodeRange, key_bits: int, constants: Constants) -
 def by_look_up(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
     """One GROUP BY for many packs, whose statement differs between levels only in its lists."""
     packs, n_slots = _packs(rows, nodes, key_bits), _n_slots(rows, nodes)
-    # A key's high half names its pack. The low halves leave no gaps, so that few hashes collide.
-    offsets = dict(enumerate(accumulate((n_slots << p.width for p in packs[:-1]), initial=0)))
-    starts = [(index << 32) + offset for index, offset in offsets.items()]
-    slots = {nodes.first * len(rows.amounts) + slot: slot for slot in range(n_slots)}
+    # A key's high bits name its pack. The low bits leave no gaps, so that few hashes collide.
+    sizes = (n_slots << pack.width for pack in packs[:-1])
+    offsets = {index: total % 2**31 for index, total in enumerate(accumulate(sizes, initial=0))}
+    places = numbers({nodes.first + place: place for place in range(nodes.size)})
     target = ref("target") if rows.class_weights else 0
 
     def counted(own: Sequence[int]) -> Expr:
+        starts = [(index << 40) + offsets[index] for index in own]
         fields = [packs[index].field for index in own]
         columns, codes = rows.layout.locate_fields(fields, sorted({f.word for f in fields}))
         return sql(
@@ -109,18 +110,22 @@ def by_look_up(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
             """,
             codes=codes,
             sums=aggregates(rows),
-            packs=records(range(len(own)), start=[starts[index] for index in own], **columns),
-            slot=look_up(
-                numbers(slots), sql("node * $n + $target", n=len(rows.amounts), target=target)
+            packs=records(range(len(own)), "BIGINT", start=starts, **columns),
+            slot=sql(
+                "$place * $n + $target",
+                place=look_up(places, ref("node")),
+                n=len(rows.amounts),
+                target=target,
             ),
             rows=rows.table,
         )
 
     runs = groupby(range(len(packs)), lambda index: packs[index].field.word // WORDS_PER_SCAN)
     query = sql(
-        """SELECT k >> 32 AS pack, (k & 4294967295) - $offset AS cell, $labels
+        """SELECT k >> 40 AS pack, (k & $low_bits) - $offset AS cell, $labels
         FROM ($counted) AS counted""",
-        offset=look_up(numbers(offsets), sql("k >> 32")),
+        offset=look_up(numbers(offsets), sql("k >> 40")),
+        low_bits=(1 << 40) - 1,
         labels=[ref(item.alias) for item in aggregates(rows)],
         counted=union_all(counted(list(own)) for _, own in runs),
     )
@@ -172,7 +177,7 @@ def _provably_small(key: Expr, size: int, n_updates: float) -> Expr:
     return key
 
 
-def unpacked(rows: Rows, nodes: NodeRange, scan: Scan, constants: Constants) -> Expr:
+def by_feature(rows: Rows, nodes: NodeRange, scan: Scan, constants: Constants) -> Expr:
     """From a scan to `class_counts`: a row for each of a pack's features."""
     members = [(i, pack, feature) for i, pack in enumerate(scan.packs) for feature in pack.features]
     fields = rows.layout.fields

@@ -125,7 +125,7 @@ def quantiles(
     *,
     columnar: bool,
 ) -> Expr:
-    """(column, tile, top value, mass, distinct values) for tiles of about equal mass.
+    """(column, tile, top value, mass) for tiles of about equal mass.
 
     No value has more mass than `cap` rows, so a spike leaves tiles for the other values. A column
     with few values gets a tile for each.
@@ -137,8 +137,7 @@ def quantiles(
     return union_all(
         sql(
             """
-            SELECT feature, tile, $top AS top, SUM(mass) AS mass,
-                COUNT(*) AS n_values
+            SELECT feature, tile, $top AS top, SUM(mass) AS mass
             FROM (
                 SELECT feature, v, mass,
                     CASE WHEN COUNT(*) OVER whole <= $tiles THEN ROW_NUMBER() OVER ascending

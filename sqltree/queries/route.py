@@ -72,8 +72,8 @@ def _tested(
 
 
 def kept_columns(rows: Rows) -> list[Expr]:
-    ours = ["target", *["weight"] * rows.weighted, *rows.carried]
-    return [*map(ref, ours), *map(column, rows.layout.words)]
+    """What a row takes along to any node."""
+    return [ref("target"), *[ref("weight")] * rows.weighted, *map(column, rows.layout.words)]
 
 
 def route(

@@ -49,6 +49,6 @@ def cp_table(root: Sprout, criterion: Impurity) -> list[ComplexityStep]:
     for n_splits, (node, price) in enumerate(sorted(prices.items(), key=lambda pair: -pair[1])):
         if price < (steps[-1].cp * (1 - RELATIVE_TIE) if steps else math.inf):
             steps.append(ComplexityStep(price, n_splits, max(error, 0)))
-        error -= criterion.removed(node) / criterion.root_risk
+        error -= criterion.removed(node) / (criterion.root_risk or 1)
     floor = min([criterion.cp, *prices.values()]) if criterion.prunes else 0.0
     return [*steps, ComplexityStep(floor, len(prices), max(error, 0))]

@@ -24,7 +24,7 @@ from sqltree.training.splitting import add_up
 from sqltree.training.workspace import Workspace
 
 
-def cross_validate(
+def with_cv_errors(
     data: Dataset, criterion: Impurity, growth: Growth, steps: Sequence[ComplexityStep], folds: int
 ) -> list[ComplexityStep]:
     """The cp table, with each step's risk on held-out rows relative to the root's on all rows."""

@@ -27,15 +27,19 @@ MOST_WEIGHT_SPREAD = 1e10  # the table's weight over its lightest row's
 
 @dataclass(frozen=True)
 class Dataset:
-    """The encoded rows, all at node 0, with that node's counts in the working table."""
+    """The encoded rows, all at node 0."""
 
-    engine: Engine
+    workspace: Workspace  # with that node's counts, for one tree to grow from
     encoding: Encoding
     rows: Rows
     features: tuple[Column, ...]
     shapes: tuple[FeatureShape, ...]
     statistics: tuple[float, ...]
     squared_error: float
+
+    @property
+    def engine(self) -> Engine:
+        return self.workspace.engine
 
     @property
     def weight(self) -> float:
@@ -100,22 +104,22 @@ def prepare(
             squared_error = _totals(engine, rows, centre=totals[2] / totals[1])[-1]
     lightest = described.least_weight * min(rows.class_weights, default=1)
     rows = replace(rows, subtractable=described.weight_used < MOST_WEIGHT_SPREAD * lightest)
+    workspace = Workspace(engine, rows)
     if not described.features:
         totals = _totals(engine, rows)[: len(rows.statistics)]
-        return Dataset(engine, encoding, rows, (), (), totals, squared_error)
+        return Dataset(workspace, encoding, rows, (), (), totals, squared_error)
 
-    workspace = Workspace(engine, rows)
     workspace.count(NodeRange(0, 1, described.rows_used, True), "Depth 0: count every column")
     census = workspace.scorer.fetch(counts.census(rows, workspace.counts), "Total the counts")
     features = tuple(
         msgspec.structs.replace(column, missing=row[1])
         for column, row in zip(described.features, census, strict=True)
     )
-    shapes = tuple(
+    shapes = workspace.shapes = tuple(
         FeatureShape(not column.categorical, row[2], column.missing > 0)
         for column, row in zip(features, census, strict=True)
     )
-    return Dataset(engine, encoding, rows, features, shapes, census[0][3:], squared_error)
+    return Dataset(workspace, encoding, rows, features, shapes, census[0][3:], squared_error)
 
 
 def _totals(engine: Engine, rows: Rows, centre: float = 0.0) -> tuple[float, ...]:

@@ -59,7 +59,7 @@ def find_bins(engine: Engine, profile: Profile, max_bins: int) -> dict[int, Bins
             columnar=engine.columnar and len(pending) <= 50,
         )
         tiles: dict[int, list[tuple[str, float]]] = {index: [] for index in pending}
-        for index, _, top, mass, _ in sorted(engine.fetch(query, "Find quantiles, to place bins")):
+        for index, _, top, mass in sorted(engine.fetch(query, "Find quantiles, to place bins")):
             tiles[index].append((canonical(top, pending[index].kind), float(mass)))
         for index, found in tiles.items():
             # With few values in the sample, a rare one that it missed deserves a bin too.
@@ -124,10 +124,9 @@ def encode(
     )
     query.set("joins", joins)
     if profile.rows_used >= PACKED_ROWS:
-        engine.expect_many_rows()
-    table = engine.store(
-        "encoded", query, "Encode each value as a small whole number; 0 is missing"
-    )
+        engine.expect_packed_rows()
+    purpose = "Encode each value as a small whole number; 0 is missing"
+    table = engine.store_rows("encoded", query, purpose, profile.rows_used * layout.row_bytes)
     engine.drop("sample")
     engine.drop("source")
     rows = Rows(table, layout, (1.0,) * len(profile.classes), weighted=bool(profile.weight))

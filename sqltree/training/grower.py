@@ -31,15 +31,10 @@ class Growth:
 
 
 def grow(
-    workspace: Workspace,
-    criterion: Criterion,
-    growth: Growth,
-    roots: Sequence[Sprout],
-    *,
-    counted: bool = False,
+    workspace: Workspace, criterion: Criterion, growth: Growth, roots: Sequence[Sprout]
 ) -> None:
     """Grow the roots, numbered from 0, whose rows are in the workspace."""
-    _Grower(workspace, criterion, growth, roots).run(counted)
+    _Grower(workspace, criterion, growth, roots).run()
 
 
 class _Grower:
@@ -52,11 +47,11 @@ class _Grower:
         self.table_rows = sum(root.rows for root in roots)
         self.depth = 0
 
-    def run(self, counted: bool) -> None:
+    def run(self) -> None:
         level = [root for root in self.roots if self._may_split(root)]
         if not level:
             return
-        if not counted:
+        if not self.workspace.is_counted:
             self._count(level, NodeRange(0, len(self.roots), self.table_rows, True), ())
         trials: dict[Sprout, list[Trial]] = {}
         while level:

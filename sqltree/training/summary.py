@@ -56,7 +56,7 @@ def leak_notes(data: Dataset, tree: Tree) -> list[str]:
             stack += children
     variance = data.squared_error / data.weight if data.is_regression else gini(root.value)
     column = data.features[root.split.feature]
-    return leak_note(data.encoding.profile, column, removed / (variance * root.weight))
+    return leak_note(data.encoding.profile, column, removed / ((variance or 1) * root.weight))
 
 
 def pooling_notes(data: Dataset, used: set[int]) -> list[str]:

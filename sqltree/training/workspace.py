@@ -1,21 +1,19 @@
 """The working tables of a fit, and the statements that move them on by one level."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sqltree.criteria.base import Criterion, FeatureShape
 from sqltree.criteria.sprout import Rule, Sprout
 from sqltree.engines.base import Engine, Row
-from sqltree.queries import counts, lookups, packed_counts, route
+from sqltree.queries import counts, packed_counts
 from sqltree.queries.build import Expr
 from sqltree.queries.counts import Drawn, NodeRange
 from sqltree.queries.layout import Rows
 from sqltree.queries.route import Move, Test
+from sqltree.training import movers
 
-# With fewer rows and more features than these, one join beats planning a GROUP BY for each.
-MANY_ROWS = 200_000
-MOST_SCANS = 10
-MOST_LOCAL_CELLS = 20_000_000  # a level that may have more counts keeps them on the server
+MOST_SCANS = 10  # with more features and few rows, one join beats planning a GROUP BY for each
+MOST_LOCAL_CELLS = 4_000_000  # a level that may have more counts keeps them on the server
 
 Lineage = tuple[int, int, int]  # a node's counts go into this heir's, with this sign
 Routing = tuple[int, Rule, Sequence[Sprout]]  # a node's number, its rule and its children
@@ -25,11 +23,16 @@ class Workspace:
     """Holds the rows at the current level's nodes in `engine`, and their counts in `scorer`."""
 
     def __init__(self, engine: Engine, rows: Rows, shapes: Sequence[FeatureShape] = ()) -> None:
-        self.engine, self.rows, self.shapes = engine, rows, shapes
-        self.scorer = self._scorer_for(1)
-        self._stored, self._steps = rows, list[lookups.Step]()  # the steps lead from it to `rows`
+        self.engine, self.shapes = engine, shapes
+        self._mover = movers.mover_for(engine, rows)
+        self.scorer = engine
+        self.is_counted = False
         self._plain_counts: dict[tuple[str, bool, bool], Expr] = {}
         self._scoring: dict[Engine, Expr] = {}
+
+    @property
+    def rows(self) -> Rows:
+        return self._mover.rows
 
     @property
     def counts(self) -> Expr:
@@ -56,36 +59,29 @@ class Workspace:
         rows = self.rows
         scorer = self.scorer = self.scorer if lineage else self._scorer_for(nodes.size)
         if rows.layout.packed and not drawn:
-            scan = self._scan(nodes)
+            scan = self._mover.scan(nodes)
             if scorer is not self.engine:
                 scan = scan._replace(query=self.engine.bring(scan.query, purpose))
-            query = counts.cells(rows, packed_counts.unpacked(rows, nodes, scan, scorer.constants))
+            by_feature = packed_counts.by_feature(rows, nodes, scan, scorer.constants)
+            query = counts.cells(rows, by_feature)
         elif drawn or lineage or not nodes.whole_table:
-            query = self._unpacked_cells(nodes, drawn)
+            query = self._plain_cells(nodes, drawn)
         else:
             # Every such level is counted by the same statement, so it is built once.
-            key = rows.table.name, rows.shared, nodes.n_rows >= MANY_ROWS
+            key = rows.table.name, rows.shared, nodes.n_rows >= movers.MANY_ROWS
             if key not in self._plain_counts:
-                self._plain_counts[key] = scorer.keep_rendered(self._unpacked_cells(nodes, None))
+                self._plain_counts[key] = scorer.keep_rendered(self._plain_cells(nodes, None))
             query = self._plain_counts[key]
         if lineage:
             node, heir, sign = zip(*lineage, strict=True)
             table = scorer.constants("lineage", node=node, heir=heir, sign=sign)
             query = counts.with_subtraction(rows, query, self.counts, table)
         scorer.store("counts", query, purpose)
+        self.is_counted = True
 
-    def _scan(self, nodes: NodeRange) -> packed_counts.Scan:
+    def _plain_cells(self, nodes: NodeRange, drawn: Drawn | None) -> Expr:
         engine, rows = self.engine, self.rows
-        if engine.moves_by == "look-up":
-            table = lookups.routed(self._stored, self._steps, padded=nodes.n_rows >= MANY_ROWS / 4)
-            return packed_counts.by_look_up(replace(rows, table=table), nodes, engine.pack_bits)
-        if engine.columnar and nodes.n_rows < MANY_ROWS:
-            return packed_counts.by_word(rows, nodes, engine.pack_bits, engine.constants)
-        return packed_counts.by_pack(rows, nodes, engine.pack_bits)
-
-    def _unpacked_cells(self, nodes: NodeRange, drawn: Drawn | None) -> Expr:
-        engine, rows = self.engine, self.rows
-        scans_pay = nodes.n_rows >= MANY_ROWS or len(rows.layout.fields) <= MOST_SCANS
+        scans_pay = nodes.n_rows >= movers.MANY_ROWS or len(rows.layout.fields) <= MOST_SCANS
         if engine.columnar and scans_pay and not drawn:
             return counts.cells(rows, counts.by_column(rows, nodes))
         return counts.cells(rows, counts.by_join(rows, nodes, engine.constants, drawn))
@@ -102,9 +98,7 @@ class Workspace:
         """Not if a row may need copies: to look ahead, or to share it among branches."""
         once_each = len({node for node, _, _ in splits}) == len(splits)
         shares = any(rule.shares and 0 in rule.branch_of for _, rule, _ in splits)
-        steps_left = len(self._steps) < lookups.most_steps(self.rows.layout)
-        room = {"rewrite": False, "update": True, "look-up": steps_left}[self.engine.moves_by]
-        return room and self.rows.layout.packed and once_each and not shares
+        return self._mover.can_renumber and self.rows.layout.packed and once_each and not shares
 
     def route(
         self,
@@ -130,18 +124,10 @@ class Workspace:
                     if share > 1e-6 and child in wanted
                 ]
             tests.append(self.test(node, rule))
-        constants = self.engine.constants
-        if in_place and self.engine.moves_by == "update":
-            self.engine.update(route.move_in_place(self.rows, tests, moves, constants), purpose)
-        elif in_place:
-            self._steps.append((tests, moves))
-            self.rows = replace(self.rows, table=lookups.routed(self._stored, self._steps))
+        if in_place:
+            self._mover.renumber(tests, moves, purpose)
         else:
-            shared = self.rows.shared or any(move.share != 1 for move in moves)
-            query = route.route(self.rows, tests, moves, constants, shared=shared)
-            table = self.engine.store("rows", query, purpose)
-            self.rows = self._stored = replace(self.rows, table=table, shared=shared)
-            self._steps = []
+            self._mover.rewrite(tests, moves, purpose, sum(child.rows for child in wanted))
 
     def test(self, node: int, rule: Rule) -> Test:
         return Test(node, rule.feature, rule.cut, self.shapes[rule.feature].top_code)

@@ -6,10 +6,10 @@ from typing import Any
 from sqltree.engines.base import Engine
 from sqltree.errors import require, unknown
 from sqltree.export.scoring import Wanted
-from sqltree.learners import LEARNERS, Learner
+from sqltree.learners import LEARNERS, Learner, learner_named
 from sqltree.learners.base import names
-from sqltree.learners.options import NAMES, SWITCH, Values, declared
 from sqltree.learners.tree import TreeLearner
+from sqltree.options import NAMES, SWITCH, Values, declared
 from sqltree.queries.files import as_file
 from sqltree.queries.sources import Source
 from sqltree.training.profile import Request
@@ -42,22 +42,21 @@ class Recipe:
 def recipe(options: dict[str, Any]) -> Recipe:
     general = {k: v for k, v in options.items() if k in _GENERAL and v is not None}
     for option, value in general.items():
-        values = _GENERAL[option]
-        require(values.accepts(value), f"{option} must be {values.description}, not {value!r}.")
+        _GENERAL[option].check(option, value)
     known = {each.name for learner in LEARNERS.values() for each in declared(learner)}
     for option in options:
         if option not in known and option not in _GENERAL:
             raise unknown("option", option, [*_GENERAL, *sorted(known)])
     require("algorithm" in general, f"OPTIONS needs an algorithm: {', '.join(LEARNERS)}.")
     require("target" in general, "OPTIONS needs a target: the column to predict.")
-    if (algorithm := general["algorithm"].lower()) not in LEARNERS:
-        raise unknown("algorithm", algorithm, LEARNERS)
-    single = issubclass(LEARNERS[algorithm], TreeLearner)
+    learner = learner_named(general["algorithm"])
+    single = issubclass(learner, TreeLearner)
     require(
-        single or not general.get("segments"), f"segments needs a single tree, not {algorithm}."
+        single or not general.get("segments"),
+        f"segments needs a single tree, not {learner.algorithm}.",
     )
     return Recipe(
-        LEARNERS[algorithm](**{k: v for k, v in options.items() if k not in _GENERAL}),
+        learner(**{k: v for k, v in options.items() if k not in _GENERAL}),
         Request(
             general["target"],
             names(general["features"]) if "features" in general else None,

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import replace
 
 import pytest
 
@@ -58,12 +57,12 @@ def test_java_can_compile_the_counting_of_any_width(spark, n_words):
     frame = spark.con.range(9).selectExpr("INT(id) AS node", "SMALLINT(id) AS target", *numbers)
     with connect(spark.con) as engine:
         table = engine.stabilise(source := engine.open(frame), source.columns).relation
-        engine.expect_many_rows()
+        engine.expect_packed_rows()
         engine._set(
             {"spark.sql.codegen.wholeStage": True, "spark.sql.codegen.factoryMode": "FALLBACK"}
         )
         rows = Rows(table, layout, (1.0, 1.0), weighted=True, shared=True)
-        rows = replace(rows, table=lookups.routed(rows, [], padded=True))
+        rows = lookups.routed(rows, [], padded=True)
         scan = by_look_up(rows, NodeRange(0, 1, 9, True), engine.pack_bits)
         [(code,)] = engine.execute(f"EXPLAIN CODEGEN {engine.translate(scan.query)}")
     assert 500 < max(map(int, re.findall(r"maxMethodCodeSize:(\d+)", code))) < 8000

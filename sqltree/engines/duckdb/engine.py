@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, Any
 
 import duckdb
+from sqlglot import exp
 
 from sqltree.engines.base import Engine, OnQuery, Row
+from sqltree.engines.duckdb import scratch
 from sqltree.engines.duckdb.sources import open_source
 from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import Column
 from sqltree.queries import sources
-from sqltree.queries.build import Expr, joined_lists, named, sql, text
+from sqltree.queries.build import Expr, joined_lists, long_list, named, sql, text
 from sqltree.queries.packed_counts import ARRAY_BITS
 from sqltree.queries.sources import Source
 
 if TYPE_CHECKING:
     import pandas as pd
-
-# A connection holds one result at a time, so jobs that share one take turns.
-_turns: WeakKeyDictionary[duckdb.DuckDBPyConnection, threading.RLock] = WeakKeyDictionary()
 
 
 class DuckDB(Engine):
@@ -38,14 +35,15 @@ class DuckDB(Engine):
         super().__init__(on_query)
         if con is None:
             # DuckDB would spill the user's rows into the working folder, for anyone to read.
-            scratch = self.cleanup.enter_context(TemporaryDirectory(prefix="sqltree-"))
-            con = self.cleanup.enter_context(duckdb.connect(config={"temp_directory": scratch}))
+            folder = self.cleanup.enter_context(TemporaryDirectory(prefix="sqltree-"))
+            con = self.cleanup.enter_context(duckdb.connect(config={"temp_directory": folder}))
             con.execute("SET enable_progress_bar = false")
         self.con = con
+        self._has_scratch_file = False
         self._worker = self.cleanup.enter_context(ThreadPoolExecutor(1))
 
     def begin(self) -> None:
-        self.cleanup.enter_context(_turns.setdefault(self.con, threading.RLock()))
+        self.take_turn(self.con)  # it holds one result at a time
         # Outside a transaction, each statement gets a new transaction number.
         if self.execute("SELECT txid_current()") == self.execute("SELECT txid_current()"):
             raise SqltreeError(
@@ -54,7 +52,8 @@ class DuckDB(Engine):
             )
 
     def names_like_ours(self) -> list[str]:
-        query = "SELECT table_name FROM duckdb_tables() WHERE table_name ILIKE '_sqltree%'"
+        query = """SELECT name FROM (SELECT table_name AS name FROM duckdb_tables()
+            UNION ALL SELECT database_name FROM duckdb_databases()) WHERE name ILIKE '_sqltree%'"""
         return [name for (name,) in self.execute(query)]
 
     def open(self, source: object, like: Sequence[Column] = ()) -> Source:
@@ -78,6 +77,19 @@ class DuckDB(Engine):
 
     def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
         self.run(f"CREATE OR REPLACE TEMP TABLE {table} AS\n{select}", purpose, counts_rows=True)
+
+    def store_rows(self, role: str, query: Expr, purpose: str, n_bytes: float) -> exp.Table:
+        database = self.table("scratch").this
+        if not self._has_scratch_file:
+            if not scratch.is_worth_a_file(self, n_bytes):
+                return self.store(role, query, purpose)
+            scratch.attach(self, database.name)
+            self._has_scratch_file = True
+        table = exp.Table(this=self.table(role).this, db=database)
+        statement = f"CREATE OR REPLACE TABLE {self.translate(table)} AS\n{self._sql(query)}"
+        self.run(statement, purpose, counts_rows=True)
+        self.drop(role)
+        return table
 
     def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
         """DuckDB lets a temporary table hide a new one, and a view replace one that it reads."""
@@ -116,7 +128,7 @@ class DuckDB(Engine):
                 self.execute("ROLLBACK")
             raise
 
-    def expect_many_rows(self) -> None:
+    def expect_packed_rows(self) -> None:
         # Counting into an array is twice as fast as into a hash table, but by default DuckDB
         # does so only for keys of up to 12 bits.
         [(before,)] = self.execute("SELECT current_setting('perfect_ht_threshold')")
@@ -124,18 +136,15 @@ class DuckDB(Engine):
         setting = f"SET SESSION perfect_ht_threshold = {ARRAY_BITS}"
         self.run(setting, "Count into arrays, not hash tables")
 
-    def unpacked(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
+    def long_constants(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         lists = [named(_unnested(values), label) for label, values in columns.items()]
         return sql("SELECT $lists", lists=lists)
 
 
-def _unnested(values: Sequence[int | float | str]) -> Expr:
-    listed = text(f"[{', '.join(map(str, values))}]")
-    if isinstance(values[0], float):
-        return sql("UNNEST(CAST($listed AS DOUBLE[]))", listed=listed)
-    if any(abs(int(value)) >> 31 for value in values):
-        return sql("UNNEST(CAST($listed AS BIGINT[]))", listed=listed)
-    return sql("UNNEST(CAST($listed AS INT[]))", listed=listed)
+def _unnested(values: Sequence[Any]) -> Expr:
+    whole = "INT" if -(2**31) <= min(values) <= max(values) < 2**31 else "BIGINT"
+    kind = "DOUBLE" if isinstance(values[0], float) else whole
+    return sql("UNNEST($listed)", listed=long_list(list(values), kind))
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 from sqltree.errors import require
 from sqltree.export.outline import Entry, class_names, extent, heading, mean_writer, outline, title
@@ -13,6 +12,7 @@ from sqltree.export.pictures.markup import FONT, element, shorten, text, text_wi
 from sqltree.export.words import show
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
+from sqltree.options import whole
 
 DIRECTIONS = ("auto", "down", "right")
 WIDEST_DOWN = 1300  # a wider tree is turned on its side, where it grows down the page
@@ -34,10 +34,7 @@ class Drawing:
 def to_svg(fitted: Fitted, *, max_leaves: int | None = None, direction: str = "auto") -> str:
     """With `max_leaves`, the weaker splits are folded away. `direction` is where the tree grows."""
     tree = fitted.tree("an SVG picture")
-    require(
-        max_leaves is None or (isinstance(max_leaves, Integral) and max_leaves >= 2),
-        f"max_leaves must be a whole number from 2, or None, not {max_leaves!r}.",
-    )
+    whole(2).or_(None).check("max_leaves", max_leaves)
     require(direction in DIRECTIONS, f"direction must be auto, down or right, not {direction!r}.")
     drawing = draw_tree(fitted, tree, open_nodes(tree, max_leaves), direction)
     width = max(drawing.width, 360, min(text_width(title(fitted), 17), 900))

@@ -11,12 +11,10 @@ from typing import Any
 from sqlglot import exp
 
 from sqltree.model.columns import Kind
-from sqltree.queries.build import Expr, Part, own, text
+from sqltree.queries.build import OPERATORS, Expr, Part, own, text
 
 Rule = Callable[[Any], Expr]
 Rules = Mapping[type[Expr] | str, Rule]
-
-_OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
 
 
 def rewrite(expression: Expr, rules: Rules) -> Expr:
@@ -26,9 +24,9 @@ def rewrite(expression: Expr, rules: Rules) -> Expr:
         rule = rules.get(node.name.upper() if isinstance(node, exp.Anonymous) else type(node))
         if not rule:
             return node
-        operand = isinstance(node.parent, _OPERATORS)
+        operand = isinstance(node.parent, OPERATORS)
         new = rule(node)
-        loose = operand and new is not node and isinstance(new, _OPERATORS)
+        loose = operand and new is not node and isinstance(new, OPERATORS)
         return exp.Paren(this=new) if loose else new
 
     root = expression.copy()

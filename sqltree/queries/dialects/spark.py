@@ -6,7 +6,7 @@ from decimal import Decimal
 from sqlglot import exp
 
 from sqltree.model.columns import Kind
-from sqltree.queries.build import Expr, binary, text
+from sqltree.queries.build import Expr, binary, own, text
 from sqltree.queries.dialects.rewriting import Rules, call, cast_to, kind_of, types
 
 # As DuckDB and PostgreSQL compare intervals.
@@ -45,7 +45,7 @@ def _interval(spelling: str) -> Expr:
 
 def _cast(node: exp.Cast) -> Expr:
     value = node.this
-    if node.to.is_type("array"):
+    if node.to.is_type("array") and value.is_string:  # see build.long_list
         return call("FROM_JSON", value, node.to.sql("spark"))
     if node.to.is_type("interval"):
         return _interval(value.name) if value.is_string else cast_to(value, "INTERVAL SECOND")
@@ -81,7 +81,9 @@ def _epoch(node: exp.TimeToUnix) -> Expr:
 def _item(node: exp.Anonymous) -> Expr:
     """GET counts from 0, and compiles to far less code than ELEMENT_AT."""
     values, place = node.expressions
-    return call("GET", values, cast_to(place.this, "INT"))  # look_up wrote `key + 1`
+    shifted = isinstance(place, exp.Add) and place.expression == own(1)
+    index = place.this if shifted else binary(exp.Sub, place, 1)
+    return call("GET", values, cast_to(index, "INT"))
 
 
 def _plain_step(node: exp.CTE) -> Expr:

@@ -1,9 +1,11 @@
-"""Options are declared once, as a learner's fields, for Python, the command line and SQL."""
+"""What options may be. A learner declares each once, for Python, the command line and SQL."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, TypeVar, cast
+
+from sqltree.errors import require
 
 T = TypeVar("T")
 
@@ -15,6 +17,9 @@ class Values:
     description: str  # completes "… must be"
     metavar: str  # for --help
     accepts: Callable[[Any], bool]
+
+    def check(self, name: str, given: object) -> None:
+        require(self.accepts(given), f"{name} must be {self.description}, not {given!r}.")
 
     def or_(self, *also: str | None) -> "Values":
         listed = "".join(f" or {value!r}" for value in also)

@@ -12,6 +12,7 @@ from sqltree.criteria.sprout import Option, Sprout
 from sqltree.errors import require
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import TIE, ComplexityStep, Tree
+from sqltree.options import whole
 from sqltree.training.complexity import cp_table
 
 
@@ -24,8 +25,7 @@ def cut_back(
     given = {name: limit for name, limit in limits.items() if limit is not None}
     require(bool(given), "Give max_depth, max_leaves or both.")
     for name, limit in given.items():
-        whole = hasattr(limit, "__index__") and not isinstance(limit, bool)
-        require(whole and limit >= 1, f"{name} must be a whole number from 1, not {limit!r}.")
+        whole(1).check(name, limit)
     depths, forced = _depths(tree), _forced(fitted, tree)
     deepest = max_depth or math.inf
     kept = _best_splits(tree, forced, lambda n: depths[n] < deepest, max_leaves or math.inf)
