@@ -57,10 +57,11 @@ def test_codes_and_cuts_agree_and_no_bin_is_heavy(con, name):
     by_cuts = " + ".join(f"(x >= {inline(literal(edge, column))})::INT" for edge in bins.edges)
     by_arithmetic = inline(bin_code(column, bins.stretches))
     [(wrong, heaviest)] = con.execute(
-        f"""SELECT sum(wrong), max(n) FILTER (n_values > 1) FROM (
-            SELECT {by_arithmetic} AS code, count(*) AS n, count(DISTINCT x) AS n_values,
-                count(*) FILTER (code <> 1 + {by_cuts}) AS wrong
-            FROM (SELECT x FROM t) GROUP BY 1)""".replace("(code <>", f"({by_arithmetic} <>")
+        # No cut can part a single value, so a bin's commonest does not count against it.
+        f"""SELECT sum(wrong), max(others) FROM (
+            SELECT sum(n) - max(n) AS others, count(*) FILTER (code <> 1 + {by_cuts}) AS wrong
+            FROM (SELECT x, {by_arithmetic} AS code, count(*) AS n FROM t GROUP BY x)
+            GROUP BY code)"""
     ).fetchall()
     assert wrong == 0
     assert heaviest < 0.08 * 40000

@@ -25,7 +25,6 @@ from sqltree.training.columns import (
 Task = Literal["classification", "regression"]
 
 SAMPLE_ROWS = 8_000  # on average
-CHEAP_VALUES = 2_000_000  # rows × columns, few enough to sort them all
 MOST_AMBIGUOUS_VALUES = 20
 KEY = "a key: every row has its own value (name it in features to use it)"
 
@@ -88,9 +87,8 @@ def profile(
         picked = queries.sample(rows, needed, SAMPLE_ROWS / used)
         sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
     facts = overview(engine, sample, [*columns, target])
-    # Equal rows are all in or all out, so a sample that falls short has missed some common ones.
-    enough = SAMPLE_ROWS * (0.75 if used * len(needed) <= CHEAP_VALUES else 0.25)
-    if sample is not rows and facts[target.name].known < enough:
+    # Equal rows are all in or all out, so a table of few distinct rows may give next to none.
+    if sample is not rows and facts[target.name].known < SAMPLE_ROWS / 4:
         sample, facts = rows, overview(engine, rows, [*columns, target])
     sample_rows = facts[target.name].known
     classes = _classes(engine, rows, sample, target, task, only_classes, whole_amounts)
