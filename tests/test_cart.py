@@ -299,3 +299,18 @@ def test_a_steered_tree_of_a_constant_amount_predicts_it():
     frame = pd.DataFrame({"x": [1, 2, 3, 4] * 5, "y": 2.5})
     model = CART(task="regression", first_splits=["x"]).fit(frame, "y")
     assert set(model.predict(frame)["prediction"]) == {2.5}
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize("odds", [0, -3.5], ids=["even", "rare"])
+def test_the_defaults_do_not_learn_noise(con, criterion, odds):
+    support.load_bench_macros(con)
+    con.execute(
+        f"""CREATE TABLE t AS SELECT x, normal(i, 7, 1) AS noise, 'v' || skewed(i, 7, 2, 500) AS zip,
+            coin(i, 7, {odds} + 1.5 * (x > 0)::INT) AS y
+        FROM (SELECT i, normal(i, 7, 0) AS x FROM range(8000) r(i))"""
+    )
+    nodes = CART(criterion=criterion).fit("t", "y", con=con).nodes()
+    assert nodes["split_on"][0] == "x"
+    assert "zip" not in set(nodes["split_on"][nodes["depth"] < 2])
+    assert nodes["is_leaf"].sum() < 25

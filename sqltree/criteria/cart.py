@@ -18,7 +18,7 @@ from sqltree.queries.scores import Search
 
 ALL_SUBSETS_UP_TO = 8  # values, on a small table of three or more classes
 RATE_ORDERINGS = 8  # the commonest classes by whose rates other categories are sorted
-FREE_VALUES = 16  # a categorical column is charged for the values that it has past these
+FEW_VALUES = 16  # a categorical column with more is charged for its luck
 
 
 class Impurity(Criterion):
@@ -58,27 +58,25 @@ class Impurity(Criterion):
         return [scores.BY_COMMONEST_CLASS, *(scores.BY_RATE + k for k in commonest)]
 
     def _luck(self) -> Expr:
-        """What the best subset of many values gains on pure noise: 2/π of a row's impurity for
-        each value. Without this charge, such columns crowd out real signal."""
+        """The most that parting a column's values gains on pure noise, on average: a row's
+        impurity for each value. Without this charge, such columns crowd out real signal."""
         problem = self.problem
-        many = [i for i in problem.categorical() if problem.features[i].top_code > FREE_VALUES]
+        many = [i for i in problem.categorical() if problem.features[i].top_code > FEW_VALUES]
         if not many:
             return own(0)
         classes = [ref(f"all_class_{k}") for k in range(len(problem.class_totals))]
         if self.measure == "mse":
             noise = own(problem.squared_error / problem.weight)
         elif self.measure == "entropy":
-            noise = sql("5e-1 / LN(2)")
+            noise = own(1.0)
         else:
             shares = (sql("POWER($c / all_weight, 2)", c=c) for c in classes)
             noise = sql(
                 "(1 - $purity) / $free", purity=total(shares), free=max(len(classes) - 1, 1)
             )
         return sql(
-            """CASE WHEN feature IN ($many) AND n_values > $free
-            THEN LEAST(75e-2 * (n_values - $free) * $noise, fall) ELSE 0 END""",
+            "CASE WHEN feature IN ($many) THEN LEAST((n_values - 1) * $noise, fall) ELSE 0 END",
             many=many,
-            free=FREE_VALUES,
             noise=noise,
         )
 

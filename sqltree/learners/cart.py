@@ -85,13 +85,11 @@ class CART(ImpurityLearner, TreeLearner):
     def _criterion(self, problem: Problem) -> Impurity:
         from sqltree.criteria.cart import Impurity
 
-        # About what the best of many splits gains on pure noise.
-        by_size = min(math.log(problem.weight + 1) / problem.weight, 0.03)
         return Impurity(
             problem,
             measure=self._measure(problem),
             prune=self.prune,
-            cp=by_size if self.cp is None else 0.0 if self.cp == "cv" else self.cp,
+            cp=_default_cp(problem) if self.cp is None else 0.0 if self.cp == "cv" else self.cp,
             on_error=self.prune_on == "error",
         )
 
@@ -119,3 +117,12 @@ class CART(ImpurityLearner, TreeLearner):
             "cp_folds": folds,
         }
         return replace(tree, complexity=tuple(steps)), resolved
+
+
+def _default_cp(problem: Problem) -> float:
+    """About what the best of many splits gains on pure noise."""
+    from sqltree.criteria.impurity import gini
+
+    # With a rare class the root has little risk, but noise is as large where that class gathers.
+    rarity = max(0.5 / (gini(problem.class_totals) or 0.5), 1)
+    return min(math.log(problem.weight + 1) / problem.weight * math.sqrt(rarity), 0.03)
