@@ -306,8 +306,8 @@ def test_a_steered_tree_of_a_constant_amount_predicts_it():
 def test_the_defaults_do_not_learn_noise(con, criterion, odds):
     support.load_bench_macros(con)
     con.execute(
-        f"""CREATE TABLE t AS SELECT x, normal(i, 7, 1) AS noise, 'v' || skewed(i, 7, 2, 500) AS zip,
-            coin(i, 7, {odds} + 1.5 * (x > 0)::INT) AS y
+        f"""CREATE TABLE t AS SELECT x, normal(i, 7, 1) AS noise,
+            'v' || skewed(i, 7, 2, 500) AS zip, coin(i, 7, {odds} + 1.5 * (x > 0)::INT) AS y
         FROM (SELECT i, normal(i, 7, 0) AS x FROM range(8000) r(i))"""
     )
     nodes = CART(criterion=criterion).fit("t", "y", con=con).nodes()

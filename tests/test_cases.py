@@ -446,3 +446,14 @@ def test_queries_grow_about_in_step_with_the_classes(con, learner):
         return max(len("".join(text.split())) for text in statements)
 
     assert size(200) < 7 * size(40)
+
+
+def test_a_class_that_looks_like_no_value_gets_a_note():
+    frame = pd.DataFrame({"x": range(30), "y": ["f", "m", "NA"] * 10})
+    assert "10 rows have the text 'NA'" in str(sqltree.CART().fit(frame, "y"))
+
+
+def test_a_tree_that_always_predicts_one_class_says_so():
+    frame = pd.DataFrame({"x": [0, 1] * 500, "y": [0, 0, 0, 0, 0, 0, 0, 1] * 125})
+    assert "Every leaf predicts '0'" in str(sqltree.CART().fit(frame, "y"))
+    assert "Every leaf" not in str(sqltree.CART(class_weight="balanced").fit(frame, "y"))

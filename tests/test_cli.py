@@ -141,6 +141,8 @@ def test_show_segments_and_explain(run, tmp_path):
     assert sqltree.load("small.json") == model.cut_back(max_leaves=2)
     leaves = table(run("segments m.json --holdout customers.csv").out)
     assert list(leaves["rule"]) == list(model.segments()["rule"])
+    run("segments m.json -o leaves.csv")
+    assert (tmp_path / "leaves.csv").read_text() == run("segments m.json").out
     assert run("explain m.json 1 --table t").out == f"{model.explain(1, source='t')}\n"
 
 
@@ -238,7 +240,10 @@ def test_resources_are_set_and_scratch_is_removed(run, tmp_path):
         ("explain m.json 99", "no node 99"),
         ("predict m.json customers.csv -o customers.csv", "is the source"),
         ("predict m.json customers.csv -o weather.csv", "exists"),
-        ("predict m.json weather.csv -o weather.csv --replace", "lacks a column"),
+        ("predict m.json weather.csv -o weather.csv --replace", "lacks columns .*', '"),
+        ("show m.json -o r.html --holdout 0.2", "not a fraction"),
+        ("predict m.json weather.csv --memory-limit 300", "needs a unit"),
+        ("segments m.json -o m.json", "is the model"),
         ("predict m.json customers --db shop.duckdb --into weather", "exists"),
         ("predict m.json customers.csv --into scored", "needs --db"),
         ("compare customers.csv --target churned --algorithms id3 --cp 0", "option of CART"),

@@ -54,5 +54,5 @@ def predict_into(
         if replace or "already exists" not in str(error):
             raise
         raise SqltreeError(
-            f"{into!r} already exists. Choose another name, or set replace to overwrite it."
+            f"{into!r} already exists. Choose another name, or set replace (--replace)."
         ) from error

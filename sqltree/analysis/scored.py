@@ -9,6 +9,7 @@ from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError
 from sqltree.export.clashes import refuse_clash
 from sqltree.export.scoring import Wanted, scoring_query
+from sqltree.export.words import listed
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.queries.build import Expr, column, name, named, ref, sql
@@ -27,11 +28,7 @@ def conform(
     With `for_good`, this must hold for any rows that it gains later.
     """
     changed: dict[str, Expr] = {}
-    for wanted in needed:
-        try:
-            found = source.column(wanted.name)
-        except SqltreeError as error:
-            raise SqltreeError(f"The data lacks a column that the model needs. {error}") from None
+    for wanted, found in zip(needed, _matching(source, needed), strict=True):
         if found.kind is Kind.FLOAT and wanted.kind in NUMBERS - {Kind.FLOAT}:
             changed[found.name] = value(found)  # the model's tests do not expect NaN here
         elif found.kind is not wanted.kind and not any(
@@ -59,6 +56,17 @@ def conform(
     ]
     rows = sql("SELECT $items FROM $rows", items=items, rows=source.relation)
     return replace(source, relation=subquery(rows))
+
+
+def _matching(source: Source, needed: Sequence[Column]) -> list[Column]:
+    present = {c.name.lower() for c in source.columns}
+    lacking = [repr(c.name) for c in needed if c.name.lower() not in present]
+    if len(lacking) > 1:
+        raise SqltreeError(f"The data lacks columns that the model needs: {listed(lacking, 20)}.")
+    try:
+        return [source.column(wanted.name) for wanted in needed]
+    except SqltreeError as error:
+        raise SqltreeError(f"The data lacks a column that the model needs. {error}") from None
 
 
 def scored(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> Expr:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import functools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -152,6 +153,11 @@ def source_of(text: str, reading: Mapping[str, Any]) -> object:
 
 def optional_source(text: str | None, reading: Mapping[str, Any]) -> object:
     require(text is not None or not reading, "The options for reading a file need a file to read.")
+    require(
+        not re.fullmatch(r"0?\.\d+", text or ""),
+        "Here --holdout names rows that training did not see, and not a fraction. To set some "
+        "aside, fit with --holdout-where, and give a SELECT of them here.",
+    )
     return None if text is None else source_of(text, reading)
 
 
@@ -165,6 +171,8 @@ cut_back_options = gathered("size", "Options", [
     Option("--max-leaves", type=int, metavar="N", help="Cut the tree back to so many leaves."),
 ])  # fmt: skip
 positive_option = click.option(
-    "--positive", metavar="CLASS", help="The class of interest. [default: the rarest]"
+    "--positive",
+    metavar="CLASS",
+    help="The class of interest. [default: yes, true or 1, or else the rarest]",
 )
 replace_option = click.option("--replace", is_flag=True, help="Overwrite what is in the way.")

@@ -12,7 +12,7 @@ import click
 
 from sqltree.cli import common, training
 from sqltree.cli.outputs import MODEL_START, check_output
-from sqltree.cli.terminal import print_model, print_table, progress, tell
+from sqltree.cli.terminal import print_model, print_table, progress, tell, tell_summary
 from sqltree.errors import require
 from sqltree.learners import LEARNERS, Learner
 
@@ -123,7 +123,7 @@ def _fit(
         print(f"\nOn the held-out rows:\n{evaluation}")
     if folds is not None:
         _print_folds(folds)
-    tell(f"\n{model.summary()}")
+    tell_summary(model)
     tell(f"Saved the model as {output}." if output else "To keep the model, add -o FILE.json.")
 
 

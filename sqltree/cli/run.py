@@ -71,8 +71,7 @@ class _Printer(ExitStack):
         self.close()
         self._advance = None
         if isinstance(result, Model):
-            headline = str(result).partition("\n")[0]
-            tell(f"{headline}\n{result.summary()}\n")
+            tell(f"{result.summary()}\n")
         else:
             sys.stdout.buffer.write(self._gap)
             print_relation(result, sys.stdout.buffer)

@@ -29,6 +29,13 @@ def print_model(model: Model) -> None:
         print(model)
 
 
+def tell_summary(model: Model) -> None:
+    """On a terminal, less the heading and notes that print_model has just shown."""
+    shown = set(filter(None, str(model).splitlines())) if sys.stdout.isatty() else set()
+    lines = [line for line in model.summary().splitlines() if line not in shown]
+    tell("\n" + "\n".join(lines).strip())
+
+
 def print_table(frame: pd.DataFrame) -> None:
     """Metrics, lined up for reading."""
     print(frame.to_string(index=False, na_rep="", float_format=_figure).replace("<NA>", "    "))

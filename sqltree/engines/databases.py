@@ -38,6 +38,10 @@ def open_database(
         # DuckDB would open it as a database in memory, and forget what is written there.
         require(not as_file(db), f"--db takes a database, but {db} is a data file.")
         require(create or os.path.isfile(db), f"There is no database file {db!r}.")
+    require(
+        not (memory_limit or "").strip().isdigit(),
+        "--memory-limit needs a unit, as in 500MB or 2GB.",
+    )
     with ExitStack() as stack:
         try:
             scratch = stack.enter_context(

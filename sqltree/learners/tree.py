@@ -73,8 +73,7 @@ class TreeLearner(GrowingLearner):
         tree, resolved = self._finish(data, criterion, growth, root)
 
         profile = data.encoding.profile
-        notes = summary.leak_notes(data, tree) + summary.pooling_notes(data, tree.used_features())
-        notes += summary.single_leaf_notes(data, tree, self.single_leaf_advice)
+        notes = summary.tree_notes(data, tree, self.single_leaf_advice)
         return Fitted(
             algorithm=self.algorithm,
             options=self.options_used(

@@ -6,6 +6,7 @@ from sqltree.criteria.impurity import gini
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Summary
 from sqltree.model.tree import Tree
+from sqltree.queries.files import BLANKS
 from sqltree.training.dataset import Dataset
 from sqltree.training.profile import Profile
 
@@ -24,8 +25,22 @@ def summarise(profile: Profile, *, binned: bool, notes: Sequence[str] = ()) -> S
         columns_left_out=profile.columns_left_out,
         binned=binned,
         class_rows=profile.class_rows,
-        notes=(*profile.notes, *notes),
+        notes=(*profile.notes, *_blank_class_notes(profile), *notes),
     )
+
+
+def _blank_class_notes(profile: Profile) -> list[str]:
+    return [
+        f"{rows:,} rows have the text {label!r} as their class. If that means no value, make it "
+        "NULL, or list it in the file option missing."
+        for label, rows in zip(profile.classes, profile.class_rows, strict=True)
+        if label in BLANKS
+    ]
+
+
+def tree_notes(data: Dataset, tree: Tree, single_leaf_advice: str) -> list[str]:
+    notes = leak_notes(data, tree) + pooling_notes(data, tree.used_features())
+    return notes + _single_leaf_notes(data, tree, single_leaf_advice) + _one_class_notes(data, tree)
 
 
 def leak_note(profile: Profile, column: Column, explained: float) -> list[str]:
@@ -68,7 +83,7 @@ def pooling_notes(data: Dataset, used: set[int]) -> list[str]:
     ]
 
 
-def single_leaf_notes(data: Dataset, tree: Tree, advice: str) -> list[str]:
+def _single_leaf_notes(data: Dataset, tree: Tree, advice: str) -> list[str]:
     root = tree.nodes[0]
     if root.split:
         return []
@@ -77,3 +92,13 @@ def single_leaf_notes(data: Dataset, tree: Tree, advice: str) -> list[str]:
     if data.rows.weighted and data.weight < data.statistics[0] / 2:
         advice = "Weights count as rows, so scale them to a mean of 1."
     return [f"The tree is a single leaf ({root.reason}). {advice}"]
+
+
+def _one_class_notes(data: Dataset, tree: Tree) -> list[str]:
+    winners = {node.value.index(max(node.value)) for node in tree.nodes if not node.children}
+    if data.is_regression or len(tree.nodes) == 1 or len(winners) > 1:
+        return []
+    return [
+        f"Every leaf predicts {data.encoding.profile.classes[winners.pop()]!r}. To tell the leaves "
+        "apart, score with proba, or fit with class_weight 'balanced'."
+    ]

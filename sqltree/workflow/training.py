@@ -43,13 +43,13 @@ def recipe(options: dict[str, Any]) -> Recipe:
     general = {k: v for k, v in options.items() if k in _GENERAL and v is not None}
     for option, value in general.items():
         _GENERAL[option].check(option, value)
-    known = {each.name for learner in LEARNERS.values() for each in declared(learner)}
+    require("algorithm" in general, f"OPTIONS needs an algorithm: {', '.join(LEARNERS)}.")
+    learner = learner_named(general["algorithm"])
+    known = {each.name for other in LEARNERS.values() for each in declared(other)}
     for option in options:
         if option not in known and option not in _GENERAL:
-            raise unknown("option", option, [*_GENERAL, *sorted(known)])
-    require("algorithm" in general, f"OPTIONS needs an algorithm: {', '.join(LEARNERS)}.")
+            raise unknown("option", option, [*(each.name for each in declared(learner)), *_GENERAL])
     require("target" in general, "OPTIONS needs a target: the column to predict.")
-    learner = learner_named(general["algorithm"])
     single = issubclass(learner, TreeLearner)
     require(
         single or not general.get("segments"),

@@ -151,6 +151,12 @@ def _unnested(values: Sequence[Any]) -> Expr:
 def plain_errors() -> Iterator[None]:
     try:
         yield
+    except duckdb.OutOfMemoryException as error:
+        raise SqltreeError(
+            f"DuckDB: {str(error).splitlines()[0]}. Raise its memory_limit (--memory-limit), or "
+            "lower its threads (--threads). Sorts need the most: those of a holdout by fraction "
+            "(one by key needs none), of cross-validation and of a forest."
+        ) from error
     except duckdb.Error as error:
         raise SqltreeError(str(error).split("\n\nLINE ")[0]) from error
     except RuntimeError as error:
