@@ -294,15 +294,7 @@ WITH totals AS (
     all_class_0,
     all_class_1,
     2 AS branches,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS fall
+    objective AS fall
   FROM (
     SELECT
       *,
@@ -523,15 +515,7 @@ WITH totals AS (
     all_class_0,
     all_class_1,
     2 AS branches,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS fall
+    objective AS fall
   FROM (
     SELECT
       *,
@@ -757,15 +741,7 @@ WITH totals AS (
     all_class_0,
     all_class_1,
     2 AS branches,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS fall
+    objective AS fall
   FROM (
     SELECT
       *,

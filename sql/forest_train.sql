@@ -401,15 +401,7 @@ WITH totals AS (
     all_class_0,
     all_class_1,
     2 AS branches,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS fall
+    objective AS fall
   FROM (
     SELECT
       *,
@@ -604,15 +596,7 @@ WITH totals AS (
     all_class_0,
     all_class_1,
     2 AS branches,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS fall
+    objective AS fall
   FROM (
     SELECT
       *,
@@ -825,15 +809,7 @@ WITH totals AS (
     all_class_0,
     all_class_1,
     2 AS branches,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS fall
+    objective AS fall
   FROM (
     SELECT
       *,
@@ -1042,15 +1018,7 @@ WITH totals AS (
     all_class_0,
     all_class_1,
     2 AS branches,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS fall
+    objective AS fall
   FROM (
     SELECT
       *,
@@ -1336,15 +1304,7 @@ WITH totals AS (
     all_class_0,
     all_class_1,
     2 AS branches,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS fall
+    objective AS fall
   FROM (
     SELECT
       *,
@@ -1567,15 +1527,7 @@ WITH totals AS (
     all_class_0,
     all_class_1,
     2 AS branches,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS fall
+    objective AS fall
   FROM (
     SELECT
       *,

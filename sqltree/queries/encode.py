@@ -14,6 +14,7 @@ from sqltree.queries.build import (
     column,
     name,
     named,
+    own,
     ref,
     sql,
     total,
@@ -123,7 +124,7 @@ def list_position(of: Column, categories: Sequence[str]) -> Expr:
 def dictionary_join(of: Column, categories: Sequence[str], alias: str) -> exp.Join:
     """A join that gives what list_position does, as the column `alias`."""
     rows = [
-        sql("($value, $code)", value=literal(category, of), code=code)
+        exp.Tuple(expressions=[literal(category, of), own(code)])
         for code, category in enumerate(categories, 1)
     ]
     names = [exp.Identifier(this=f"{alias}_value"), exp.Identifier(this=alias)]

@@ -74,8 +74,8 @@ def _each(rows: Rows, template: str) -> list[Expr]:
     return [sql(template.format(label)) for label in ("weight", *rows.amounts)]
 
 
-def sort_key(rows: Rows, orderings: Sequence[int]) -> Expr:
-    """What each of these orderings sorts a cell by, ahead of its code."""
+def sort_key(rows: Rows, orderings: Sequence[int]) -> list[Expr]:
+    """What each of these orderings sorts a cell by, ahead of its code, if by anything."""
     arms: list[tuple[Expr, Expr]] = []
     if MISSING_LAST in orderings:
         arms.append((sql("ordering = $o AND code = 0", o=MISSING_LAST), sql("1")))
@@ -89,7 +89,7 @@ def sort_key(rows: Rows, orderings: Sequence[int]) -> Expr:
         if BY_RATE + index in orderings:
             rate = sql("$amount / weight", amount=ref(label))
             arms.append((sql("ordering = $o", o=BY_RATE + index), rate))
-    return case(arms, 0) if arms else ref("ordering")
+    return [case(arms, 0)] if arms else []
 
 
 def _totals(rows: Rows, counts: Expr, search: Search) -> Expr:
@@ -155,7 +155,12 @@ def _two_way(rows: Rows, counts: Expr, search: Search, constants: Constants) -> 
         """,
         totals=_each(rows, "all_{}"),
         measures=[
-            named(total(measure(side, whole) for side in sides), label)
+            named(
+                ref("objective")
+                if measure is search.objective
+                else total(measure(side, whole) for side in sides),
+                label,
+            )
             for label, measure in search.measures.items()
         ],
         rounding=sql("1e-13 * all_weight") if rows.class_weights else 0,
@@ -234,7 +239,7 @@ def chosen_grains(rows: Rows, counts: Expr, chosen: Sequence[Chosen], constants:
         GROUP BY 1, 2
         """,
         grain=grain(ref("code"), cuts),
-        key=sort_key(rows, subsets) if subsets else 0,
+        key=(subsets and sort_key(rows, subsets)) or [0],
         sums=[named(sql("SUM($x)", x=ref(label)), label) for label in rows.statistics],
         counts=counts,
         chosen=constants(
