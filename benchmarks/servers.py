@@ -135,12 +135,14 @@ def print_traffic(spark, unseen, n_rows):
             step = query.purpose.partition(":")[0]
         now = totals()
         scans = bool(re.search(r"FROM (`train`|_sqltree_(source|encoded|rows))", query.sql))
-        steps[step] = steps.get(step, 0) + np.array([1, scans, *(now - before), query.seconds])
+        steps[step] = steps.get(step, 0) + np.array(
+            [not query.local, scans, *(now - before), query.seconds]
+        )
         before = now
 
     before, step = totals(), "Profile and encode"
     with_sqltree(spark, unseen, record)
-    print("\n| Step | Statements | That scan rows | Bytes read per row | kB shuffled | Seconds |")
+    print("\n| Step | Spark statements | Scans | Bytes read per row | kB shuffled | Seconds |")
     print("| --- | --- | --- | --- | --- | --- |")
     for step, (statements, scans, read, shuffled, seconds) in steps.items():
         print(

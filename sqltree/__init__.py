@@ -7,8 +7,8 @@ from sqltree.errors import SqltreeError
 from sqltree.learners import C45, CART, CHAID, ID3, MARS, GrainTree, RandomForest
 
 if TYPE_CHECKING:
+    from sqltree.inputs import File
     from sqltree.learners.validation import Holdout, compare, cross_validate, fit_with_holdout
-    from sqltree.queries.files import File
     from sqltree.trained import Model
     from sqltree.workflow.script import run
     from sqltree.workflow.store import load
@@ -20,7 +20,7 @@ __all__ = [
 
 # These load on first use, so that `sqltree --help` need not wait for sqlglot and DuckDB.
 _LAZY = {
-    "File": "queries.files",
+    "File": "inputs",
     "Holdout": "learners.validation",
     "Model": "trained",
     "compare": "learners.validation",

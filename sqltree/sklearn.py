@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sqltree.errors import SqltreeError, require
+from sqltree.export.scoring import OWN_PREFIX
 from sqltree.learners.base import Learner
 from sqltree.learners.cart import ImpurityLearner
 from sqltree.learners.mars import MARS
@@ -27,8 +28,6 @@ except ImportError as error:
     ) from error
 
 Array = NDArray[Any]
-
-_PREFIX = "sqltree_model_"  # keeps the scores apart from a feature named `prediction`
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -122,7 +121,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """The prediction, and then any probabilities."""
         validation.check_is_fitted(self, "model_")
         frame = self._frame(X, fitting=False)
-        return self.model_.predict(frame, proba=proba, prefix=_PREFIX).iloc[:, frame.shape[1] :]
+        return self.model_.predict(frame, proba=proba, prefix=OWN_PREFIX).iloc[:, frame.shape[1] :]
 
 
 class SqltreeClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]

@@ -11,10 +11,10 @@ from sqltree.engines import connect
 from sqltree.errors import require
 from sqltree.export import text
 from sqltree.export.scoring import Wanted
+from sqltree.inputs import as_file
 from sqltree.model import file
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted, Query
-from sqltree.queries.files import as_file
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,7 +13,7 @@ from sqltree.analysis.results import Evaluation, class_name
 from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.export import tree_sql
-from sqltree.export.scoring import Wanted, scoring_query
+from sqltree.export.scoring import OWN_PREFIX, Wanted, scoring_query
 from sqltree.model.columns import Column, Kind, canonical, to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_CLASSES
@@ -25,8 +25,6 @@ from sqltree.queries.metrics import DECILES, UNSEEN
 from sqltree.queries.sources import Source, subquery
 
 __all__ = ["Evaluation", "evaluate"]
-
-_PREFIX = "sqltree_model_"  # keeps the scores apart from a source's own `prediction`
 
 
 def evaluate(
@@ -46,12 +44,12 @@ def evaluate(
 
 def _scored(engine: Engine, fitted: Fitted, data: Labelled) -> tuple[Expr, list[Expr]]:
     """The scored rows, fit for FROM, and their columns: the prediction, then any probabilities."""
-    wanted, existing = Wanted(bool(fitted.classes), prefix=_PREFIX), data.source.columns
+    wanted, existing = Wanted(bool(fitted.classes), prefix=OWN_PREFIX), data.source.columns
     rows = scoring_query(
         fitted, data.source.relation, wanted, [c.name for c in existing], engine.dialect
     )
     labels = ["prediction", *(f"p_{label}" for label in fitted.classes)]
-    return subquery(rows, "scored"), [column(_PREFIX + label) for label in labels]
+    return subquery(rows, "scored"), [column(OWN_PREFIX + label) for label in labels]
 
 
 def _notes(fitted: Fitted, data: Labelled, sizes: Sizes) -> list[str]:

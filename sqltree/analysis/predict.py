@@ -8,8 +8,8 @@ from sqltree.analysis.scored import conform, scored
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
 from sqltree.export.scoring import Wanted, scoring_query
+from sqltree.inputs import as_file
 from sqltree.model.fitted import Fitted
-from sqltree.queries.files import as_file
 from sqltree.queries.sources import Source
 
 if TYPE_CHECKING:

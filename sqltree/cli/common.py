@@ -137,7 +137,7 @@ file_options = gathered("reading", "Reading a file", [
 
 def source_of(text: str, reading: Mapping[str, Any]) -> object:
     """A SOURCE argument, with the options for reading it."""
-    from sqltree.queries.files import File, as_file
+    from sqltree.inputs import File, as_file
 
     if not reading:
         return text

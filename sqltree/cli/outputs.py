@@ -26,7 +26,7 @@ def check_output(
     earlier: bytes | None = None,
 ) -> None:
     """A file that starts with `earlier` is an earlier output of this kind, and may be renewed."""
-    from sqltree.queries.files import as_file
+    from sqltree.inputs import as_file
 
     if path is None:
         return

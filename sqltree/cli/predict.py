@@ -51,7 +51,7 @@ def predict(
     view in --db, a SELECT, or a path or glob of files.
     """
     from sqltree.engines.output import ENDINGS
-    from sqltree.queries.files import as_file
+    from sqltree.inputs import as_file
 
     require(output is None or into is None, "Choose one of -o and --into.")
     require(into is None or database.db is not None, "--into needs --db, the database to write to.")

@@ -9,7 +9,7 @@ import duckdb
 
 from sqltree.engines.duckdb.engine import plain_errors
 from sqltree.errors import SqltreeError, require
-from sqltree.queries.files import as_file
+from sqltree.inputs import as_file
 
 
 @contextmanager

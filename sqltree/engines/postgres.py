@@ -15,12 +15,12 @@ from sqltree.engines.base import OnQuery, Row
 from sqltree.engines.remote import Remote
 from sqltree.engines.types import describe_postgres, refuse_repeats
 from sqltree.errors import SqltreeError
+from sqltree.inputs import as_file, is_query
 from sqltree.model.columns import Column, Kind
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, column, named, sql, text
 from sqltree.queries.dialects.postgres import short_name
 from sqltree.queries.dialects.rewriting import cast_to
-from sqltree.queries.files import as_file
 from sqltree.queries.sources import Source
 
 try:
@@ -124,7 +124,7 @@ class Postgres(Remote):
                 [[read(i) for i in range(len(names))] for read in (result.ftype, result.fmod)],
             ).fetchall()
             # The user's own transaction may see others' commits, so there the rows are copied.
-            stable = not (self._in_users_transaction or sources.is_query(source))
+            stable = not (self._in_users_transaction or is_query(source))
             if stable:
                 kind = "SELECT relkind IN ('r', 'p', 'm') FROM pg_class WHERE oid = %s::regclass"
                 [(stable,)] = cursor.execute(kind, [self.translate(relation)]).fetchall()

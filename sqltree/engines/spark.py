@@ -14,11 +14,11 @@ from sqltree.engines.base import OnQuery, Row
 from sqltree.engines.remote import Remote
 from sqltree.engines.types import describe_spark, refuse_repeats
 from sqltree.errors import SqltreeError
+from sqltree.inputs import as_file
 from sqltree.model.columns import Column
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, sql
 from sqltree.queries.dialects.rewriting import call
-from sqltree.queries.files import as_file
 from sqltree.queries.sources import Source
 
 if TYPE_CHECKING:

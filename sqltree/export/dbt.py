@@ -5,9 +5,9 @@ import re
 from sqlglot import exp
 
 from sqltree.errors import require
+from sqltree.inputs import as_file, is_query
 from sqltree.queries.build import Expr
-from sqltree.queries.files import as_file
-from sqltree.queries.sources import is_query, table
+from sqltree.queries.sources import table
 
 _HOLE = "\0"  # no literal that we write has one
 # Jinja would act on these in the user's names and values, and turn a carriage return into \n.

@@ -5,6 +5,7 @@ from functools import cache
 
 from sqltree.errors import require
 from sqltree.export.tree_sql import branch_share
+from sqltree.inputs import as_file
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Groups, Node
@@ -23,7 +24,7 @@ class NodeQueries:
     def __init__(self, fitted: Fitted, source: str | None) -> None:
         self.fitted, self.tree = fitted, fitted.tree("nodes to explain")
         source = fitted.summary.source or "training_data" if source is None else source
-        file = files.as_file(source)
+        file = as_file(source)
         require(
             bool(file) or isinstance(source, str),
             "source must be a table's name, a SELECT or a file. For a data frame, give the name "

@@ -15,16 +15,20 @@ from sqltree.export.lists import search_in_place
 from sqltree.export.outputs import Outputs, tree_outputs
 from sqltree.export.splines_sql import splines_outputs
 from sqltree.export.words import rule
+from sqltree.inputs import as_file
 from sqltree.model.fitted import Fitted
 from sqltree.model.forest import Forest
 from sqltree.model.tree import Tree
 from sqltree.queries.build import Expr, inline, name, named, own, ref, render, sql, text
-from sqltree.queries.files import as_file, reader
+from sqltree.queries.files import reader
 from sqltree.queries.predicates import path_conditions
 from sqltree.queries.sources import relation, subquery, table
 
 FORMS = ("select", "view", "macro", "dbt")
 MACRO_PARAMETER = "sqltree_source"
+
+
+OWN_PREFIX = "sqltree_model_"  # keeps scores that we read apart from a column named `prediction`
 
 
 @dataclass(frozen=True)

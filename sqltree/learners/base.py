@@ -84,10 +84,8 @@ class Learner(metaclass=_ChecksOptionNames):
         """
         from sqltree.engines import connect
         from sqltree.trained import Model
-        from sqltree.training.profile import Request
 
-        listed = None if features is None else names(features)
-        request = Request(target, listed, names(exclude), names(categorical), weight)
+        request = request_of(target, features, exclude, categorical, weight)
         with connect(con, source, on_query) as engine:
             engine.records_plans = plans
             return Model(self.train(engine, engine.open(source), request))
@@ -102,6 +100,19 @@ class Learner(metaclass=_ChecksOptionNames):
         if isinstance(weights := options.get("class_weight"), Mapping):
             options["class_weight"] = {str(label): factor for label, factor in weights.items()}
         return {name: list(v) if isinstance(v, tuple) else v for name, v in options.items()}
+
+
+def request_of(
+    target: str,
+    features: Iterable[str] | None = None,
+    exclude: Iterable[str] = (),
+    categorical: Iterable[str] = (),
+    weight: str | None = None,
+) -> Request:
+    from sqltree.training.profile import Request
+
+    listed = None if features is None else names(features)
+    return Request(target, listed, names(exclude), names(categorical), weight)
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:

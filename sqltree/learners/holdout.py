@@ -11,13 +11,13 @@ import msgspec
 from sqltree.engines import connect
 from sqltree.engines.base import Engine
 from sqltree.errors import require
+from sqltree.inputs import as_file
 from sqltree.learners.base import names
 from sqltree.model.fitted import Fitted, Query
 from sqltree.model.limits import MAX_CLASSES
 from sqltree.options import Values, between, whole
 from sqltree.queries import partition
 from sqltree.queries.build import Expr, case, sql, verbatim
-from sqltree.queries.files import as_file
 from sqltree.queries.sources import Source, subquery
 from sqltree.training.profile import Request
 

@@ -11,12 +11,11 @@ from sqltree.analysis.evaluation import Evaluation, evaluate
 from sqltree.engines import connect
 from sqltree.errors import SqltreeError, require
 from sqltree.learners import learner_named
-from sqltree.learners.base import Learner, names
+from sqltree.learners.base import Learner, request_of
 from sqltree.learners.holdout import Holdout, Split
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
 from sqltree.trained import Model
-from sqltree.training.profile import Request
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -183,8 +182,7 @@ def _splits(
         "CART(max_depth=4).",
     )
     holdout = holdout if isinstance(holdout, Holdout) else Holdout(holdout)
-    listed = None if features is None else names(features)
-    request = Request(target, listed, names(exclude), names(categorical), weight)
+    request = request_of(target, features, exclude, categorical, weight)
     with connect(con, source, on_query) as engine:
         engine.records_plans = plans
         rows = engine.open(source)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
+from sqltree.inputs import File
 from sqltree.model.columns import Column, Kind
 from sqltree.queries import files
 from sqltree.queries.build import Expr, case, column, ref, sql, text, with_steps
-from sqltree.queries.files import YEAR_FIRST, File
+from sqltree.queries.files import YEAR_FIRST
 
 
 class Shape(StrEnum):

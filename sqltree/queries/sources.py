@@ -1,4 +1,4 @@
-"""What a source's text names: a table, a query or files."""
+"""A source's rows, and the SQL for a table or query that the user named."""
 
 import re
 from dataclasses import dataclass, replace
@@ -7,13 +7,9 @@ from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import SqlglotError
 
 from sqltree.errors import SqltreeError, unknown
+from sqltree.inputs import is_query
 from sqltree.model.columns import Column
 from sqltree.queries.build import Expr, name, own, sql, verbatim
-
-_COMMENTS = r"(?:\s|--[^\n]*\n|/\*.*?\*/)*+"
-_QUERY = re.compile(
-    _COMMENTS + r"(\(|(select|with|from|values|pivot|unpivot)[\s(*\"])", re.I | re.S
-)
 
 
 @dataclass(frozen=True)
@@ -47,10 +43,6 @@ class Source:
 
 def subquery(query: Expr, alias: str = "source") -> Expr:
     return exp.Subquery(this=own(query), alias=exp.TableAlias(this=exp.Identifier(this=alias)))
-
-
-def is_query(source: str) -> bool:
-    return _QUERY.match(source) is not None
 
 
 def table(source: str, dialect: str = "duckdb") -> exp.Table:

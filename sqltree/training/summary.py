@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from sqltree.criteria.impurity import gini
+from sqltree.inputs import BLANKS
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Summary
 from sqltree.model.tree import Tree
-from sqltree.queries.files import BLANKS
 from sqltree.training.dataset import Dataset
 from sqltree.training.profile import Profile
 

@@ -11,7 +11,7 @@ from sqlglot.errors import SqlglotError
 
 from sqltree.engines.duckdb.script import Token, tokenize
 from sqltree.errors import SqltreeError, require
-from sqltree.queries.sources import is_query
+from sqltree.inputs import is_query
 
 _CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}
 

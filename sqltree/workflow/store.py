@@ -12,6 +12,7 @@ import msgspec
 from sqlglot import exp
 
 from sqltree.engines import connect
+from sqltree.engines.duckdb.described import sql_folded
 from sqltree.engines.duckdb.engine import DuckDB
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.export.nodes import node_records
@@ -102,7 +103,7 @@ class Slot:
         if "sqltree_models" in self._our_tables():
             query = "SELECT model FROM $models ORDER BY model"
             self._models = [row[0] for row in self._ask(query, models=self._in("sqltree_models"))]
-        stored = [model for model in self._models if _folded(model) == _folded(self.name)]
+        stored = [model for model in self._models if sql_folded(model) == sql_folded(self.name)]
         self.filled = bool(stored)
         self._stored_name = stored[0] if stored else self.name
         self._has_macro = False
@@ -179,9 +180,9 @@ class Slot:
         if not qualifier:
             return database, schema
         schemas = self.engine.execute("SELECT database_name, schema_name FROM duckdb_schemas()")
-        by_folded = {tuple(map(_folded, row)): row for row in schemas}
+        by_folded = {tuple(map(sql_folded, row)): row for row in schemas}
         for reading in qualifier, (database, *qualifier), (*qualifier, "main"):
-            if found := by_folded.get(tuple(map(_folded, reading))):
+            if found := by_folded.get(tuple(map(sql_folded, reading))):
                 return found
         raise SqltreeError(f"There is no schema or database {'.'.join(qualifier)!r}.")
 
@@ -220,11 +221,6 @@ class Slot:
     def _ask(self, template: str, **parts: Expr | Sequence[Expr]) -> list[Row]:
         query = sql(template, database=text(self.database), schema=text(self.schema), **parts)
         return self.engine.execute(inline(query))
-
-
-def _folded(identifier: str) -> bytes:
-    """DuckDB ignores the case of ASCII letters alone."""
-    return identifier.encode().lower()
 
 
 def _json(value: object) -> Expr:

@@ -6,11 +6,11 @@ from typing import Any
 from sqltree.engines.base import Engine
 from sqltree.errors import require, unknown
 from sqltree.export.scoring import Wanted
+from sqltree.inputs import as_file
 from sqltree.learners import LEARNERS, Learner, learner_named
-from sqltree.learners.base import names
+from sqltree.learners.base import request_of
 from sqltree.learners.tree import TreeLearner
 from sqltree.options import NAMES, SWITCH, Values, declared
-from sqltree.queries.files import as_file
 from sqltree.queries.sources import Source
 from sqltree.training.profile import Request
 from sqltree.workflow.statements import CreateModel
@@ -28,6 +28,9 @@ _GENERAL = {
     "segments": SWITCH,
     "prefix": _TEXT,
 }
+
+
+_COLUMN_OPTIONS = ("target", "features", "exclude", "categorical", "weight")
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,7 @@ def recipe(options: dict[str, Any]) -> Recipe:
     )
     return Recipe(
         learner(**{k: v for k, v in options.items() if k not in _GENERAL}),
-        Request(
-            general["target"],
-            names(general["features"]) if "features" in general else None,
-            names(general.get("exclude", ())),
-            names(general.get("categorical", ())),
-            general.get("weight"),
-        ),
+        request_of(**{k: general[k] for k in _COLUMN_OPTIONS if k in general}),
         Wanted(**{k: general[k] for k in ("proba", "segments", "prefix") if k in general}),
     )
 

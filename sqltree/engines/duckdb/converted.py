@@ -9,7 +9,7 @@ from datetime import datetime, time
 from pathlib import Path
 
 from sqltree.errors import SqltreeError, require, unknown
-from sqltree.queries.files import File
+from sqltree.inputs import File
 
 
 @contextmanager

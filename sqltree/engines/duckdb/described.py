@@ -18,13 +18,18 @@ def columns_of(engine: Engine, rows: Expr) -> tuple[Column, ...]:
     return tuple(describe(row[0], row[1]) for row in found)
 
 
+def sql_folded(name: str) -> bytes:
+    """DuckDB ignores the case of ASCII letters alone."""
+    return name.encode().lower()
+
+
 def check_names(names: Iterable[object]) -> None:
     """Refuse the names that DuckDB would change without a word."""
     seen: dict[bytes, str] = {}
     for name in names:
         if not isinstance(name, str):
             raise SqltreeError(f"Column names must be text, but one is {name!r}. Rename it.")
-        folded = name.encode().lower()  # SQL ignores the case of ASCII letters only
+        folded = sql_folded(name)
         if folded in seen:
             clash = (
                 f"two columns named {name!r}"

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING
 from sqltree.engines.duckdb import csv_types
 from sqltree.engines.duckdb.converted import converted
 from sqltree.engines.duckdb.csv_types import Cells
-from sqltree.engines.duckdb.described import check_names, columns_of, select_all
+from sqltree.engines.duckdb.described import check_names, columns_of, select_all, sql_folded
 from sqltree.engines.types import describe
 from sqltree.errors import SqltreeError, require, unknown
+from sqltree.inputs import BLANKS, TYPES, File, as_file
 from sqltree.model.columns import Column, Kind
 from sqltree.queries import csv_cells as cells
 from sqltree.queries import files
 from sqltree.queries.build import Expr, column, name, named, sql
 from sqltree.queries.csv_cells import Shape
-from sqltree.queries.files import File
 from sqltree.queries.sources import Source, subquery
 from sqltree.queries.values import cast
 
@@ -61,7 +61,7 @@ def _check_exists(file: File) -> None:
     require(bool(found) or not file.is_glob, f"No file matches {file}.")
     if not found:
         nearby = [str(path.with_name(other.name)) for other in path.parent.glob("*.*")]
-        raise unknown("file", str(file), sorted(filter(files.as_file, nearby)))
+        raise unknown("file", str(file), sorted(filter(as_file, nearby)))
     for each in found:
         # A pipe gives its rows only once, and they are read several times.
         require(each.is_file(), f"{each} is not an ordinary file. Save it to one first.")
@@ -75,7 +75,7 @@ def _folded(header: str) -> str:
 def _name(header: str, known: dict[str, Column]) -> str:
     """The model's name for a column, where SQL would not take the file's for the same."""
     wanted = known[_folded(header)].name if _folded(header) in known else header
-    return header if header.encode().lower() == wanted.encode().lower() else wanted
+    return header if sql_folded(header) == sql_folded(wanted) else wanted
 
 
 def _timestamps(
@@ -107,7 +107,7 @@ def _open_csv(
     sniffed = _sniff(engine, file, label)
     rows = files.csv(file, all_varchar=True)
     table = Source(rows, sniffed, stable=False)
-    stated = {table.column(key).name: files.TYPES[kind] for key, kind in file.types.items()}
+    stated = {table.column(key).name: TYPES[kind] for key, kind in file.types.items()}
     doubtful = [c for c in sniffed if c.kind in (Kind.TEXT, Kind.INTEGER) and c.name not in stated]
     shapes = _shapes(engine, file, rows, doubtful)
 
@@ -140,9 +140,7 @@ def _shapes(
 
 def _sniff(engine: DuckDB, file: File, label: str) -> tuple[Column, ...]:
     try:
-        sniffed = columns_of(
-            engine, files.sniffed_csv(file, nullstr=[*files.BLANKS, *file.missing])
-        )
+        sniffed = columns_of(engine, files.sniffed_csv(file, nullstr=[*BLANKS, *file.missing]))
     except SqltreeError as error:
         if "encoded" in str(error):
             raise SqltreeError(

@@ -11,10 +11,10 @@ import duckdb
 from sqltree.engines.duckdb.described import check_names, columns_of, select_all
 from sqltree.engines.duckdb.files import open_file
 from sqltree.errors import SqltreeError, require, unknown
+from sqltree.inputs import File, as_file, is_query
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.queries import sources
 from sqltree.queries.build import Expr, column, inline, name, named, sql
-from sqltree.queries.files import File, as_file
 from sqltree.queries.sources import Source
 from sqltree.queries.values import cast
 
@@ -36,7 +36,7 @@ def open_source(engine: DuckDB, source: object, like: Sequence[Column]) -> Sourc
         )
         return Source(rows, columns, stable=in_place)
     require(bool(source.strip()), "The source is empty. Name a table, a file or a SELECT.")
-    if sources.is_query(source):
+    if is_query(source):
         rows = sources.query(source)
         # Parsed alone, so that no bracket in it can close ours.
         engine.con.extract_statements(source)
