@@ -297,25 +297,58 @@ GROUP BY node;
 CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
 WITH class_counts AS (
   SELECT
-    r.node,
-    f.feature,
-    CASE
-      WHEN f.word < 3
-      THEN CASE WHEN f.word = 0 THEN r."plan" WHEN f.word = 1 THEN r."age" ELSE r."logins" END
-      ELSE CASE WHEN f.word = 3 THEN r."tickets" WHEN f.word = 4 THEN r."autopay" ELSE r."spend" END
-    END AS code,
-    r.target,
-    SUM(r.share) AS n_rows
+    node,
+    0 AS feature,
+    r."plan" AS code,
+    target,
+    SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  JOIN (VALUES
-    (0, 0, 0),
-    (2, 2, 0),
-    (4, 4, 0),
-    (5, 5, 0),
-    (3, 3, 0),
-    (1, 1, 0)) AS f(feature, word, node)
-    ON f.node = r.node
-  GROUP BY 1, 2, 3, 4
+  GROUP BY node, r."plan", target
+  UNION ALL
+  SELECT
+    node,
+    1 AS feature,
+    r."age" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."age", target
+  UNION ALL
+  SELECT
+    node,
+    2 AS feature,
+    r."logins" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."logins", target
+  UNION ALL
+  SELECT
+    node,
+    3 AS feature,
+    r."tickets" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."tickets", target
+  UNION ALL
+  SELECT
+    node,
+    4 AS feature,
+    r."autopay" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."autopay", target
+  UNION ALL
+  SELECT
+    node,
+    5 AS feature,
+    r."spend" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -486,31 +519,58 @@ WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT))
 CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
 WITH class_counts AS (
   SELECT
-    r.node,
-    f.feature,
-    CASE
-      WHEN f.word < 3
-      THEN CASE WHEN f.word = 0 THEN r."plan" WHEN f.word = 1 THEN r."age" ELSE r."logins" END
-      ELSE CASE WHEN f.word = 3 THEN r."tickets" WHEN f.word = 4 THEN r."autopay" ELSE r."spend" END
-    END AS code,
-    r.target,
-    SUM(r.share) AS n_rows
+    node,
+    0 AS feature,
+    r."plan" AS code,
+    target,
+    SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  JOIN (VALUES
-    (1, 1, 1),
-    (2, 2, 1),
-    (3, 3, 1),
-    (0, 0, 1),
-    (5, 5, 1),
-    (4, 4, 1),
-    (1, 1, 2),
-    (4, 4, 2),
-    (5, 5, 2),
-    (3, 3, 2),
-    (2, 2, 2),
-    (0, 0, 2)) AS f(feature, word, node)
-    ON f.node = r.node
-  GROUP BY 1, 2, 3, 4
+  GROUP BY node, r."plan", target
+  UNION ALL
+  SELECT
+    node,
+    1 AS feature,
+    r."age" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."age", target
+  UNION ALL
+  SELECT
+    node,
+    2 AS feature,
+    r."logins" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."logins", target
+  UNION ALL
+  SELECT
+    node,
+    3 AS feature,
+    r."tickets" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."tickets", target
+  UNION ALL
+  SELECT
+    node,
+    4 AS feature,
+    r."autopay" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."autopay", target
+  UNION ALL
+  SELECT
+    node,
+    5 AS feature,
+    r."spend" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -687,43 +747,58 @@ WHERE branches.test = r.test + code;
 CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
 WITH class_counts AS (
   SELECT
-    r.node,
-    f.feature,
-    CASE
-      WHEN f.word < 3
-      THEN CASE WHEN f.word = 0 THEN r."plan" WHEN f.word = 1 THEN r."age" ELSE r."logins" END
-      ELSE CASE WHEN f.word = 3 THEN r."tickets" WHEN f.word = 4 THEN r."autopay" ELSE r."spend" END
-    END AS code,
-    r.target,
-    SUM(r.share) AS n_rows
+    node,
+    0 AS feature,
+    r."plan" AS code,
+    target,
+    SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  JOIN (VALUES
-    (3, 3, 3),
-    (0, 0, 3),
-    (2, 2, 3),
-    (4, 4, 3),
-    (5, 5, 3),
-    (1, 1, 3),
-    (5, 5, 4),
-    (3, 3, 4),
-    (2, 2, 4),
-    (1, 1, 4),
-    (0, 0, 4),
-    (4, 4, 4),
-    (1, 1, 5),
-    (4, 4, 5),
-    (5, 5, 5),
-    (3, 3, 5),
-    (0, 0, 5),
-    (2, 2, 5),
-    (3, 3, 6),
-    (2, 2, 6),
-    (0, 0, 6),
-    (5, 5, 6),
-    (1, 1, 6),
-    (4, 4, 6)) AS f(feature, word, node)
-    ON f.node = r.node
-  GROUP BY 1, 2, 3, 4
+  GROUP BY node, r."plan", target
+  UNION ALL
+  SELECT
+    node,
+    1 AS feature,
+    r."age" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."age", target
+  UNION ALL
+  SELECT
+    node,
+    2 AS feature,
+    r."logins" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."logins", target
+  UNION ALL
+  SELECT
+    node,
+    3 AS feature,
+    r."tickets" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."tickets", target
+  UNION ALL
+  SELECT
+    node,
+    4 AS feature,
+    r."autopay" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."autopay", target
+  UNION ALL
+  SELECT
+    node,
+    5 AS feature,
+    r."spend" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -909,30 +984,58 @@ WHERE
 CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
 WITH class_counts AS (
   SELECT
-    r.node,
-    f.feature,
-    CASE
-      WHEN f.word < 3
-      THEN CASE WHEN f.word = 0 THEN r."plan" WHEN f.word = 1 THEN r."age" ELSE r."logins" END
-      ELSE CASE WHEN f.word = 3 THEN r."tickets" WHEN f.word = 4 THEN r."autopay" ELSE r."spend" END
-    END AS code,
-    r.target,
-    SUM(r.share) AS n_rows
+    node,
+    0 AS feature,
+    r."plan" AS code,
+    target,
+    SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  JOIN (
-    SELECT
-      UNNEST(
-        CAST('[0,1,4,3,2,5,3,0,2,1,4,5,4,2,1,5,0,3,2,3,5,4,1,0,4,3,1,0,2,5,1,2,4,5,0,3,2,4,3,1,5,0,0,2,5,3,1,4]' AS INT[])
-      ) AS feature,
-      UNNEST(
-        CAST('[0,1,4,3,2,5,3,0,2,1,4,5,4,2,1,5,0,3,2,3,5,4,1,0,4,3,1,0,2,5,1,2,4,5,0,3,2,4,3,1,5,0,0,2,5,3,1,4]' AS INT[])
-      ) AS word,
-      UNNEST(
-        CAST('[7,7,7,7,7,7,8,8,8,8,8,8,9,9,9,9,9,9,10,10,10,10,10,10,11,11,11,11,11,11,12,12,12,12,12,12,13,13,13,13,13,13,14,14,14,14,14,14]' AS INT[])
-      ) AS node
-  ) AS f
-    ON f.node = r.node
-  GROUP BY 1, 2, 3, 4
+  GROUP BY node, r."plan", target
+  UNION ALL
+  SELECT
+    node,
+    1 AS feature,
+    r."age" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."age", target
+  UNION ALL
+  SELECT
+    node,
+    2 AS feature,
+    r."logins" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."logins", target
+  UNION ALL
+  SELECT
+    node,
+    3 AS feature,
+    r."tickets" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."tickets", target
+  UNION ALL
+  SELECT
+    node,
+    4 AS feature,
+    r."autopay" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."autopay", target
+  UNION ALL
+  SELECT
+    node,
+    5 AS feature,
+    r."spend" AS code,
+    target,
+    SUM(share) AS n_rows
+  FROM _sqltree_rows AS r
+  GROUP BY node, r."spend", target
 )
 SELECT
   CAST(node AS INT) AS node,

@@ -8,7 +8,7 @@ import pytest
 
 import sqltree
 from sqltree import RandomForest, SqltreeError
-from sqltree.export import forest_sql
+from sqltree.export import forest_sql, forest_walk
 from sqltree.queries import sampling
 from sqltree.queries.build import ref, render
 from sqltree.training.forest import grow as training
@@ -63,10 +63,12 @@ def notes(model):
 @pytest.mark.parametrize(("target", "max_bins"), [("amount", None), ("three", 8), ("two", None)])
 def test_both_forms_of_sql_average_the_trees(mixed, monkeypatch, target, max_bins):
     model = fit_mixed(mixed, target, max_bins=max_bins, min_samples_leaf=1)
-    for most_nodes in (0, math.inf):
+    for most_nodes, unrolled in (0, 2), (0, 99), (math.inf, 2):
+        monkeypatch.setattr(forest_walk, "MOST_UNROLLED", unrolled)
         monkeypatch.setattr(forest_sql, "MOST_CASE_NODES", most_nodes)
         query = model.to_sql("FROM mixed UNION ALL FROM unseen", proba=bool(model.classes))
-        assert ("LIST_REDUCE" in query) == (most_nodes == 0)
+        assert ("LIST_TRANSFORM" in query) == (most_nodes == 0)
+        assert ("LIST_REDUCE" in query) == (most_nodes == 0 and unrolled == 2)
         rows = records(mixed, query)
         expected = tree_values(model, rows).mean(axis=1)
         names = [f"p_{label}" for label in model.fitted.classes] or ["prediction"]

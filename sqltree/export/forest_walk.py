@@ -22,6 +22,7 @@ Place = tuple[int, int]  # a tree, and a node's number in it
 
 # Each asks whether a known value `x` passes a split's `bound`.
 _BELOW, _UP_TO, _AMONG = "$x < $bound", "$x <= $bound", "LIST_CONTAINS($bound, $x)"
+MOST_UNROLLED = 24  # levels with a subquery each, which runs faster than a loop
 _MISSING = -1  # as a code; that of a value in no list is 0
 
 
@@ -142,11 +143,18 @@ def walk_steps(
     moved = case([(arms[-1][0], item(ref("sqltree_children"), child))], ref("sqltree_node"))
     for index in wanted:
         steps[f"sqltree_values{index}"] = long_list([v[index] for v in leaves.values()], "DOUBLE")
-    # LIST_REDUCE starts from the roots, and takes one step for each NULL after them.
-    steps["sqltree_leaves"] = sql(
-        "LIST_REDUCE(LIST_RESIZE([sqltree_roots], $length), $step)",
-        length=1 + max(tree.depth for tree in forest.trees),
-        step=_lambda(_each_node("sqltree_nodes", moved), "sqltree_nodes", "sqltree_level"),
-    )
+    depth, nodes = max(tree.depth for tree in forest.trees), "sqltree_roots"
+    for level in range(1, min(depth, MOST_UNROLLED) + 1):
+        steps[f"sqltree_level{level}"] = _each_node(nodes, moved.copy())
+        nodes = f"sqltree_level{level}"
+    if depth > MOST_UNROLLED:
+        # LIST_REDUCE starts from those nodes, and takes one step for each NULL after them.
+        steps["sqltree_leaves"] = sql(
+            "LIST_REDUCE(LIST_RESIZE([$nodes], $length), $step)",
+            nodes=ref(nodes),
+            length=1 + depth - MOST_UNROLLED,
+            step=_lambda(_each_node("sqltree_nodes", moved), "sqltree_nodes", "sqltree_level"),
+        )
+        nodes = "sqltree_leaves"
     values = (item(ref(f"sqltree_values{index}"), _counted_from(first)) for index in wanted)
-    return steps, [sql("LIST_SUM($x)", x=_each_node("sqltree_leaves", v)) for v in values]
+    return steps, [sql("LIST_SUM($x)", x=_each_node(nodes, v)) for v in values]

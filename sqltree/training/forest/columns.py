@@ -63,9 +63,9 @@ class SampledWorkspace(Workspace):
         lineage: Sequence[Lineage] = (),
         drawn: Drawn | None = None,
     ) -> None:
+        if self.per_node == len(self.shapes):  # which is far faster without a join to the draws
+            return super().count(nodes, purpose, lineage)
         super().count(nodes, purpose, lineage, drawn)
-        if self.per_node == len(self.shapes):
-            return
         engine, rows = self.engine, self.rows
         query = sampled_counts.stuck_nodes(rows, self.counts, self.per_node)
         stuck = sorted(node for (node,) in engine.fetch(query, "Find nodes that need more columns"))

@@ -25,6 +25,7 @@ BATCH_VALUES = 8_000_000
 BATCH_NODES = 100_000
 LAST_PROGRESS = 0.98
 SCOUT_DEPTH, SCOUT_LEAF = 4, 5  # enough to follow a leak, and too little to learn rows by heart
+SCOUT_DRAWS = 30_000
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,7 @@ def grow_forest(data: Dataset, plan: Plan) -> tuple[Forest, Tree]:
     )
     bootstrap = Bootstrap(replace(data.rows, table=numbered), plan.draws / data.weight, plan.seed)
     votes = Votes(engine, bootstrap, data.encoding.profile.rows_used) if plan.out_of_bag else None
-    small = replace(
-        plan,
-        columns_per_node=len(data.features),
-        max_depth=SCOUT_DEPTH,
-        min_leaf=max(plan.min_leaf, SCOUT_LEAF),
-    )
-    [scout] = _grow(data, small, bootstrap, range(1), engine.progress, "a tree to look for leaks")
+    scout = _scout(data, plan, bootstrap)
     trees: list[Tree] = []
     start = engine.progress
     for batch in _batches(data, plan):
@@ -81,6 +76,20 @@ def grow_forest(data: Dataset, plan: Plan) -> tuple[Forest, Tree]:
             votes.add(grown)
         engine.progress = until
     return Forest(tuple(trees), votes.score() if votes else None), _freeze(data, scout)
+
+
+def _scout(data: Dataset, plan: Plan, bootstrap: Bootstrap) -> Sprout:
+    share = min(SCOUT_DRAWS / plan.draws, 1)
+    small = replace(
+        plan,
+        draws=share * plan.draws,
+        columns_per_node=len(data.features),
+        max_depth=SCOUT_DEPTH,
+        min_leaf=max(share * plan.min_leaf, SCOUT_LEAF),
+        min_split=share * plan.min_split,
+    )
+    fewer = replace(bootstrap, rate=share * bootstrap.rate)
+    return _grow(data, small, fewer, range(1), data.engine.progress, "a tree to look for leaks")[0]
 
 
 @contextmanager
