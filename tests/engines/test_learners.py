@@ -5,6 +5,7 @@ import pytest
 
 import sqltree
 from sqltree import C45, CART, CHAID, ID3, MARS, GrainTree, RandomForest
+from sqltree.queries import lookups
 from tests import support
 from tests.engines.conformance import (
     assert_same_tree,
@@ -161,9 +162,11 @@ def test_a_binned_and_packed_table(db, con, learner, target):
 
 
 @on_engines()
-def test_a_table_so_large_that_counts_are_subtracted(db, con):
-    load(db, con, "SELECT c0, c2, c15, round(amount / 3) AS x, label FROM bench_cat(250_000, 1)")
-    model, expected = fit_both(db, con, CART(max_depth=3), "label")
+def test_a_table_so_large_that_counts_are_subtracted(db, con, monkeypatch):
+    # So that Spark looks up two levels, rewrites its rows, and looks up again.
+    monkeypatch.setattr(lookups, "most_steps", lambda layout: 2)
+    load(db, con, "SELECT c0, c2, c15, round(amount / 3) AS x, label FROM bench_cat(500_000, 1)")
+    model, expected = fit_both(db, con, CART(max_depth=5, prune=False), "label")
     assert any("lineage" in query.sql for query in model.queries)
     assert_same_tree(model, expected)
 
