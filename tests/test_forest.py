@@ -99,6 +99,20 @@ def test_the_walk_tells_neighbouring_values_apart(con, monkeypatch, x):
     assert scalar(con, f"SELECT bool_and(prediction = y) FROM ({model.to_sql('t')})")
 
 
+@pytest.mark.parametrize("n_values", [6, 7, 8, 15, 150])
+def test_the_walk_finds_any_value_in_its_set(con, monkeypatch, n_values):
+    monkeypatch.setattr(forest_sql, "MOST_CASE_NODES", 0)
+    rows = """SELECT 'v' || NULLIF(i % {n}, 0) AS a, 'w' || i % 3 AS b,
+        (hash(i % {n}) % 100 + i % 3) / 7 AS y FROM range(1000) r(i)"""
+    learner = RandomForest(n_estimators=3, max_depth=4, oob_score=False)
+    model = learner.fit(rows.format(n=n_values + 1), "y", con=con)
+    query = model.to_sql(rows.format(n=n_values + 4))
+    assert "GET_BIT" in query
+    scored = records(con, query)
+    expected = tree_values(model, scored).mean(axis=1)
+    np.testing.assert_allclose([[row["prediction"]] for row in scored], expected, atol=1e-12)
+
+
 def test_other_dialects_get_plain_cases(mixed, monkeypatch):
     monkeypatch.setattr(forest_sql, "MOST_CASE_NODES", 0)
     model = fit_mixed(mixed, "two", max_depth=2)

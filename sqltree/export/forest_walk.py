@@ -13,7 +13,7 @@ from sqlglot import exp
 from sqltree.model.columns import Column, Kind, checked
 from sqltree.model.forest import Forest
 from sqltree.model.tree import Cuts, Groups
-from sqltree.queries.build import Expr, case, item, long_list, ref, sql
+from sqltree.queries.build import Expr, case, item, long_list, ref, sql, text
 from sqltree.queries.encode import list_position
 from sqltree.queries.predicates import Members, Range, condition
 from sqltree.queries.values import is_known, value
@@ -21,9 +21,10 @@ from sqltree.queries.values import is_known, value
 Place = tuple[int, int]  # a tree, and a node's number in it
 
 # Each asks whether a known value `x` passes a split's `bound`.
-_BELOW, _UP_TO, _AMONG = "$x < $bound", "$x <= $bound", "LIST_CONTAINS($bound, $x)"
+_BELOW, _UP_TO = "$x < $bound", "$x <= $bound"
+_AMONG = "GET_BIT(sqltree_sets, $bound + $x)"  # the bound is where the split's set of codes starts
 MOST_UNROLLED = 24  # levels with a subquery each, which runs faster than a loop
-_MISSING = -1  # as a code; that of a value in no list is 0
+_MISSING, _UNLISTED = 0, 1  # as codes; a listed value's is its place plus 1
 
 
 @dataclass
@@ -31,7 +32,7 @@ class _Family:
     places: list[Place] = field(default_factory=list)
     inputs: dict[int, int] = field(default_factory=dict)  # each feature's place in a row's list
     reads: list[int] = field(default_factory=list)  # each split's input
-    bounds: list[str | list[int]] = field(default_factory=list)
+    bounds: list[str | int] = field(default_factory=list)
     # Each split's children: for a value that fails, one that passes, and a missing one.
     children: list[Place] = field(default_factory=list)
 
@@ -42,14 +43,18 @@ class _Splits:
     def __init__(self, forest: Forest, features: Sequence[Column]) -> None:
         self.features = features
         self.families: dict[tuple[str, str], _Family] = {}
-        # Each listed value's code, from 1. list_position takes false to come before true.
+        # Each listed value's place, from 1. list_position takes false to come before true.
         self.categories = [
             {"false": 1, "true": 2} if of.kind is Kind.BOOLEAN else {} for of in features
         ]
+        self._sets: list[tuple[int, list[int]]] = []  # a feature, and the codes that pass
         for index, tree in enumerate(forest.trees):
             for number, node in enumerate(tree.nodes):
                 if node.split:
                     self._add((index, number), node.split, node.children)
+        self.bits = bytearray()
+        for feature, codes in self._sets:
+            self.families[_AMONG, "INT"].bounds.append(self._append_set(feature, codes))
 
     def _add(self, place: Place, split: Cuts | Groups, children: Sequence[int]) -> None:
         of = self.features[split.feature]
@@ -62,15 +67,23 @@ class _Splits:
         else:
             # A range without a cut passes every known value, as does "none of no values".
             members = known if isinstance(known, Members) else Members((), negated=True)
-            codes = self.categories[split.feature]
-            bound = [codes.setdefault(member, len(codes) + 1) for member in members.values]
-            family = self.families.setdefault((_AMONG, "INT[]"), _Family())
-            bound += [_MISSING] * (first.missing != members.negated)
+            places = self.categories[split.feature]
+            codes = [places.setdefault(member, len(places) + 1) + 1 for member in members.values]
+            codes += [_MISSING] * (first.missing != members.negated)
+            self._sets.append((split.feature, codes))
+            family = self.families.setdefault((_AMONG, "INT"), _Family())
             branches = [0, 1] if members.negated else [1, 0]
-            family.bounds.append(bound)
         family.places.append(place)
         family.reads.append(family.inputs.setdefault(split.feature, len(family.inputs) + 1))
         family.children += [(place[0], children[b]) for b in (*branches, int(not first.missing))]
+
+    def _append_set(self, feature: int, codes: Sequence[int]) -> int:
+        """Add a bit for each of the feature's codes, and return where they start."""
+        start, top_code = 8 * len(self.bits), len(self.categories[feature]) + 1
+        self.bits += bytes(top_code // 8 + 1)
+        for code in codes:
+            self.bits[(start + code) // 8] |= 0x80 >> code % 8
+        return start
 
     def input(self, feature: int, question: str) -> Expr:
         """What a family reads of a column: its value, or its code."""
@@ -78,7 +91,11 @@ class _Splits:
         if question != _AMONG:
             return value(of)
         listed = list(self.categories[feature])
-        code = sql("COALESCE($place, 0)", place=list_position(of, listed)) if listed else 0
+        code = (
+            sql("COALESCE($place + 1, $other)", place=list_position(of, listed), other=_UNLISTED)
+            if listed
+            else _UNLISTED
+        )
         return case([(is_known(of), code)], _MISSING)
 
 
@@ -126,6 +143,8 @@ def walk_steps(
         "sqltree_reads": long_list([read for f in families for read in f.reads], "INT"),
         "sqltree_children": long_list([numbers[c] for f in families for c in f.children], "INT"),
     }
+    if splits.bits:
+        steps["sqltree_sets"] = sql("CAST(UNHEX($bits) AS BIT)", bits=text(splits.bits.hex()))
     arms, first = [], 0
     for index, ((question, bound_type), family) in enumerate(splits.families.items()):
         inputs, bounds = f"sqltree_inputs{index}", f"sqltree_bounds{index}"
