@@ -79,7 +79,7 @@ def sort_key(rows: Rows, orderings: Sequence[int]) -> list[Expr]:
     arms: list[tuple[Expr, Expr]] = []
     if MISSING_LAST in orderings:
         arms.append((sql("ordering = $o AND code = 0", o=MISSING_LAST), sql("1")))
-    if min(orderings) < 0:
+    if any(ordering < 0 for ordering in orderings):
         arms.append((sql("ordering < 0"), sql("(-ordering >> code) & 1")))
     if BY_COMMONEST_CLASS in orderings:
         amounts = [ref(label) for label in rows.amounts]
@@ -239,7 +239,7 @@ def chosen_grains(rows: Rows, counts: Expr, chosen: Sequence[Chosen], constants:
         GROUP BY 1, 2
         """,
         grain=grain(ref("code"), cuts),
-        key=(subsets and sort_key(rows, subsets)) or [0],
+        key=sort_key(rows, subsets) or [0],
         sums=[named(sql("SUM($x)", x=ref(label)), label) for label in rows.statistics],
         counts=counts,
         chosen=constants(

@@ -6,7 +6,7 @@ from sqltree.criteria.impurity import gini
 from sqltree.inputs import BLANKS
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Summary
-from sqltree.model.tree import Tree
+from sqltree.model.tree import Tree, majority
 from sqltree.training.dataset import Dataset
 from sqltree.training.profile import Profile
 
@@ -95,7 +95,7 @@ def _single_leaf_notes(data: Dataset, tree: Tree, advice: str) -> list[str]:
 
 
 def _one_class_notes(data: Dataset, tree: Tree) -> list[str]:
-    winners = {node.value.index(max(node.value)) for node in tree.nodes if not node.children}
+    winners = {majority(node.value) for node in tree.nodes if not node.children}
     if data.is_regression or len(tree.nodes) == 1 or len(winners) > 1:
         return []
     return [
