@@ -58,7 +58,7 @@ def our_learner(job):
 
     import sqltree
 
-    for package in "training", "criteria", "workflow":
+    for package in "prepare", "trees", "ensembles", "mars", "workflow":
         for module in pkgutil.walk_packages(
             [f"{sqltree.__path__[0]}/{package}"], f"sqltree.{package}."
         ):

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 import sqltree
-from sqltree.export.transcript import transcript
+from sqltree.export.inspecting.transcript import transcript
 
 HERE = Path(__file__).resolve().parent
 SETUP = {

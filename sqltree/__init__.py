@@ -8,8 +8,8 @@ from sqltree.learners import C45, CART, CHAID, ID3, MARS, GrainTree, RandomFores
 
 if TYPE_CHECKING:
     from sqltree.inputs import File
-    from sqltree.learners.validation import Holdout, compare, cross_validate, fit_with_holdout
     from sqltree.trained import Model
+    from sqltree.validation.comparison import Holdout, compare, cross_validate, fit_with_holdout
     from sqltree.workflow.script import run
     from sqltree.workflow.store import load
 
@@ -21,11 +21,11 @@ __all__ = [
 # These load on first use, so that `sqltree --help` need not wait for sqlglot and DuckDB.
 _LAZY = {
     "File": "inputs",
-    "Holdout": "learners.validation",
+    "Holdout": "validation.comparison",
     "Model": "trained",
-    "compare": "learners.validation",
-    "cross_validate": "learners.validation",
-    "fit_with_holdout": "learners.validation",
+    "compare": "validation.comparison",
+    "cross_validate": "validation.comparison",
+    "fit_with_holdout": "validation.comparison",
     "load": "workflow.store",
     "run": "workflow.script",
 }

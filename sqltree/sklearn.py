@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sqltree.errors import SqltreeError, require
-from sqltree.export.scoring import OWN_PREFIX
+from sqltree.export.sql.scoring import OWN_PREFIX
 from sqltree.learners.base import Learner
 from sqltree.learners.cart import ImpurityLearner
 from sqltree.learners.mars import MARS
-from sqltree.learners.validation import as_learner
+from sqltree.validation.comparison import as_learner
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, overload
 
 from sqltree.engines import connect
 from sqltree.errors import require
-from sqltree.export import text
-from sqltree.export.scoring import Wanted
+from sqltree.export.sql.scoring import Wanted
+from sqltree.export.text import printout
 from sqltree.inputs import as_file
 from sqltree.model import file
 from sqltree.model.columns import to_python
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
     from sqltree.analysis.evaluation import Evaluation
     from sqltree.engines.base import Engine
-    from sqltree.export.explain import Explanation
-    from sqltree.queries.sources import Source
+    from sqltree.export.inspecting.explain import Explanation
+    from sqltree.sqlkit.relations import Source
 
 Path = str | os.PathLike[str]
 
@@ -37,7 +37,7 @@ class Model:
         return isinstance(other, Model) and self.fitted == other.fitted
 
     def __str__(self) -> str:
-        return text.to_text(self.fitted)
+        return printout.to_text(self.fitted)
 
     __repr__ = __str__
 
@@ -70,11 +70,11 @@ class Model:
 
     def summary(self) -> str:
         """The rows read, how each column was used, and any warnings."""
-        return text.summary_text(self.fitted)
+        return printout.summary_text(self.fitted)
 
     def transcript(self) -> str:
         """The training statements, as a commented script that replays in a plain client."""
-        from sqltree.export.transcript import transcript
+        from sqltree.export.inspecting.transcript import transcript
 
         return transcript(self.fitted.queries)
 
@@ -99,7 +99,7 @@ class Model:
         `proba` adds `p_<class>`, `segments` adds `leaf` and `rule`, and `prefix` goes before each
         of these names.
         """
-        from sqltree.export.scoring import scoring_sql
+        from sqltree.export.sql.scoring import scoring_sql
 
         return scoring_sql(self.fitted, source, Wanted(proba, segments, prefix), dialect)
 
@@ -181,13 +181,13 @@ class Model:
 
     def explain(self, node: int = 0, *, source: str | None = None) -> Explanation:
         """Why a node split as it did, or stopped, with a query on `source` that shows it."""
-        from sqltree.export.explain import explain
+        from sqltree.export.inspecting.explain import explain
 
         return explain(self.fitted, node, source)
 
     def cut_back(self, *, max_depth: int | None = None, max_leaves: int | None = None) -> Model:
         """A smaller tree, without retraining."""
-        from sqltree.training.cut_back import cut_back
+        from sqltree.trees.pruning.cut_back import cut_back
 
         return Model(cut_back(self.fitted, max_depth=max_depth, max_leaves=max_leaves))
 
@@ -206,7 +206,7 @@ class Model:
     @property
     def oob_score(self) -> float:
         """Accuracy, or R², on the rows that each tree did not see."""
-        from sqltree.export.forest_text import oob_score
+        from sqltree.export.text.ensemble_text import oob_score
 
         return oob_score(self.fitted)
 

@@ -199,7 +199,7 @@ def test_too_many_columns_are_refused_before_any_row_is_read(con):
 
 
 def test_too_many_nodes_are_refused(shop, monkeypatch):
-    monkeypatch.setattr("sqltree.training.grower.MAX_NODES", 50)
+    monkeypatch.setattr("sqltree.trees.growth.grower.MAX_NODES", 50)
     with pytest.raises(SqltreeError, match="max_depth"):
         CART(prune=False).fit("customers", "churned", con=shop)
 

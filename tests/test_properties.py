@@ -8,8 +8,9 @@ import pytest
 import sqltree
 from sqltree.engines.duckdb.engine import DuckDB
 from sqltree.engines.remote import Remote
-from sqltree.queries import lookups
-from sqltree.training import encoding, grower, movers, workspace
+from sqltree.prepare import encoding
+from sqltree.trees.growth import grower, lookups, workspace
+from sqltree.trees.growth import partition as movers
 from tests.learners import assert_leaves_part_the_rows, every_learner, every_tree, quick
 from tests.support import shape
 

@@ -8,21 +8,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sqltree.analysis import metrics as queries
 from sqltree.analysis.labelled import Labelled, Sizes, Weight, labelled, positive_class, root_node
+from sqltree.analysis.metrics import DECILES, UNSEEN
 from sqltree.analysis.results import Evaluation, class_name
 from sqltree.engines.base import Engine
 from sqltree.errors import require
-from sqltree.export import tree_sql
-from sqltree.export.scoring import OWN_PREFIX, Wanted, scoring_query
+from sqltree.export.sql import tree_sql
+from sqltree.export.sql.scoring import OWN_PREFIX, Wanted, scoring_query
 from sqltree.model.columns import Column, Kind, canonical, to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_CLASSES
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree, majority
-from sqltree.queries import metrics as queries
-from sqltree.queries.build import Expr, column, own
-from sqltree.queries.metrics import DECILES, UNSEEN
-from sqltree.queries.sources import Source, subquery
+from sqltree.sqlkit.build import Expr, column, own
+from sqltree.sqlkit.relations import Source, subquery
 
 __all__ = ["Evaluation", "evaluate"]
 
@@ -35,7 +35,7 @@ def evaluate(
     `weight` is by default the column that weighted the training rows, if the source has it.
     `positive` is the class that precision, recall, f1, auc and lift describe.
     """
-    if not fitted.classes and positive is None:
+    if not fitted.is_classifier and positive is None:
         return _of_amounts(engine, fitted, labelled(engine, fitted, source, weight))
     wanted = positive_class(fitted, positive)
     data = labelled(engine, fitted, source, weight)
@@ -44,7 +44,7 @@ def evaluate(
 
 def _scored(engine: Engine, fitted: Fitted, data: Labelled) -> tuple[Expr, list[Expr]]:
     """The scored rows, fit for FROM, and their columns: the prediction, then any probabilities."""
-    wanted, existing = Wanted(bool(fitted.classes), prefix=OWN_PREFIX), data.source.columns
+    wanted, existing = Wanted(fitted.is_classifier, prefix=OWN_PREFIX), data.source.columns
     rows = scoring_query(
         fitted, data.source.relation, wanted, [c.name for c in existing], engine.dialect
     )

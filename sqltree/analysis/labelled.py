@@ -10,10 +10,10 @@ from sqltree.analysis.scored import conform
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.model.columns import NUMBERS, Column, to_python
+from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
-from sqltree.model.forest import Forest
 from sqltree.model.tree import Node, Tree, majority
-from sqltree.queries.sources import Source
+from sqltree.sqlkit.relations import Source
 
 Weight = str | EllipsisType | None  # `...` is the model's own weight column, if the data has it
 
@@ -68,7 +68,7 @@ def labelled(engine: Engine, fitted: Fitted, source: Source, weight: Weight) -> 
 
 def root_node(fitted: Fitted) -> Node | None:
     """A node that holds all the training rows, or a sample of them. MARS has none."""
-    body = fitted.body.trees[0] if isinstance(fitted.body, Forest) else fitted.body
+    body = fitted.body.trees[0] if isinstance(fitted.body, Ensemble) else fitted.body
     return body.nodes[0] if isinstance(body, Tree) else None
 
 

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from sqltree.analysis import shuffles
 from sqltree.analysis.labelled import Labelled, Weight, labelled
 from sqltree.engines.base import Engine
 from sqltree.errors import require
-from sqltree.export.scoring import outputs, with_values
+from sqltree.export.sql.scoring import outputs, with_values
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
 from sqltree.options import whole
-from sqltree.queries import profile, shuffles
-from sqltree.queries.build import Expr
-from sqltree.queries.sources import Source, subquery
+from sqltree.prepare import profile_queries as profile
+from sqltree.sqlkit.build import Expr
+from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.values import usable
 
 DEFAULT_ROWS = 10_000
 FEWEST_DEFAULT_ROWS = 500
@@ -39,7 +41,7 @@ def permutation_importances(
     "r2" is 1 - squared error / variance: of the amount, or of the class probabilities. "accuracy"
     is for classes. At most `max_rows` rows are used, and fewer rows are shuffled more times.
     """
-    metrics = ("r2", "accuracy") if fitted.classes else ("r2",)
+    metrics = ("r2", "accuracy") if fitted.is_classifier else ("r2",)
     require(metric in metrics, f"For this model, metric must be {' or '.join(map(repr, metrics))}.")
     whole(2, MOST_ROWS).or_(None).check("max_rows", max_rows)
     whole(1, 1000).or_(None).check("n_repeats", n_repeats)
@@ -53,7 +55,7 @@ def permutation_importances(
 
     falls = dict.fromkeys((feature.name for feature in fitted.features), 0.0)
     if columns:
-        found = outputs(fitted, proba=bool(fitted.classes), dialect=engine.dialect)
+        found = outputs(fitted, proba=fitted.is_classifier, dialect=engine.dialect)
         if metric == "accuracy":
             loss, unit = shuffles.miss(found.prediction), 1.0
         else:
@@ -89,7 +91,7 @@ def _sample(
         sizes = data.sizes([(n_read, used, total_weight or 0, least_weight)])
         size = min(most_rows, max(sizes.used, round(sizes.weight)))
         query = shuffles.even_sample(
-            source.where(profile.usable(target, weight)).relation,
+            source.where(usable(target, weight)).relation,
             columns,
             target,
             weight,

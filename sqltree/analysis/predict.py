@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from sqltree.analysis.scored import conform, scored
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
-from sqltree.export.scoring import Wanted, scoring_query
+from sqltree.export.sql.scoring import Wanted, scoring_query
 from sqltree.inputs import as_file
 from sqltree.model.fitted import Fitted
-from sqltree.queries.sources import Source
+from sqltree.sqlkit.relations import Source
 
 if TYPE_CHECKING:
     import pandas as pd

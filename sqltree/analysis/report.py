@@ -4,13 +4,13 @@ from sqltree.analysis.evaluation import evaluate
 from sqltree.analysis.results import figure
 from sqltree.analysis.segments import positive_class, segment_records
 from sqltree.engines.base import Engine
-from sqltree.export.outline import class_names
 from sqltree.export.pictures.page import Metrics, page
+from sqltree.export.text.outline import class_names
 from sqltree.export.words import show
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
-from sqltree.queries.sources import Source
+from sqltree.sqlkit.relations import Source
 
 MOST_CLASSES = 30  # in a confusion matrix
 
@@ -27,7 +27,7 @@ _METRIC_NAMES = {
 
 def report(fitted: Fitted, opened: tuple[Engine, Source] | None) -> str:
     """The page, with metrics and segments' rates on the `opened` rows, if any."""
-    positive = positive_class(fitted) if fitted.classes else 0
+    positive = positive_class(fitted) if fitted.is_classifier else 0
     metrics = _metrics(fitted, *opened) if opened else None
     segments = segment_records(fitted, opened) if isinstance(fitted.body, Tree) else []
     return page(fitted, segments, positive, metrics)
@@ -42,7 +42,7 @@ def _metrics(fitted: Fitted, engine: Engine, holdout: Source) -> Metrics:
             "If training saw these rows, the figures flatter the model."
         )
     figures = [(_METRIC_NAMES.get(name, name), figure(name, x)) for name, x in result.items()]
-    if not fitted.classes:
+    if not fitted.is_classifier:
         return Metrics(figures, notes)
     known = [to_python(label, fitted.target.kind) for label in fitted.classes]
     names = dict(zip(known, class_names(fitted), strict=True))

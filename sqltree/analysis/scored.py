@@ -7,14 +7,14 @@ from sqlglot import exp
 
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError
-from sqltree.export.clashes import refuse_clash
-from sqltree.export.scoring import Wanted, scoring_query
+from sqltree.export.sql.clashes import refuse_clash
+from sqltree.export.sql.scoring import Wanted, scoring_query
 from sqltree.export.words import listed
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.fitted import Fitted
-from sqltree.queries.build import Expr, column, name, named, ref, sql
-from sqltree.queries.sources import Source, subquery
-from sqltree.queries.values import cast, is_known, value
+from sqltree.sqlkit.build import Expr, column, name, named, ref, sql
+from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.values import cast, is_known, value
 
 _ROW = "sqltree_row"
 _COMPARABLE = (NUMBERS, {Kind.DATE, Kind.TIMESTAMP}, {Kind.BOOLEAN, Kind.INTEGER})

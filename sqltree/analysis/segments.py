@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from sqltree.analysis import metrics as queries
 from sqltree.analysis.labelled import Weight, class_amounts, labelled, positive_class
 from sqltree.engines.base import Engine
-from sqltree.export.leaves import lookup_whole
 from sqltree.export.nodes import prediction
+from sqltree.export.sql.leaves import lookup_whole
 from sqltree.export.words import rule
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node
-from sqltree.queries import metrics as queries
-from sqltree.queries.build import own
-from sqltree.queries.predicates import Clauses, path_conditions
-from sqltree.queries.sources import Source
+from sqltree.sqlkit.build import own
+from sqltree.sqlkit.predicates import Clauses, path_conditions
+from sqltree.sqlkit.relations import Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,7 @@ def segments(
     import pandas as pd
 
     frame = pd.DataFrame(segment_records(fitted, opened, positive, weight))
-    if fitted.classes:
+    if fitted.is_classifier:
         label = fitted.classes[positive_class(fitted, positive)]
         frame.attrs["positive"] = to_python(label, fitted.target.kind)
     return frame
@@ -44,7 +44,9 @@ def segment_records(
 ) -> list[dict[str, Any]]:
     """A record for each leaf, the highest rate of the `positive` class, or mean, first."""
     tree = fitted.tree("segments")
-    wanted = positive_class(fitted, positive) if fitted.classes or positive is not None else None
+    wanted = (
+        positive_class(fitted, positive) if fitted.is_classifier or positive is not None else None
+    )
     measure = "mean" if wanted is None else "rate"
     held_out = _holdout_figures(fitted, opened, wanted, weight) if opened else None
     total_weight, overall = _figures(fitted, tree.nodes[0], wanted)

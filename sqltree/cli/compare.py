@@ -46,12 +46,12 @@ def compare(
     By default a fifth of SOURCE is held out. Any option of an algorithm, such as --max-depth, goes
     to each that has it.
     """
-    from sqltree.learners import validation
+    from sqltree.validation import comparison
 
     learners = _learners(common.split_list(algorithms) or list(LEARNERS), options)
     rows, holdout = common.source_of(source, reading), training.holdout_of(testing)
     with database.open() as con, progress("Read the source") as on_query:
-        table = validation.compare(
+        table = comparison.compare(
             learners, rows, holdout=holdout, folds=testing.get("folds"), positive=positive,
             con=con, on_query=on_query, **columns,
         )  # fmt: skip

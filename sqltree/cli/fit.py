@@ -19,7 +19,7 @@ from sqltree.learners import LEARNERS, Learner
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sqltree.engines.base import OnQuery
+    from sqltree.engines.log import OnQuery
     from sqltree.model.fitted import Query
 
 _EXAMPLES = """\b
@@ -83,7 +83,7 @@ def _fit(
     positive: str | None,
     database: common.Database,
 ) -> None:
-    from sqltree.export.transcript import transcript
+    from sqltree.export.inspecting.transcript import transcript
 
     require(not plans or bool(output or log_sql), "--plans needs --log-sql or -o to keep them in.")
     require(positive is None or bool(testing), "--positive goes with --holdout or --folds.")
@@ -101,14 +101,14 @@ def _fit(
     with database.open() as con, _watched(log_sql) as on_query:
         job = {**columns, "con": con, "on_query": on_query, "plans": plans}
         if holdout and "folds" not in testing:
-            from sqltree.learners.validation import fit_with_holdout
+            from sqltree.validation.comparison import fit_with_holdout
 
             model, evaluation = fit_with_holdout(
                 learner, source, holdout=holdout, positive=positive, **job
             )
         else:
             if holdout:
-                from sqltree.learners.validation import cross_validate
+                from sqltree.validation.comparison import cross_validate
 
                 folds = cross_validate(
                     learner, source, folds=testing["folds"], key=holdout.key, seed=holdout.seed,
@@ -130,7 +130,7 @@ def _fit(
 @contextmanager
 def _watched(log_sql: str | None) -> Iterator[OnQuery]:
     """Shows progress, and writes the statements that ran, however the fit ends."""
-    from sqltree.export.transcript import transcript
+    from sqltree.export.inspecting.transcript import transcript
     from sqltree.model.file import write_atomically
 
     queries: list[Query] = []

@@ -76,7 +76,7 @@ def _export(
 ) -> None:
     from sqltree.analysis.scored import scored
     from sqltree.engines.output import print_rows, write_rows
-    from sqltree.export.scoring import Wanted
+    from sqltree.export.sql.scoring import Wanted
     from sqltree.model.file import replacing
 
     with model.reading(rows, con) as (engine, source):

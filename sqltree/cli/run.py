@@ -16,7 +16,7 @@ from sqltree.errors import SqltreeError
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
-    from sqltree.engines.base import OnQuery
+    from sqltree.engines.log import OnQuery
     from sqltree.model.fitted import Query
     from sqltree.trained import Model
 

@@ -49,7 +49,7 @@ def sql(
 
     MODEL is a file that fit saved or, with --db, the name of a stored model.
     """
-    from sqltree.export.scoring import Wanted, export_sql
+    from sqltree.export.sql.scoring import Wanted, export_sql
 
     require(table is not None or form == "macro", "Name the table to score with --table.")
     require(name is None or form in ("view", "macro"), "--name goes with --as view or --as macro.")

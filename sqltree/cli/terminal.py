@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-    from sqltree.engines.base import OnQuery
+    from sqltree.engines.log import OnQuery
     from sqltree.model.fitted import Query
     from sqltree.trained import Model
 

@@ -12,7 +12,7 @@ from sqltree.learners import LEARNERS, Learner
 from sqltree.options import Declared, Values, declared
 
 if TYPE_CHECKING:
-    from sqltree.learners.holdout import Holdout
+    from sqltree.validation.holdout import Holdout
 
 column_options = gathered("columns", "Columns", [
     Option("--target", metavar="COLUMN", required=True, help="The column to predict."),
@@ -32,7 +32,7 @@ holdout_options = gathered("testing", "Testing on unseen rows", [
 
 
 def holdout_of(testing: Mapping[str, Any]) -> Holdout:
-    from sqltree.learners.holdout import Holdout
+    from sqltree.validation.holdout import Holdout
 
     require(
         "folds" not in testing or testing.keys().isdisjoint({"holdout", "holdout_where"}),

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from sqltree.engines.log import Log
 from sqltree.errors import SqltreeError
 
 if TYPE_CHECKING:
-    from sqltree.engines.base import Engine, OnQuery
+    from sqltree.engines.base import Engine
+    from sqltree.engines.log import OnQuery
 
 # By the package that the connection comes from, so that no unused driver is imported.
 _ENGINES = {
@@ -34,7 +36,7 @@ def missing_driver(engine: str, extra: str) -> SqltreeError:
 
 @contextmanager
 def connect(
-    con: object, source: object = None, on_query: OnQuery | None = None
+    con: object, source: object = None, on_query: OnQuery | None = None, *, plans: bool = False
 ) -> Iterator[Engine]:
     """An engine for one job, on the user's connection or on an in-memory DuckDB."""
     if con is None and _package(source) == "pyspark":
@@ -45,7 +47,8 @@ def connect(
             "con must be a DuckDB connection, a psycopg connection or a Spark session, "
             f"not {type(con).__name__}."
         )
+    log = Log(on_query, keeps_plans=plans)
     module, class_name = _ENGINES[package]
-    engine: Engine = getattr(import_module(f"{__name__}.{module}"), class_name)(con, on_query)
+    engine: Engine = getattr(import_module(f"{__name__}.{module}"), class_name)(con, log)
     with engine.job():
         yield engine

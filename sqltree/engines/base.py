@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import count
@@ -14,21 +14,21 @@ from weakref import WeakKeyDictionary
 
 from sqlglot import exp
 
+from sqltree.engines.log import Log
 from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column
-from sqltree.model.fitted import Query
-from sqltree.queries import sources
-from sqltree.queries.build import Expr, column, own, sql, text
-from sqltree.queries.dialects.translate import translate
-from sqltree.queries.sources import Source, subquery
+from sqltree.sqlkit import relations
+from sqltree.sqlkit.build import Expr, column, own, sql, text
+from sqltree.sqlkit.dialects.translate import translate
+from sqltree.sqlkit.relations import Source, subquery
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Row = tuple[Any, ...]
-OnQuery = Callable[[Query], object]
 
 READABLE_ROWS = 32  # of constants, written out as VALUES
+ARRAY_BITS = 20  # of the largest key that an engine is told to count into an array
 
 _prefixes_in_use: set[str] = set()
 _prefix_lock = threading.Lock()
@@ -47,13 +47,11 @@ class Engine(ABC):
     moves_by: ClassVar[Literal["rewrite", "update", "look-up"]] = "rewrite"
     columnar: ClassVar[bool]  # whether many scans of one column cost no more than one scan of all
 
-    def __init__(self, on_query: OnQuery | None = None) -> None:
-        self.queries: list[Query] = []
-        self.progress = 0.0
-        self.records_plans = False
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.assists_server = False
         self._plan = ""  # of the statement that is about to run
         self.cleanup = ExitStack()
-        self._on_query = on_query
         self._prefix = ""
         self._stored: set[str] = set()
         self._rendered: dict[int, tuple[Expr, str]] = {}
@@ -108,7 +106,7 @@ class Engine(ABC):
     def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
         """Make a lasting table or view for the user. On failure, an old one stays as it was."""
         head = f"CREATE {'OR REPLACE ' * replace}{'VIEW' if view else 'TABLE'}"
-        target = self.translate(sources.table(name, self.dialect))
+        target = self.translate(relations.table(name, self.dialect))
         self.run(f"{head} {target} AS\n{self.translate(query)}", "Write the scored rows")
 
     def translate(self, query: Expr) -> str:
@@ -212,17 +210,12 @@ class Engine(ABC):
     def _sql(self, query: Expr) -> str:
         kept = self._rendered.get(id(query))
         statement = kept[1] if kept else self.translate(query)
-        self._plan = self.plan(statement) if self.records_plans else ""
+        self._plan = self.plan(statement) if self.log.keeps_plans else ""
         return statement
 
     def _log(self, statement: str, purpose: str, started: float, size: int) -> None:
         seconds, plan, self._plan = time.perf_counter() - started, self._plan, ""
-        self._record(Query(statement, purpose, seconds, size, self.progress, plan))
-
-    def _record(self, query: Query) -> None:
-        self.queries.append(query)
-        if self._on_query:
-            self._on_query(query)
+        self.log.record(statement, purpose, seconds, size, plan, local=self.assists_server)
 
     def _drop_quietly(self, role: str) -> None:
         # A lost connection takes its tables with it, and the first error is the one to report.

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyRelation
 from sqltree.engines.base import Engine, Row
 from sqltree.engines.duckdb.engine import DuckDB, plain_errors
 from sqltree.errors import require
-from sqltree.queries.build import Expr, inline, text
+from sqltree.sqlkit.build import Expr, inline, text
 
 if TYPE_CHECKING:
     from sqltree.engines.postgres import Postgres

@@ -11,17 +11,18 @@ from typing import IO, TYPE_CHECKING, Any
 from sqlglot import exp
 
 from sqltree.engines import missing_driver
-from sqltree.engines.base import OnQuery, Row
+from sqltree.engines.base import Row
+from sqltree.engines.log import Log
 from sqltree.engines.remote import Remote
-from sqltree.engines.types import describe_postgres, refuse_repeats
 from sqltree.errors import SqltreeError
 from sqltree.inputs import as_file, is_query
 from sqltree.model.columns import Column, Kind
-from sqltree.queries import sources
-from sqltree.queries.build import Expr, column, named, sql, text
-from sqltree.queries.dialects.postgres import short_name
-from sqltree.queries.dialects.rewriting import cast_to
-from sqltree.queries.sources import Source
+from sqltree.sqlkit import relations
+from sqltree.sqlkit.build import Expr, column, named, sql, text
+from sqltree.sqlkit.dialects.postgres import short_name
+from sqltree.sqlkit.dialects.rewriting import cast_to
+from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.types import describe_postgres, refuse_repeats
 
 try:
     import psycopg
@@ -83,8 +84,8 @@ class Postgres(Remote):
     dialect = "postgres"
     pack_bits = 14  # past this, a hash table of counts outgrows the processor's cache
 
-    def __init__(self, con: Connection, on_query: OnQuery | None) -> None:
-        super().__init__(on_query)
+    def __init__(self, con: Connection, log: Log) -> None:
+        super().__init__(log)
         if not isinstance(con, psycopg.Connection):
             raise SqltreeError(f"con must be a psycopg.Connection, not {type(con).__name__}.")
         self.con = con
@@ -112,7 +113,7 @@ class Postgres(Remote):
                 "On PostgreSQL, the source must be a table, a view or a SELECT. "
                 "To read a file or a data frame, leave out the connection."
             )
-        relation = sources.relation(source, self.dialect)
+        relation = relations.relation(source, self.dialect)
         with self._cursor() as cursor:
             cursor.execute(self.translate(sql("SELECT * FROM $rows LIMIT 0", rows=relation)))
             result, names = cursor.pgresult, [each.name for each in cursor.description or ()]
@@ -183,7 +184,7 @@ class Postgres(Remote):
         return f"DROP TABLE IF EXISTS pg_temp.{table}"
 
     def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
-        target = sources.table(name, self.dialect)
+        target = relations.table(name, self.dialect)
         if not target.db:  # or DROP could find a namesake further along the search path
             [(schema,)] = self.execute("SELECT current_schema()")
             target.set("db", exp.to_identifier(schema, quoted=True))

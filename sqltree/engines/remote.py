@@ -4,13 +4,11 @@ import time
 from collections.abc import Sequence
 from functools import cached_property
 
-from msgspec.structs import replace
 from sqlglot import exp
 
 from sqltree.engines.base import Engine
 from sqltree.engines.duckdb.engine import DuckDB
-from sqltree.model.fitted import Query
-from sqltree.queries.build import Expr, sql
+from sqltree.sqlkit.build import Expr, sql
 
 
 class Remote(Engine):
@@ -20,8 +18,8 @@ class Remote(Engine):
 
     @cached_property
     def local(self) -> DuckDB:
-        local = DuckDB(None, self._log_as_local)
-        local.records_plans = self.records_plans
+        local = DuckDB(None, self.log)
+        local.assists_server = True
         self.cleanup.enter_context(local.job())
         return local
 
@@ -40,6 +38,3 @@ class Remote(Engine):
 
         counts = pd.DataFrame(self.execute(statement), columns=list(labels), dtype=float)
         return counts, len(counts)
-
-    def _log_as_local(self, query: Query) -> None:
-        self._record(replace(query, progress=self.progress, local=True))

@@ -10,16 +10,17 @@ from uuid import uuid4
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
-from sqltree.engines.base import OnQuery, Row
+from sqltree.engines.base import Row
+from sqltree.engines.log import Log
 from sqltree.engines.remote import Remote
-from sqltree.engines.types import describe_spark, refuse_repeats
 from sqltree.errors import SqltreeError
 from sqltree.inputs import as_file
 from sqltree.model.columns import Column
-from sqltree.queries import sources
-from sqltree.queries.build import Expr, sql
-from sqltree.queries.dialects.rewriting import call
-from sqltree.queries.sources import Source
+from sqltree.sqlkit import relations
+from sqltree.sqlkit.build import Expr, sql
+from sqltree.sqlkit.dialects.rewriting import call
+from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.types import describe_spark, refuse_repeats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,8 +41,8 @@ class Spark(Remote):
     moves_by = "look-up"
     pack_bits = 11
 
-    def __init__(self, session: SparkSession, on_query: OnQuery | None) -> None:
-        super().__init__(on_query)
+    def __init__(self, session: SparkSession, log: Log) -> None:
+        super().__init__(log)
         if not hasattr(type(session), "catalog"):
             raise SqltreeError(f"con must be a SparkSession, not {type(session).__name__}.")
         self.session = session
@@ -72,7 +73,7 @@ class Spark(Remote):
     def open(self, source: object, like: Sequence[Column] = ()) -> Source:
         with plain_errors():
             if isinstance(source, str) and not as_file(source):
-                label, relation = source, sources.relation(source, self.dialect)
+                label, relation = source, relations.relation(source, self.dialect)
             elif hasattr(type(source), "sparkSession"):
                 frame: Any = source
                 if frame.sparkSession is not self.session:
@@ -97,7 +98,7 @@ class Spark(Remote):
             return source
         self._restore_settings()  # the user's own query runs as the user set it up
         stable = super().stabilise(source, columns, role)
-        self.expect_rows(self.queries[-1].rows or 0)
+        self.expect_rows(self.log.queries[-1].rows or 0)
         return stable
 
     def execute(self, statement: str) -> list[Row]:
@@ -133,7 +134,7 @@ class Spark(Remote):
         if view or not replace:
             return super().create(name, query, view=view, replace=replace)
         # Plain tables have no CREATE OR REPLACE. The old one goes only when the new one is whole.
-        target = sources.table(name, self.dialect)
+        target = relations.table(name, self.dialect)
         old = self.translate(target)
         target.set("this", self.table(f"scored_{uuid4().hex}").this)
         new = self.translate(target)

@@ -6,12 +6,12 @@ from sqltree.export.words import phrase
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, majority
-from sqltree.queries.predicates import Clauses, condition, path_conditions
+from sqltree.sqlkit.predicates import Clauses, condition, path_conditions
 
 
 def prediction(fitted: Fitted, node: Node) -> Any:
     """A node's class, in the target's type, or its mean."""
-    if not fitted.classes:
+    if not fitted.is_classifier:
         return node.value[0]
     return to_python(fitted.classes[majority(node.value)], fitted.target.kind)
 

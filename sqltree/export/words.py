@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import TIE, Node, majority
-from sqltree.queries.predicates import Condition, Members, Range
+from sqltree.sqlkit.predicates import Condition, Members, Range
 
 # Text that looks like a list, a quoted value or our own words.
 _MISLEADING = re.compile(r"""[,{}]|^['"… ]| $|^(NULL|missing|)$| or missing$""")
@@ -110,7 +110,7 @@ def _members(name: str, members: Members, of: Column, most: int | None) -> str:
 
 def outcome(fitted: Fitted, node: Node) -> str:
     """A node's class, or its mean."""
-    if not fitted.classes:
+    if not fitted.is_classifier:
         return amount(node.value[0])
     return show_value(fitted.classes[majority(node.value)], fitted.target)
 

@@ -12,11 +12,12 @@ from sqltree.errors import SqltreeError, unknown
 from sqltree.options import NAMES, declared, option, whole
 
 if TYPE_CHECKING:
-    from sqltree.engines.base import Engine, OnQuery
+    from sqltree.engines.base import Engine
+    from sqltree.engines.log import OnQuery
     from sqltree.model.fitted import Fitted
-    from sqltree.queries.sources import Source
+    from sqltree.prepare.profile import Request
+    from sqltree.sqlkit.relations import Source
     from sqltree.trained import Model
-    from sqltree.training.profile import Request
 
 T = TypeVar("T")
 MAX_BINS = whole(2, 4095).or_("auto", None)
@@ -86,8 +87,7 @@ class Learner(metaclass=_ChecksOptionNames):
         from sqltree.trained import Model
 
         request = request_of(target, features, exclude, categorical, weight)
-        with connect(con, source, on_query) as engine:
-            engine.records_plans = plans
+        with connect(con, source, on_query, plans=plans) as engine:
             return Model(self.train(engine, engine.open(source), request))
 
     @abstractmethod
@@ -109,7 +109,7 @@ def request_of(
     categorical: Iterable[str] = (),
     weight: str | None = None,
 ) -> Request:
-    from sqltree.training.profile import Request
+    from sqltree.prepare.profile import Request
 
     listed = None if features is None else names(features)
     return Request(target, listed, names(exclude), names(categorical), weight)

@@ -7,12 +7,12 @@ from sqltree.learners.tree import TreeLearner
 from sqltree.options import SWITCH, between, option
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Problem
-    from sqltree.criteria.c45 import GainRatio
-    from sqltree.criteria.sprout import Sprout
     from sqltree.model.tree import Tree
-    from sqltree.training.dataset import Dataset
-    from sqltree.training.grower import Growth
+    from sqltree.trees.criteria.base import Problem
+    from sqltree.trees.criteria.c45 import GainRatio
+    from sqltree.trees.dataset import Dataset
+    from sqltree.trees.growth.grower import Growth
+    from sqltree.trees.nodes import Sprout
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -39,15 +39,15 @@ class C45(TreeLearner):
         return data.default_leaf(2)
 
     def _criterion(self, problem: Problem) -> GainRatio:
-        from sqltree.criteria.c45 import GainRatio
+        from sqltree.trees.criteria.c45 import GainRatio
 
         return GainRatio(problem, prune=self.prune, confidence=self.confidence)
 
     def _finish(
         self, data: Dataset, criterion: GainRatio, growth: Growth, root: Sprout
     ) -> tuple[Tree, dict[str, Any]]:
-        from sqltree.training.finish import freeze, write_cuts
-        from sqltree.training.raising import prune_by_errors
+        from sqltree.trees.freezing import freeze, write_cuts
+        from sqltree.trees.pruning.error_based import prune_by_errors
 
         raising = self.subtree_raising
         raising = not criterion.problem.large if raising is None else raising

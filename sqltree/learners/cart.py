@@ -9,13 +9,13 @@ from sqltree.learners.tree import GrowingLearner, TreeLearner
 from sqltree.options import SWITCH, between, one_of, option, whole
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Problem
-    from sqltree.criteria.cart import Impurity
-    from sqltree.criteria.sprout import Sprout
     from sqltree.model.tree import Tree
-    from sqltree.training.dataset import Dataset
-    from sqltree.training.grower import Growth
-    from sqltree.training.profile import Task
+    from sqltree.prepare.profile import Task
+    from sqltree.trees.criteria.base import Problem
+    from sqltree.trees.criteria.cart import Impurity
+    from sqltree.trees.dataset import Dataset
+    from sqltree.trees.growth.grower import Growth
+    from sqltree.trees.nodes import Sprout
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -83,7 +83,7 @@ class CART(ImpurityLearner, TreeLearner):
         return {"task": self._implied_task()}
 
     def _criterion(self, problem: Problem) -> Impurity:
-        from sqltree.criteria.cart import Impurity
+        from sqltree.trees.criteria.cart import Impurity
 
         return Impurity(
             problem,
@@ -98,8 +98,8 @@ class CART(ImpurityLearner, TreeLearner):
     ) -> tuple[Tree, dict[str, Any]]:
         from msgspec.structs import replace
 
-        from sqltree.training.complexity import cp_table
-        from sqltree.training.cross_validation import best_cp, with_cv_errors
+        from sqltree.trees.pruning.complexity import cp_table
+        from sqltree.trees.pruning.cross_validation import best_cp, with_cv_errors
 
         criterion.prune(root)
         steps, folds = cp_table(root, criterion), None
@@ -121,7 +121,7 @@ class CART(ImpurityLearner, TreeLearner):
 
 def _default_cp(problem: Problem) -> float:
     """About what the best of many splits gains on pure noise."""
-    from sqltree.criteria.impurity import gini
+    from sqltree.trees.criteria.impurity import gini
 
     # With a rare class the root has little risk, but noise is as large where that class gathers.
     rarity = max(0.5 / (gini(problem.class_totals) or 0.5), 1)

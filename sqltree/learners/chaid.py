@@ -8,16 +8,16 @@ from sqltree.learners.tree import TreeLearner
 from sqltree.options import Values, between, is_number, option
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Problem
-    from sqltree.criteria.chaid import ChiSquare
-    from sqltree.criteria.sprout import Sprout
     from sqltree.engines.base import Engine
     from sqltree.model.fitted import Fitted
     from sqltree.model.tree import Tree
-    from sqltree.queries.sources import Source
-    from sqltree.training.dataset import Dataset
-    from sqltree.training.grower import Growth
-    from sqltree.training.profile import Request
+    from sqltree.prepare.profile import Request
+    from sqltree.sqlkit.relations import Source
+    from sqltree.trees.criteria.base import Problem
+    from sqltree.trees.criteria.chaid import ChiSquare
+    from sqltree.trees.dataset import Dataset
+    from sqltree.trees.growth.grower import Growth
+    from sqltree.trees.nodes import Sprout
 
 AUTO_BINS = 10
 LARGE_MERGE_SHARE = 0.05
@@ -52,7 +52,7 @@ class CHAID(TreeLearner):
         return data.default_leaf(1, gradual=True)
 
     def _criterion(self, problem: Problem) -> ChiSquare:
-        from sqltree.criteria.chaid import ChiSquare
+        from sqltree.trees.criteria.chaid import ChiSquare
 
         # With many rows every difference is significant, and a branch for each would leave too
         # few rows for the other columns.

@@ -11,11 +11,11 @@ from sqltree.options import SWITCH, Values, is_number, option, whole
 
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine
+    from sqltree.ensembles.forest.grow import Plan
     from sqltree.model.fitted import Fitted
-    from sqltree.queries.sources import Source
-    from sqltree.training.dataset import Dataset
-    from sqltree.training.forest.grow import Plan
-    from sqltree.training.profile import Request
+    from sqltree.prepare.profile import Request
+    from sqltree.sqlkit.relations import Source
+    from sqltree.trees.dataset import Dataset
 
 DEFAULT_DRAWS = 250_000
 MOST_DRAWS = 10**9
@@ -52,11 +52,11 @@ class RandomForest(ImpurityLearner):
     random_state: int = option(0, whole(0, 2**63 - 1), "The seed.")
 
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
+        from sqltree.ensembles.forest.grow import grow_forest
+        from sqltree.ensembles.forest.notes import forest_notes
         from sqltree.model.fitted import Fitted
-        from sqltree.training.dataset import prepare
-        from sqltree.training.forest.grow import grow_forest
-        from sqltree.training.forest.notes import forest_notes
-        from sqltree.training.summary import summarise
+        from sqltree.prepare.summary import summarise
+        from sqltree.trees.dataset import prepare
 
         data = prepare(
             engine, source, request, task=self._implied_task(), max_bins=self.max_bins,
@@ -82,11 +82,11 @@ class RandomForest(ImpurityLearner):
             summary=summarise(profile, binned=bool(data.encoding.bins), notes=notes),
             body=forest,
             class_factors=data.rows.class_weights if self.class_weight else (),
-            queries=tuple(engine.queries),
+            queries=tuple(engine.log.queries),
         )
 
     def _plan(self, data: Dataset) -> Plan:
-        from sqltree.training.forest.grow import Plan, as_sampled
+        from sqltree.ensembles.forest.grow import Plan, as_sampled
 
         draws = self._draws(data.weight)
         sample = as_sampled(data, draws)

@@ -7,8 +7,8 @@ from sqltree.learners.tree import TreeLearner
 from sqltree.options import SWITCH, between, option, whole
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Criterion, Problem
-    from sqltree.training.dataset import Dataset
+    from sqltree.trees.criteria.base import Criterion, Problem
+    from sqltree.trees.dataset import Dataset
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -28,7 +28,7 @@ class GrainTree(TreeLearner):
         return data.default_leaf(1, gradual=self.prune and not self.strict)
 
     def _criterion(self, problem: Problem) -> Criterion:
-        from sqltree.criteria.grain import GrainRatio
+        from sqltree.trees.criteria.grain import GrainRatio
 
         return GrainRatio(
             problem,

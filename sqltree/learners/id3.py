@@ -7,7 +7,7 @@ from sqltree.learners.tree import TreeLearner
 from sqltree.options import SWITCH, option
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Criterion, Problem
+    from sqltree.trees.criteria.base import Criterion, Problem
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -19,6 +19,6 @@ class ID3(TreeLearner):
     prune: bool = option(True, SWITCH, "Remove the subtrees that do not pay for their branches.")
 
     def _criterion(self, problem: Problem) -> Criterion:
-        from sqltree.criteria.id3 import InformationGain
+        from sqltree.trees.criteria.id3 import InformationGain
 
         return InformationGain(problem, prune=self.prune)

@@ -11,8 +11,8 @@ from sqltree.options import between, option, whole
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine
     from sqltree.model.fitted import Fitted
-    from sqltree.queries.sources import Source
-    from sqltree.training.profile import Request
+    from sqltree.prepare.profile import Request
+    from sqltree.sqlkit.relations import Source
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -40,12 +40,12 @@ class MARS(Learner):
     )
 
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
+        from sqltree.mars.design import make_design
+        from sqltree.mars.fit import default_max_terms, fit_splines, prepare
+        from sqltree.mars.forward import Settings
         from sqltree.model.fitted import Fitted
-        from sqltree.training.encoding import DEFAULT_BINS
-        from sqltree.training.mars.design import make_design
-        from sqltree.training.mars.fit import default_max_terms, fit_splines, prepare
-        from sqltree.training.mars.forward import Settings
-        from sqltree.training.summary import summarise
+        from sqltree.prepare.encoding import DEFAULT_BINS
+        from sqltree.prepare.summary import summarise
 
         max_bins = DEFAULT_BINS if self.max_bins == "auto" else self.max_bins
         encoding = prepare(engine, source, request, max_bins)
@@ -63,5 +63,5 @@ class MARS(Learner):
             features=design.features,
             summary=summarise(profile, binned=bool(encoding.bins), notes=notes),
             body=splines,
-            queries=tuple(engine.queries),
+            queries=tuple(engine.log.queries),
         )

@@ -11,15 +11,15 @@ from sqltree.learners.base import Learner
 from sqltree.options import CLASS_WEIGHTS, NAMES, SIZE, option, whole
 
 if TYPE_CHECKING:
-    from sqltree.criteria.base import Criterion, Problem
-    from sqltree.criteria.sprout import Sprout
     from sqltree.engines.base import Engine
     from sqltree.model.fitted import Fitted
     from sqltree.model.tree import Tree
-    from sqltree.queries.sources import Source
-    from sqltree.training.dataset import Dataset
-    from sqltree.training.grower import Growth
-    from sqltree.training.profile import Request
+    from sqltree.prepare.profile import Request
+    from sqltree.sqlkit.relations import Source
+    from sqltree.trees.criteria.base import Criterion, Problem
+    from sqltree.trees.dataset import Dataset
+    from sqltree.trees.growth.grower import Growth
+    from sqltree.trees.nodes import Sprout
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -53,11 +53,12 @@ class TreeLearner(GrowingLearner):
     )
 
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
-        from sqltree.criteria.sprout import Sprout
         from sqltree.model.fitted import Fitted
-        from sqltree.training import summary
-        from sqltree.training.dataset import prepare
-        from sqltree.training.grower import Growth, grow
+        from sqltree.prepare.summary import summarise
+        from sqltree.trees.dataset import prepare
+        from sqltree.trees.growth.grower import Growth, grow
+        from sqltree.trees.nodes import Sprout
+        from sqltree.trees.notes import tree_notes
 
         steered = [source.column(name).name for name in self.first_splits]
         data = prepare(
@@ -73,7 +74,7 @@ class TreeLearner(GrowingLearner):
         tree, resolved = self._finish(data, criterion, growth, root)
 
         profile = data.encoding.profile
-        notes = summary.tree_notes(data, tree, self.single_leaf_advice)
+        notes = tree_notes(data, tree, self.single_leaf_advice)
         return Fitted(
             algorithm=self.algorithm,
             options=self.options_used(
@@ -85,10 +86,10 @@ class TreeLearner(GrowingLearner):
             target=profile.target,
             classes=profile.classes,
             features=data.features,
-            summary=summary.summarise(profile, binned=bool(data.encoding.bins), notes=notes),
+            summary=summarise(profile, binned=bool(data.encoding.bins), notes=notes),
             body=tree,
             class_factors=data.rows.class_weights if self.class_weight else (),
-            queries=tuple(engine.queries),
+            queries=tuple(engine.log.queries),
         )
 
     def _default_leaf(self, data: Dataset) -> int:
@@ -104,7 +105,7 @@ class TreeLearner(GrowingLearner):
         self, data: Dataset, criterion: Any, growth: Growth, root: Sprout
     ) -> tuple[Tree, dict[str, Any]]:
         """Prune and freeze the grown tree. Also gives the options that were settled on the way."""
-        from sqltree.training.finish import freeze, write_cuts
+        from sqltree.trees.freezing import freeze, write_cuts
 
         criterion.prune(root)
         write_cuts(data, [root])

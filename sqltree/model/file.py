@@ -13,7 +13,7 @@ from sqltree.model.columns import Kind, checked
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_FILE_BYTES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Header(msgspec.Struct):
@@ -22,6 +22,18 @@ class _Header(msgspec.Struct):
 
 class _File(_Header):
     model: Fitted
+
+
+def _read_version_1(content: bytes | str) -> _File:
+    """Its one kind of ensemble was tagged as a forest. All else that is new has a default."""
+    saved = msgspec.json.decode(content)
+    match saved:
+        case {"model": {"body": {"type": "forest"} as body}}:
+            body["type"] = "ensemble"
+    return msgspec.convert(saved, _File)
+
+
+_READERS = {1: _read_version_1, FORMAT_VERSION: msgspec.json.Decoder(_File).decode}
 
 
 def to_json(fitted: Fitted) -> bytes:
@@ -33,14 +45,14 @@ def to_json(fitted: Fitted) -> bytes:
 def from_json(content: bytes | str, origin: str) -> Fitted:
     try:
         version = msgspec.json.decode(content, type=_Header).format_version
-        if version == FORMAT_VERSION:
-            fitted = msgspec.json.decode(content, type=_File).model
+        if version in _READERS:
+            fitted = _READERS[version](content).model
             _check(fitted)
             return fitted
     except (msgspec.DecodeError, UnicodeError, RecursionError, SqltreeError) as error:
         raise SqltreeError(f"{origin} is not a whole sqltree model: {error}") from None
     raise SqltreeError(
-        f"{origin} has format version {version}, but this sqltree reads version {FORMAT_VERSION}. "
+        f"{origin} has format version {version}, but this sqltree reads up to {FORMAT_VERSION}. "
         "If it was saved by a newer sqltree, upgrade."
     )
 

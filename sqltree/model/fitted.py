@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column
-from sqltree.model.forest import Forest
+from sqltree.model.ensemble import Ensemble
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
 
@@ -21,6 +21,8 @@ class Query(Struct, frozen=True, omit_defaults=True):
     progress: float = 0  # an estimate of how much of the whole job is done, from 0 to 1
     plan: str = ""
     local: bool = False  # whether it ran in DuckDB, on counts that a server had sent
+    stage: str = ""  # what the job was at, such as "depth 3" or "tree 40 of 100"
+    comment: str = ""  # what a reader of the log should know before this statement
 
 
 class Summary(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,15 +47,18 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
     classes: tuple[str, ...]  # empty for regression
     features: tuple[Column, ...]
     summary: Summary
-    body: Tree | Forest | Splines
+    body: Tree | Ensemble | Splines
     class_factors: tuple[float, ...] = ()  # what class_weight multiplied each class's rows by
     queries: tuple[Query, ...] = ()  # a record only: never run again
+
+    @property
+    def is_classifier(self) -> bool:
+        return self.target.categorical
 
     def tree(self, purpose: str) -> Tree:
         """The body, for something that only a single tree has."""
         if not isinstance(self.body, Tree):
-            kind = "a forest" if isinstance(self.body, Forest) else "a MARS model"
-            raise SqltreeError(f"Only a single tree has {purpose}, and this is {kind}.")
+            raise SqltreeError(f"Only a single tree has {purpose}, and this is {self.body.noun}.")
         return self.body
 
     def needed_columns(self) -> list[Column]:

@@ -77,6 +77,10 @@ class Splines(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     gains: tuple[float, ...]  # for each input, the rise in squared error without its terms
     quality: Quality
 
+    @property
+    def noun(self) -> str:
+        return "a MARS model"
+
     def used_features(self) -> set[int]:
         return {factor.feature for term in self.terms for factor in term.factors}
 

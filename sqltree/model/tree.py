@@ -46,13 +46,19 @@ class Node(
 ):
     rows: float
     weight: float
-    value: tuple[float, ...]  # each class's share of the weight, or the target's mean alone
+    value: tuple[float, ...]  # the estimate: each class's probability, or the target's mean alone
+    observed: tuple[float, ...] = ()  # the training rows' own shares or mean, where those differ
     split: Cuts | Groups | None = None
     children: tuple[int, ...] = ()
     gain: float = 0  # the fall in impurity times the weight; importances add these up
     candidates: tuple[Candidate, ...] = ()  # best first
     lookahead: tuple[Candidate, ...] = ()  # what each column's children could reach
     reason: str = ""  # why this split won, or why the node is a leaf
+
+    @property
+    def rates(self) -> tuple[float, ...]:
+        """Each class's share of the training rows' weight, or their mean."""
+        return self.observed or self.value
 
 
 class ComplexityStep(Struct, frozen=True, omit_defaults=True):
@@ -108,7 +114,8 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
             require(bool(awaited) and awaited.pop() == number, f"node {number} is out of place")
             awaited += reversed(node.children)
             require(len(node.value) == max(n_classes, 1), f"node {number} has the wrong classes")
-            shares = not n_classes or all(0 <= share <= 1 + TIE for share in node.value)
+            require(len(node.rates) == len(node.value), f"node {number} has the wrong classes")
+            shares = not n_classes or all(0 <= p <= 1 + TIE for p in node.value + node.observed)
             require(shares and min(node.rows, node.weight) >= 0, f"node {number} has wrong counts")
             require(bool(node.split) == bool(node.children), f"node {number} has half a split")
             if node.split:

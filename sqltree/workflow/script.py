@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from duckdb import DuckDBPyRelation
 
-    from sqltree.engines.base import OnQuery
+    from sqltree.engines.log import OnQuery
 
 _BEGINS = ("BEGIN", "START")
 _ENDS = ("COMMIT", "END", "ROLLBACK", "ABORT")

@@ -12,20 +12,21 @@ import msgspec
 from sqlglot import exp
 
 from sqltree.engines import connect
-from sqltree.engines.duckdb.described import sql_folded
 from sqltree.engines.duckdb.engine import DuckDB
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.export.nodes import node_records
-from sqltree.export.scoring import MACRO_PARAMETER, Wanted, macro_sql
+from sqltree.export.sql.scoring import MACRO_PARAMETER, Wanted, macro_sql
 from sqltree.model import file
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree, majority
-from sqltree.queries.build import Expr, inline, name, sql, text
+from sqltree.sources.described import sql_folded
+from sqltree.sqlkit.build import Expr, inline, name, sql, text
 from sqltree.trained import Model
 from sqltree.workflow.statements import parse_name
 
 if TYPE_CHECKING:
-    from sqltree.engines.base import OnQuery, Row
+    from sqltree.engines.base import Row
+    from sqltree.engines.log import OnQuery
 
 _TABLES = {
     "sqltree_models": {
@@ -242,7 +243,7 @@ def _about(fitted: Fitted, statement: str) -> dict[str, Any]:
 
 def _nodes(fitted: Fitted) -> list[dict[str, Any]]:
     records = node_records(fitted)
-    if fitted.classes:
+    if fitted.is_classifier:
         for record, node in zip(records, fitted.tree("nodes").nodes, strict=True):
             record["prediction"] = fitted.classes[majority(node.value)]
             record["probabilities"] = dict(zip(fitted.classes, node.value, strict=True))

@@ -5,14 +5,14 @@ from typing import Any
 
 from sqltree.engines.base import Engine
 from sqltree.errors import require, unknown
-from sqltree.export.scoring import Wanted
+from sqltree.export.sql.scoring import Wanted
 from sqltree.inputs import as_file
 from sqltree.learners import LEARNERS, Learner, learner_named
 from sqltree.learners.base import request_of
 from sqltree.learners.tree import TreeLearner
 from sqltree.options import NAMES, SWITCH, Values, declared
-from sqltree.queries.sources import Source
-from sqltree.training.profile import Request
+from sqltree.prepare.profile import Request
+from sqltree.sqlkit.relations import Source
 from sqltree.workflow.statements import CreateModel
 
 _TEXT = Values("text in single quotes", "", lambda value: isinstance(value, str))

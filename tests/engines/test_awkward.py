@@ -5,8 +5,8 @@ import pytest
 from sqltree import C45, CART, ID3, MARS, SqltreeError
 from sqltree.engines import connect
 from sqltree.model.columns import canonical
-from sqltree.queries.build import column, sql
-from sqltree.queries.values import as_text, literal, position, value
+from sqltree.sqlkit.build import column, sql
+from sqltree.sqlkit.values import as_text, literal, position, value
 from tests.engines.conformance import (
     assert_same_tree,
     assert_scores_alike,

@@ -5,7 +5,7 @@ import pytest
 
 import sqltree
 from sqltree import C45, CART, CHAID, ID3, MARS, GrainTree, RandomForest
-from sqltree.queries import lookups
+from sqltree.trees.growth import lookups
 from tests import support
 from tests.engines.conformance import (
     assert_same_tree,

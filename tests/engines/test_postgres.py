@@ -12,7 +12,7 @@ import pytest
 
 from sqltree import C45, CART, SqltreeError
 from sqltree.engines import connect
-from sqltree.queries.build import sql
+from sqltree.sqlkit.build import sql
 from tests.engines.servers import LOOPBACK
 from tests.support import shape
 

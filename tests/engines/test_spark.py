@@ -12,10 +12,10 @@ import pytest
 
 from sqltree import CART, SqltreeError
 from sqltree.engines import connect
-from sqltree.queries import lookups
-from sqltree.queries.counts import NodeRange
-from sqltree.queries.layout import Rows, packed_layout
-from sqltree.queries.packed_counts import by_look_up
+from sqltree.prepare.layout import Rows, packed_layout
+from sqltree.trees.growth import lookups
+from sqltree.trees.growth.counts import NodeRange
+from sqltree.trees.growth.packed_counts import by_look_up
 from tests.support import ROOT
 
 pytestmark = pytest.mark.xdist_group("spark")

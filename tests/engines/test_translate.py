@@ -2,8 +2,8 @@
 
 import pytest
 
-from sqltree.queries.build import named, render, sql, text
-from sqltree.queries.dialects.translate import translate
+from sqltree.sqlkit.build import named, render, sql, text
+from sqltree.sqlkit.dialects.translate import translate
 from tests.engines.conformance import load, on_engines
 
 EXPRESSIONS = [

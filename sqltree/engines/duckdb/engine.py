@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from sqlglot import exp
 
-from sqltree.engines.base import Engine, OnQuery, Row
+from sqltree.engines.base import ARRAY_BITS, Engine, Row
 from sqltree.engines.duckdb import scratch
-from sqltree.engines.duckdb.sources import open_source
+from sqltree.engines.log import Log
 from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import Column
-from sqltree.queries import sources
-from sqltree.queries.build import Expr, joined_lists, long_list, named, sql, text
-from sqltree.queries.packed_counts import ARRAY_BITS
-from sqltree.queries.sources import Source
+from sqltree.sources.opening import open_source
+from sqltree.sqlkit import relations
+from sqltree.sqlkit.build import Expr, joined_lists, long_list, named, sql, text
+from sqltree.sqlkit.relations import Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,8 +31,8 @@ class DuckDB(Engine):
     moves_by = "update"
     pack_bits = 16
 
-    def __init__(self, con: duckdb.DuckDBPyConnection | None, on_query: OnQuery | None) -> None:
-        super().__init__(on_query)
+    def __init__(self, con: duckdb.DuckDBPyConnection | None, log: Log) -> None:
+        super().__init__(log)
         if con is None:
             # DuckDB would spill the user's rows into the working folder, for anyone to read.
             folder = self.cleanup.enter_context(TemporaryDirectory(prefix="sqltree-"))
@@ -93,7 +93,7 @@ class DuckDB(Engine):
 
     def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
         """DuckDB lets a temporary table hide a new one, and a view replace one that it reads."""
-        target = sources.table(name)
+        target = relations.table(name)
         namesakes = sql(
             "SELECT 1 FROM information_schema.tables "
             "WHERE table_catalog = 'temp' AND LOWER(table_name) = LOWER($name)",

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from sqltree.errors import SqltreeError
-from sqltree.queries.build import inline, text
+from sqltree.sqlkit.build import inline, text
 
 if TYPE_CHECKING:
     from sqltree.engines.duckdb.engine import DuckDB

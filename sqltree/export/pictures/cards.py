@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from sqltree.export.nodes import branch_label
-from sqltree.export.outline import Entry, commonest_classes, mean_range
 from sqltree.export.pictures.colours import FAINT, LINE, MEAN, TRACK, class_colour, tint
 from sqltree.export.pictures.layout import Box
 from sqltree.export.pictures.markup import element, escape, shorten, text, text_width, wrap
+from sqltree.export.text.outline import Entry, commonest_classes, mean_range
 from sqltree.export.words import counted, percent, size
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, Tree, majority
@@ -57,13 +57,13 @@ class Cards:
         return Card(entry, label, outcome, [rows, *small_print], box)
 
     def colour(self, node: Node) -> str:
-        return class_colour(majority(node.value)) if self.fitted.classes else MEAN
+        return class_colour(majority(node.value)) if self.fitted.is_classifier else MEAN
 
     def fill(self, node: Node) -> str:
         """White for a split. A leaf is tinted by how pure it is, or how high its mean is."""
         if node.children:
             return "#ffffff"
-        strength = max(node.value) ** 2 if self.fitted.classes else self._level(node)
+        strength = max(node.value) ** 2 if self.fitted.is_classifier else self._level(node)
         return tint(self.colour(node), 0.04 + 0.2 * strength)
 
     def draw(self, card: Card) -> str:
@@ -111,7 +111,7 @@ class Cards:
             return element("rect", x=left, y=top, width=length, height=BAR_HEIGHT, fill=fill)
 
         parts = [piece(PADDING, width, TRACK)]
-        if not self.fitted.classes:
+        if not self.fitted.is_classifier:
             return parts[0] + piece(PADDING, 3 + (width - 3) * self._level(node), MEAN)
         left = float(PADDING)
         for index, share in enumerate(node.value):

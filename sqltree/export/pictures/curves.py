@@ -7,7 +7,7 @@ from sqltree.export.pictures.cards import LARGE, SMALL
 from sqltree.export.pictures.colours import FAINT, MEAN, TRACK, class_colour
 from sqltree.export.pictures.markup import element, escape, shorten, text, text_width
 from sqltree.export.pictures.svg import frame
-from sqltree.export.splines_text import Point, curves
+from sqltree.export.text.splines_text import Point, curves
 from sqltree.export.words import show
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Splines
@@ -25,7 +25,7 @@ def curve_charts(fitted: Fitted, splines: Splines) -> list[str]:
     if not found:
         return []
     heights = [y for points in found.values() for _, _, y in points]
-    ticks = _ticks(0 if fitted.classes else min(heights), max(heights), bool(fitted.classes))
+    ticks = _ticks(0 if fitted.is_classifier else min(heights), max(heights), fitted.is_classifier)
     left = max(text_width(words, SMALL) for words in ticks.values()) + 6
     up = _scale(min(ticks), max(ticks), BOTTOM, TOP)
     grid = "".join(
@@ -33,7 +33,7 @@ def curve_charts(fitted: Fitted, splines: Splines) -> list[str]:
         + _caption(words, left - 6, up(y) + 3, "end")
         for y, words in ticks.items()
     )
-    colour = class_colour(1) if fitted.classes else MEAN
+    colour = class_colour(1) if fitted.is_classifier else MEAN
     gains, charts = splines.importances(len(fitted.features)), []
     for feature in sorted(found, key=lambda each: -gains[each]):
         column = fitted.features[feature]

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from sqltree.export.outline import commonest_classes, heading, outline
 from sqltree.export.pictures.cards import Cards
 from sqltree.export.pictures.colours import FAINT
+from sqltree.export.text.outline import commonest_classes, heading, outline
 from sqltree.export.words import printable, size
 from sqltree.model.fitted import Fitted
 

@@ -4,14 +4,14 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqltree.export.explain import explanation_queries
-from sqltree.export.outline import commonest_classes, heading, mean_writer
+from sqltree.export.inspecting.explain import explanation_queries
 from sqltree.export.pictures import layout, svg
 from sqltree.export.pictures.markup import element, escape
+from sqltree.export.text.outline import commonest_classes, heading, mean_writer
 from sqltree.export.words import amount, p_value, phrase, show, size
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Candidate, Tree
-from sqltree.queries.predicates import path_conditions
+from sqltree.sqlkit.predicates import path_conditions
 
 LEAVES_AT_FIRST = 8  # a larger tree opens folded, unless it is small enough to stand upright
 CANVAS_WIDTH = 1100  # page.js shrinks a tree a little to fit

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sqltree.export.outline import Entry
+from sqltree.export.text.outline import Entry
 from sqltree.model.tree import Tree
 
 LEVEL_GAP = 44

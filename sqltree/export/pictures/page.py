@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
-from sqltree.export import summary
-from sqltree.export.outline import class_names, extent, mean_range, mean_writer, title
 from sqltree.export.pictures.colours import FAINT, MEAN, class_colour, tint
 from sqltree.export.pictures.curves import curve_charts
 from sqltree.export.pictures.explorer import explorer
 from sqltree.export.pictures.markup import element, escape
 from sqltree.export.pictures.tables import bar, cell, number_cell, remark, section, table, tiles
-from sqltree.export.text import body_text
+from sqltree.export.text import summary
+from sqltree.export.text.outline import class_names, extent, mean_range, mean_writer, title
+from sqltree.export.text.printout import body_text
 from sqltree.export.words import amount, counted, percent, phrase, show
+from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
-from sqltree.model.forest import Forest
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
-from sqltree.queries.predicates import Condition, path_conditions
+from sqltree.sqlkit.predicates import Condition, path_conditions
 
 MOST_IMPORTANCES = 25
 MOST_VALUES = 8  # of a list in a segment's rule
@@ -50,7 +50,7 @@ def page(
         parts.append(explorer(fitted, body, {each["leaf"]: each["where"] for each in segments}))
         parts.append(_segments(fitted, body, segments, positive))
         script = _asset("page.js")
-    elif isinstance(body, Forest):
+    elif isinstance(body, Ensemble):
         parts.append(_forest(fitted, body))
     else:
         parts += _splines(fitted, body)
@@ -80,13 +80,13 @@ def _asset(name: str) -> str:
 def _segments(
     fitted: Fitted, tree: Tree, segments: Sequence[Mapping[str, Any]], positive: int
 ) -> str:
-    if fitted.classes:
+    if fitted.is_classifier:
         measure, colour, low, high = "rate", class_colour(positive), 0.0, 1.0
         about = f"The rate is the share of rows whose class is {class_names(fitted)[positive]}."
     else:
         measure, colour, (low, high) = "mean", MEAN, mean_range(tree)
         about = f"The mean is of {show(fitted.target.name)}."
-    write = percent if fitted.classes else mean_writer(tree)
+    write = percent if fitted.is_classifier else mean_writer(tree)
     writers: dict[str, Callable[[float], str]] = {
         "rows": amount,
         "weight": amount,
@@ -122,18 +122,18 @@ def _rule_cell(conditions: Sequence[Condition]) -> str:
     return element("td", " and ".join(boxed))
 
 
-def _forest(fitted: Fitted, forest: Forest) -> str:
+def _forest(fitted: Fitted, forest: Ensemble) -> str:
     leaves = sum(tree.leaf_counts()[0] for tree in forest.trees) / len(forest.trees)
     figures = [("trees", amount(len(forest.trees))), ("leaves in a tree", amount(round(leaves, 1)))]
     about = "This forest has no out-of-bag score."
     if found := forest.out_of_bag:
-        score = percent(found.score) if fitted.classes else f"{found.score:.3f}"
-        figures.insert(0, (f"out-of-bag {'accuracy' if fitted.classes else 'R²'}", score))
+        score = percent(found.score) if fitted.is_classifier else f"{found.score:.3f}"
+        figures.insert(0, (f"out-of-bag {'accuracy' if fitted.is_classifier else 'R²'}", score))
         about = (
             f"The out-of-bag score is on {counted(found.rows, 'training row')}, "
             "each predicted by the trees that did not see it."
         )
-    return section("Forest", tiles(figures), remark(about), name="forest")
+    return section("Ensemble", tiles(figures), remark(about), name="forest")
 
 
 def _splines(fitted: Fitted, splines: Splines) -> list[str]:
@@ -143,7 +143,7 @@ def _splines(fitted: Fitted, splines: Splines) -> list[str]:
     if not charts:
         return [formula]
     shown = f"Predicted {show(fitted.target.name)}"
-    if fitted.classes:
+    if fitted.is_classifier:
         shown = f"The probability of {class_names(fitted)[-1]}"
     about = remark(f"{shown} as one column varies, with the others at typical values.")
     grid = element("div", "".join(charts), class_="curves")

@@ -4,11 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqltree.errors import require
-from sqltree.export.outline import Entry, class_names, extent, heading, mean_writer, outline, title
 from sqltree.export.pictures.cards import LARGE, SMALL, Card, Cards, hidden_leaves
 from sqltree.export.pictures.colours import FAINT, INK, LINE, MEAN, class_colour
 from sqltree.export.pictures.layout import LEVEL_GAP, Box, open_nodes, place_down, place_right
 from sqltree.export.pictures.markup import FONT, element, shorten, text, text_width
+from sqltree.export.text.outline import (
+    Entry,
+    class_names,
+    extent,
+    heading,
+    mean_writer,
+    outline,
+    title,
+)
 from sqltree.export.words import show
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
@@ -139,7 +147,7 @@ def _mark(card: Card, leaves: int, direction: str) -> str:
 
 def legend(fitted: Fitted, tree: Tree) -> list[tuple[str | None, str]]:
     """The colours and what they stand for."""
-    if not fitted.classes:
+    if not fitted.is_classifier:
         write, means = mean_writer(tree), [node.value[0] for node in tree.nodes]
         span = f"bars run from {write(min(means))} to {write(max(means))}"
         return [(MEAN, f"mean of {shorten(show(fitted.target.name), 120, LARGE)}; {span}")]

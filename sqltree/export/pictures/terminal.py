@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from sqltree.export.pictures.colours import class_colour
-from sqltree.export.text import Span, model_lines
+from sqltree.export.text.printout import Span, model_lines
 from sqltree.model.fitted import Fitted
 
 _STYLES = {"plain": "", "strong": "bold", "faint": "dim", "note": "yellow"}

@@ -1,0 +1,1 @@
+"""The training log, and the explanation of a split."""

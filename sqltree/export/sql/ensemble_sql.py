@@ -1,0 +1,44 @@
+"""A forest as SQL expressions over the source's columns."""
+
+from collections.abc import Sequence
+
+from sqltree.export.sql.ensemble_walk import can_walk, walk_steps
+from sqltree.export.sql.outputs import Outputs, likeliest_class
+from sqltree.export.sql.tree_sql import lookup
+from sqltree.model.columns import Column
+from sqltree.model.ensemble import Ensemble
+from sqltree.model.fitted import Fitted
+from sqltree.sqlkit.build import Expr, double, ref, sql, total
+from sqltree.sqlkit.values import as_type_of
+
+MOST_CASE_NODES = 2_000  # × the values of a leaf; past this DuckDB is quicker with lists
+
+
+def forest_outputs(
+    fitted: Fitted, forest: Ensemble, *, proba: bool, dialect: str | None = None
+) -> Outputs:
+    """The mean of the trees' values. Without a dialect, in SQL that every engine runs."""
+    # The shares add up to 1, so of two classes one is enough.
+    wanted = [1] if len(fitted.classes) == 2 else range(len(fitted.classes) or 1)
+    size = sum(len(tree.nodes) for tree in forest.trees) * len(wanted)
+    steps: dict[str, Expr] = {}
+    if dialect == "duckdb" and size > MOST_CASE_NODES and can_walk(fitted.needed_columns()):
+        steps, sums = walk_steps(forest, fitted.features, wanted)
+    else:
+        sums = [_sum_of_cases(forest, fitted.features, index) for index in wanted]
+    means = [sql("$total / $trees", total=each, trees=len(forest.trees)) for each in sums]
+    if not fitted.is_classifier:
+        return Outputs(means[0], steps=steps)
+    steps |= {f"sqltree_p{index}": mean for index, mean in zip(wanted, means, strict=True)}
+    shares = [ref(f"sqltree_p{index}") for index in wanted]
+    if len(fitted.classes) == 2:
+        shares.insert(0, sql("1 - $other", other=shares[0].copy()))
+    prediction = as_type_of(likeliest_class(fitted, shares), fitted.target)
+    return Outputs(prediction, shares if proba else (), steps)
+
+
+def _sum_of_cases(forest: Ensemble, features: Sequence[Column], index: int) -> Expr:
+    return total(
+        lookup(tree, features, [node.value[index] for node in tree.nodes], double)
+        for tree in forest.trees
+    )

@@ -1,0 +1,1 @@
+"""From a source to working rows: its profile, its keys, bins and codes."""

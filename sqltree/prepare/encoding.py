@@ -1,0 +1,133 @@
+"""Encoding a source once as small codes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from sqltree.engines.base import Engine
+from sqltree.model.columns import Column, canonical
+from sqltree.prepare import codes as queries
+from sqltree.prepare import profile_queries
+from sqltree.prepare.binning import Bins, choose_bins
+from sqltree.prepare.layout import Rows, named_layout, packed_layout
+from sqltree.prepare.profile import Profile
+from sqltree.sqlkit.build import Expr, name, named, sql
+from sqltree.sqlkit.values import as_double, cast, list_position, value
+
+MaxBins = int | Literal["auto"] | None
+
+DEFAULT_BINS = 63  # with the code for missing, six bits
+LARGE_ROWS = 100_000
+MOST_EXACT_VALUES = 250_000  # rows × ordered columns
+MOST_EXACT_COLUMNS = 100
+PACKED_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Encoding:
+    profile: Profile
+    rows: Rows
+    max_bins: int | None
+    bins: Mapping[int, Bins]  # for each ordered feature, unless cuts are exact
+    centre: float  # taken off a regression target, so that sums keep their precision
+
+
+def bins_to_use(profile: Profile, max_bins: MaxBins) -> int | None:
+    if max_bins != "auto":
+        return max_bins
+    ordered = len(profile.features) - len(profile.categories)
+    small = profile.rows_used < LARGE_ROWS and profile.rows_used * ordered <= MOST_EXACT_VALUES
+    return None if small and ordered <= MOST_EXACT_COLUMNS else DEFAULT_BINS
+
+
+def find_bins(engine: Engine, profile: Profile, max_bins: int) -> dict[int, Bins]:
+    """Bins for each ordered feature, from the sample where that shows enough values."""
+    pending = {i: c for i, c in enumerate(profile.features) if not c.categorical}
+    readings = [(profile.sample, profile.sample_rows), (profile.rows, profile.rows_used)]
+    bins: dict[int, Bins] = {}
+    for rows, n_rows in readings:
+        if not pending:
+            break
+        whole = n_rows == profile.rows_used
+        cap = profile.weight_used * n_rows / profile.rows_used / max_bins
+        query = profile_queries.quantiles(
+            rows,
+            pending,
+            profile.weight,
+            8 * max_bins,
+            cap,
+            columnar=engine.columnar and len(pending) <= 50,
+        )
+        tiles: dict[int, list[tuple[str, float]]] = {index: [] for index in pending}
+        for index, _, top, mass in sorted(engine.fetch(query, "Find quantiles, to place bins")):
+            tiles[index].append((canonical(top, pending[index].kind), float(mass)))
+        for index, found in tiles.items():
+            # With few values in the sample, a rare one that it missed deserves a bin too.
+            if whole or len(found) > max_bins:
+                points, masses = [top for top, _ in found], [mass for _, mass in found]
+                bins[index] = choose_bins(
+                    pending.pop(index), points, masses, max_bins, all_values=whole
+                )
+    return bins
+
+
+def encode(
+    engine: Engine, profile: Profile, max_bins: int | None, *, keep_values: bool = False
+) -> Encoding:
+    """Exact codes always have their values kept beside them; binned ones with `keep_values`."""
+    bins = find_bins(engine, profile, max_bins) if max_bins else {}
+    joins: list[Expr] = []
+
+    def place(column: Column, values: Sequence[str]) -> Expr:
+        # Every join is a level of the query plan, so only so many columns can have one.
+        if len(values) <= queries.LONGEST_LIST or len(joins) >= 50:
+            return list_position(column, values)
+        alias = f"sqltree_code_{len(joins)}"
+        joins.append(queries.dictionary_join(column, values, alias))
+        return sql(alias)
+
+    codes, top_codes, kept = [], [], []
+    for index, column in enumerate(profile.features):
+        if categories := profile.categories.get(index):
+            top_codes.append(len(categories.values) + categories.pooled)
+            pooled_code = top_codes[-1] if categories.pooled else None
+            codes.append(
+                queries.category_code(column, place(column, categories.values), pooled_code)
+            )
+        elif max_bins:
+            top_codes.append(len(bins[index].edges) + 1)
+            codes.append(queries.bin_code(column, bins[index].stretches))
+        else:
+            codes.append(queries.rank_code(column))
+        if not categories and (keep_values or not max_bins):
+            kept.append(named(value(column), name(queries.kept_value(index))))
+    if codes and len(top_codes) == len(codes) and profile.rows_used >= PACKED_ROWS:
+        layout = packed_layout(top_codes)
+    else:
+        layout = named_layout([column.name for column in profile.features])
+
+    centre = 0.0
+    if profile.classes:
+        code = sql("$place - 1", place=place(profile.target, profile.classes))
+        target = cast(code, "SMALLINT")
+    else:
+        median = profile_queries.middle(profile.sample, profile.target)
+        centre = engine.fetch(median, "Find the target's median, to centre it on")[0][0] or 0.0
+        target = sql("$y - $centre", y=as_double(profile.target), centre=centre)
+    query = sql(
+        "SELECT 0 AS node, $target AS target, $weight, $words, $kept FROM $rows",
+        target=target,
+        weight=[named(as_double(profile.weight), "weight")] if profile.weight else [],
+        words=queries.words(layout, codes),
+        kept=kept,
+        rows=profile.rows,
+    )
+    query.set("joins", joins)
+    if profile.rows_used >= PACKED_ROWS:
+        engine.expect_packed_rows()
+    purpose = "Encode each value as a small whole number; 0 is missing"
+    table = engine.store_rows("encoded", query, purpose, profile.rows_used * layout.row_bytes)
+    engine.drop("sample")
+    engine.drop("source")
+    rows = Rows(table, layout, (1.0,) * len(profile.classes), weighted=bool(profile.weight))
+    return Encoding(profile, rows, max_bins, bins, centre)

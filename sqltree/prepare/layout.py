@@ -1,0 +1,131 @@
+"""The shapes of the working tables.
+
+A table of *rows* has `node`, `target` and a small whole-number *code* for each feature, where 0
+means missing. It may also have each row's `weight`, and the `share` of the row that is at that
+node. A table of *counts* has `node`, `feature`, `code`, and the statistics of that cell's rows.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from sqltree.sqlkit.build import Expr, column, pick, ref, sql
+
+# A word is built in halves, each summed as a double: far faster than casting every code.
+HALF_WORD_BITS = 31
+_OUR_COLUMNS = frozenset(
+    {"node", "target", "weight", "share", "row_id", "slot", "code", "cut", "test"}
+)
+
+
+class Field(NamedTuple):
+    """Where a feature's code lies in a row."""
+
+    word: int
+    shift: int
+    bits: int
+
+    @property
+    def mask(self) -> int:
+        return (1 << self.bits) - 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    words: tuple[str, ...]  # the columns that hold codes
+    fields: tuple[Field, ...]  # one for each feature
+    packed: bool  # whether a word holds several codes
+
+    @property
+    def row_bytes(self) -> int:
+        """About what a working row takes up."""
+        return 8 + (8 if self.packed else 4) * len(self.words)
+
+    def code(self, feature: int, table: str | None = None) -> Expr:
+        field = self.fields[feature]
+        return self.bits(field, table) if self.packed else column(self.words[field.word], table)
+
+    def bits(self, field: Field, table: str | None = None) -> Expr:
+        template = "($word >> $shift) & $mask" if field.shift else "$word & $mask"
+        word = column(self.words[field.word], table)
+        return sql(template, word=word, shift=field.shift, mask=field.mask)
+
+    def locate(self, features: Sequence[int]) -> tuple[dict[str, Sequence[int]], Expr]:
+        """For a join of rows `r` to a table `f` that says which feature to read from each row:
+        the columns that `f` needs, and the code that they select."""
+        fields = [self.fields[feature] for feature in features]
+        return self.locate_fields(fields, sorted({field.word for field in fields}))
+
+    def locate_fields(
+        self, fields: Sequence[Field], words: Sequence[int]
+    ) -> tuple[dict[str, Sequence[int]], Expr]:
+        """The same for any fields, which lie within these words."""
+        places = {word: index for index, word in enumerate(words)}
+        word = pick(ref("word", "f"), [column(self.words[word], "r") for word in places])
+        columns: dict[str, Sequence[int]] = {"word": [places[f.word] for f in fields]}
+        if not self.packed:
+            return columns, word
+        columns |= {"shift": [f.shift for f in fields], "mask": [f.mask for f in fields]}
+        return columns, sql("($word >> f.shift) & f.mask", word=word)
+
+
+def named_layout(names: Sequence[str]) -> Layout:
+    """A column for each feature, under the user's name where every engine accepts it."""
+    taken, words = set(_OUR_COLUMNS), []
+    for index, users_name in enumerate(names):
+        word = re.sub(r"\W", "_", users_name[: 15 if not users_name.isascii() else 48]) or "_"
+        while word.lower() in taken:
+            word += f"_{index}"
+        taken.add(word.lower())
+        words.append(word)
+    return Layout(tuple(words), tuple(Field(i, 0, 31) for i in range(len(names))), packed=False)
+
+
+def packed_layout(top_codes: Sequence[int]) -> Layout:
+    """Codes side by side in 64-bit words. Each level rewrites the rows, at a cost per column."""
+    fields: dict[int, Field] = {}
+    word = shift = 0
+    for feature in sorted(range(len(top_codes)), key=top_codes.__getitem__):
+        bits = max(top_codes[feature].bit_length(), 1)
+        if shift + bits > 2 * HALF_WORD_BITS:
+            word, shift = word + 1, 0
+        fields[feature] = Field(word, shift, bits)
+        shift += bits
+    words = tuple(f"codes_{index}" for index in range(word + 1))
+    return Layout(words, tuple(fields[f] for f in range(len(top_codes))), packed=True)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A working table of rows."""
+
+    table: Expr
+    layout: Layout
+    class_weights: tuple[float, ...]  # one for each class; none for regression
+    weighted: bool  # whether there is a `weight` column
+    shared: bool = False  # whether there is a `share` column
+    subtractable: bool = True  # whether no row is so light that rounding in a sum could hide it
+
+    @cached_property
+    def amounts(self) -> tuple[str, ...]:
+        """The statistics that describe the target: each class's weight, or the weighted sum."""
+        return tuple(f"class_{k}" for k in range(len(self.class_weights))) or ("total",)
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        return ("n_rows", "weight", *self.amounts)
+
+
+def numbered_rows(rows: Rows) -> Expr:
+    """The encoded rows, with a `row_id` from 0 that follows from their values alone.
+
+    Equal rows get different numbers, and nothing tells which of them got which.
+    """
+    values = [*map(column, rows.layout.words), ref("target"), *[ref("weight")] * rows.weighted]
+    return sql(
+        "SELECT node, $values, ROW_NUMBER() OVER (ORDER BY $values) - 1 AS row_id FROM $rows",
+        values=values,
+        rows=rows.table,
+    )

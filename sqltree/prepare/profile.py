@@ -1,0 +1,273 @@
+"""The first look at a source: which rows and columns take part, and what the target is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+from sqltree.engines.base import Engine
+from sqltree.errors import SqltreeError, require
+from sqltree.model.columns import NUMBERS, Column, Kind
+from sqltree.model.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
+from sqltree.prepare import profile_queries as queries
+from sqltree.prepare.columns import (
+    Categories,
+    common_values,
+    could_be_key,
+    is_evident,
+    never_repeat,
+    overview,
+)
+from sqltree.sqlkit.build import Expr
+from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.values import usable
+
+Task = Literal["classification", "regression"]
+
+SAMPLE_ROWS = 8_000  # on average
+MOST_AMBIGUOUS_VALUES = 20
+KEY = "a key: every row has its own value (name it in features to use it)"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns that the user named."""
+
+    target: str
+    features: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    weight: str | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    rows: Expr  # the rows that take part; within Engine.snapshot, the same at each reading
+    sample: Expr  # some of them, or all of a small table
+    sample_rows: int
+    target: Column
+    classes: tuple[str, ...]  # empty for regression
+    class_rows: tuple[int, ...]
+    weight: Column | None
+    features: tuple[Column, ...]
+    categories: Mapping[int, Categories]  # for each categorical feature
+    label: str
+    notes: tuple[str, ...]
+    rows_read: int
+    rows_used: int
+    weight_used: float
+    least_weight: float
+    rows_left_out: dict[str, int]
+    columns_left_out: dict[str, str]
+
+
+def profile(
+    engine: Engine,
+    source: Source,
+    request: Request,
+    task: Task | None,
+    only_classes: str = "",
+    *,
+    whole_amounts: bool = False,
+) -> Profile:
+    """`only_classes` is the name of a learner that cannot do regression. With `whole_amounts`, a
+    target of a few whole numbers is regressed, and not taken as ambiguous."""
+    target, weight = _target_and_weight(source, request)
+    columns, left_out = _candidates(source, request, target, weight)
+    needed = [*columns, target, *filter(None, [weight])]
+    stable = engine.stabilise(source, needed)
+    read, used, weight_used, least, rows_left_out = _count_rows(
+        engine, stable.relation, target, weight
+    )
+    engine.expect_rows(used)
+    rows = (stable.where(usable(target, weight)) if rows_left_out else stable).relation
+
+    sample = rows
+    if used >= 4 * SAMPLE_ROWS:
+        picked = queries.sample(rows, needed, SAMPLE_ROWS / used)
+        sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
+    facts = overview(engine, sample, [*columns, target])
+    # Equal rows are all in or all out, so a table of few distinct rows may give next to none.
+    if sample is not rows and facts[target.name].known < SAMPLE_ROWS / 4:
+        sample, facts = rows, overview(engine, rows, [*columns, target])
+    sample_rows = facts[target.name].known
+    classes = _classes(engine, rows, sample, target, task, only_classes, whole_amounts)
+    if not classes and target.kind is Kind.FLOAT:
+        [(too_large,)] = engine.fetch(queries.too_large(rows, target), "Check the target's size")
+        require(
+            not too_large,
+            f"The target {target.name!r} is infinite or too large to square in {too_large:,} rows.",
+        )
+
+    named = {c.name for c in columns if request.features is not None or c != source.column(c.name)}
+    suspects = [
+        c
+        for c in columns
+        if c.name not in named and could_be_key(c, facts[c.name], used, alone=len(columns) == 1)
+    ]
+    # Spot keys before listing values, unless the table is so small that one listing does both.
+    early = [c for c in suspects if sample is not rows or not c.categorical]
+    found = common_values(engine, sample, early, 1, "Look for keys")
+    keys = never_repeat(early, found, facts, sample_rows)
+    if sample is not rows:
+        doubtful = [c for c in keys if not is_evident(c)]
+        found = common_values(engine, rows, doubtful, 1, "Check likely keys on every row")
+        keys = [c for c in keys if is_evident(c) or found[c.name].distinct == used]
+    unsure = [c for c in columns if (c.categorical or not facts[c.name].known) and c not in keys]
+    found = common_values(engine, rows, unsure, MAX_CATEGORIES, "List each column's values")
+    keys += never_repeat([c for c in suspects if c not in early], found, facts, used)
+    left_out |= dict.fromkeys((c.name for c in keys), KEY)
+    for column in unsure:
+        if column.name not in found:
+            if request.features is not None:
+                raise SqltreeError(f"The feature {column.name!r} is NULL in every row.")
+            left_out[column.name] = "it is NULL in every row"
+    features = tuple(
+        replace(c, categories=found[c.name].distinct) if c.categorical else c
+        for c in columns
+        if c.name not in left_out
+    )
+    return Profile(
+        rows=rows,
+        sample=sample,
+        sample_rows=sample_rows,
+        target=replace(target, categorical=bool(classes)),
+        classes=tuple(classes),
+        class_rows=tuple(classes.values()),
+        weight=weight,
+        features=features,
+        categories={i: found[c.name] for i, c in enumerate(features) if c.categorical},
+        label=source.label,
+        notes=source.notes,
+        rows_read=read,
+        rows_used=used,
+        weight_used=weight_used,
+        least_weight=least,
+        rows_left_out=rows_left_out,
+        columns_left_out=left_out,
+    )
+
+
+def _target_and_weight(source: Source, request: Request) -> tuple[Column, Column | None]:
+    target = source.column(request.target)
+    if target.kind is Kind.OTHER:
+        raise SqltreeError(f"The target {target.name!r} is of type {target.type}: cast it first.")
+    if target in map(source.column, request.categorical):
+        target = replace(target, categorical=True)
+    weight = None if request.weight is None else source.column(request.weight)
+    if weight and weight.kind not in NUMBERS:
+        raise SqltreeError(f"The weight {weight.name!r} must be a number, not {weight.type}.")
+    if weight and weight.name == target.name:
+        raise SqltreeError(f"{target.name!r} cannot be both the target and the weight.")
+    return target, weight
+
+
+def _candidates(
+    source: Source, request: Request, target: Column, weight: Column | None
+) -> tuple[list[Column], dict[str, str]]:
+    """The columns that may be features, and the reasons why others may not."""
+    roles = {target.name: "the target"} | ({weight.name: "the weight"} if weight else {})
+    excluded = {source.column(name).name for name in request.exclude}
+    categorical = {source.column(name).name for name in request.categorical}
+    named = request.features is not None
+    wanted = dict.fromkeys(map(source.column, request.features or ())) if named else source.columns
+    columns, left_out = [], {}
+    for column in wanted:
+        if named and column.name in roles:
+            raise SqltreeError(
+                f"{column.name!r} is {roles[column.name]}, so it cannot be a feature."
+            )
+        if column.name in roles or column.name in excluded:
+            continue
+        if column.kind is not Kind.OTHER:
+            columns.append(
+                replace(column, categorical=True) if column.name in categorical else column
+            )
+        elif named:
+            raise SqltreeError(
+                f"The feature {column.name!r} is of type {column.type}: cast it first."
+            )
+        elif column.type == "NULL":
+            left_out[column.name] = "it is NULL in every row"
+        else:
+            left_out[column.name] = f"its type, {column.type}, cannot be split"
+    if len(columns) > MAX_COLUMNS:
+        raise SqltreeError(
+            f"The source has {len(columns):,} usable columns, and the limit is {MAX_COLUMNS:,}. "
+            "Choose some with features."
+        )
+    return columns, left_out
+
+
+def _count_rows(
+    engine: Engine, rows: Expr, target: Column, weight: Column | None
+) -> tuple[int, int, float, float, dict[str, int]]:
+    query = queries.row_totals(rows, target, weight)
+    [(read, without_target, used, *weights)] = engine.fetch(query, "Count the rows")
+    least_weight, weight_used, least_used = weights or (1, used, 1)
+    if not read:
+        raise SqltreeError("The source has no rows.")
+    if weight and ((least_weight or 0) < 0 or (weight_used or 0) > 1e30):
+        wrong = (
+            f"negative, such as {least_weight}"
+            if least_weight < 0
+            else "infinite, or far too large"
+        )
+        raise SqltreeError(f"Some weights in {weight.name!r} are {wrong}.")
+    reasons = {"no target": without_target, "no weight, or 0": read - without_target - used}
+    left_out = {reason: count for reason, count in reasons.items() if count}
+    if not used:
+        needs = f"a value of {target.name!r}" + (" and a weight above 0" if weight else "")
+        raise SqltreeError(f"None of the source's {read:,} rows has {needs}.")
+    return read, used, float(weight_used), float(least_used), left_out
+
+
+def _classes(
+    engine: Engine,
+    rows: Expr,
+    sample: Expr,
+    target: Column,
+    task: Task | None,
+    only_classes: str,
+    whole_amounts: bool,
+) -> dict[str, int]:
+    """Each class and its rows, or none for regression."""
+    name = repr(target.name)
+    if task == "regression":
+        if target.kind not in NUMBERS:
+            raise SqltreeError(f"Regression needs a number, but {name} is of type {target.type}.")
+        return {}
+    by_values = target.kind in NUMBERS and not target.categorical and task is None
+    limit = MOST_AMBIGUOUS_VALUES if by_values else MAX_CLASSES
+    classes: dict[str, int] = {}
+    distinct = 0
+    # A sample with too many values spares a pass over all the rows.
+    for some in [rows] if sample is rows or target.kind is Kind.BOOLEAN else [sample, rows]:
+        found = common_values(engine, some, [target], limit, f"List the values of {name}")
+        if found:
+            values, distinct, counts = found[target.name]
+            classes = dict(zip(values, counts, strict=True))
+        if distinct > limit:
+            break
+    if by_values and distinct > 2:
+        whole = distinct <= MOST_AMBIGUOUS_VALUES and all(float(v).is_integer() for v in classes)
+        whole = whole and not whole_amounts
+        if whole and not only_classes:
+            raise SqltreeError(
+                f"The target {name} holds {distinct} whole numbers, which could be classes or "
+                "amounts. Set task to 'classification' or 'regression'."
+            )
+        if only_classes and not whole:
+            raise SqltreeError(
+                f"{only_classes} predicts classes, but {name} looks like an amount. Use CART, "
+                f"RandomForest or MARS for regression, or list {name} in categorical."
+            )
+        if not whole:
+            return {}
+    if distinct > MAX_CLASSES:
+        raise SqltreeError(
+            f"The target {name} has at least {distinct:,} distinct values, and the limit is "
+            f"{MAX_CLASSES} classes. Is it the right column? If so, group its values first."
+        )
+    return classes

@@ -1,0 +1,165 @@
+"""Queries that describe a source before it is encoded."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlglot import exp
+
+from sqltree.model.columns import Column, Kind
+from sqltree.sqlkit.build import Expr, column, named, own, ref, sql, union_all
+from sqltree.sqlkit.values import as_double, as_text, is_known, is_missing, usable, value
+
+
+def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
+    weights = []
+    if weight:
+        used = sql(
+            "CASE WHEN $usable THEN $w END", usable=usable(target, weight), w=as_double(weight)
+        )
+        weights = [
+            sql("MIN($w) AS least_weight", w=value(weight)),
+            sql("SUM($used) AS weight_used", used=used),
+            sql("MIN($used) AS least_used", used=used),
+        ]
+    return sql(
+        """
+        SELECT COUNT(*) AS rows_read,
+            COUNT(CASE WHEN $no_target THEN 1 END) AS without_target,
+            COUNT(CASE WHEN $usable THEN 1 END) AS rows_used,
+            $weights
+        FROM $rows
+        """,
+        rows=rows,
+        no_target=is_missing(target),
+        usable=usable(target, weight),
+        weights=weights,
+    )
+
+
+def too_large(rows: Expr, target: Column) -> Expr:
+    return sql("SELECT COUNT(*) FROM $rows WHERE ABS($y) > 1e100", rows=rows, y=as_double(target))
+
+
+def sample(rows: Expr, columns: Sequence[Column], share: float) -> Expr:
+    """Rows picked by a hash of their values, so that their order does not matter."""
+    names = [column(c.name) for c in columns]
+    return sql(
+        "SELECT $names FROM $rows WHERE (HASH(HASH($names)) & $mask) < $kept",
+        names=names,
+        rows=rows,
+        mask=(1 << 40) - 1,
+        kept=round(share * (1 << 40)),
+    )
+
+
+def overview(rows: Expr, columns: Sequence[Column]) -> Expr:
+    """One row: each column's known values and, after that for whole numbers, their two ends."""
+    items = []
+    for index, of in enumerate(columns):
+        items.append(named(sql("COUNT($x)", x=value(of)), f"known_{index}"))
+        if of.kind is Kind.INTEGER:
+            items.append(named(sql("MIN($x)", x=value(of)), f"least_{index}"))
+            items.append(named(sql("MAX($x)", x=value(of)), f"greatest_{index}"))
+    return sql("SELECT $items FROM $rows", items=items, rows=rows)
+
+
+def _value_counts(rows: Expr, columns: Mapping[int, Column], weight: Column | None = None) -> Expr:
+    """(feature, v, n) for columns of one type, in one scan."""
+    # In single precision, a sum does not depend on the order of its terms.
+    count = sql("CAST(SUM($w) AS FLOAT)", w=as_double(weight)) if weight else sql("COUNT(*)")
+    if len(columns) == 1:
+        [(index, of)] = columns.items()
+        return sql(
+            "SELECT $index AS feature, $x AS v, $count AS n FROM $rows WHERE $known GROUP BY 2",
+            index=index,
+            count=count,
+            x=value(of),
+            rows=rows,
+            known=is_known(of),
+        )
+    feature = ref("sqltree_feature")
+    values = [exp.If(this=own(index), true=value(of)) for index, of in columns.items()]
+    return sql(
+        """SELECT * FROM (
+            SELECT sqltree_feature AS feature, $x AS v, $count AS n
+            FROM $rows CROSS JOIN $features GROUP BY 1, 2
+        ) AS stacked WHERE v IS NOT NULL""",
+        x=exp.Case(this=feature, ifs=values),
+        count=count,
+        rows=rows,
+        features=exp.values([(index,) for index in columns], "sqltree_features", [feature.name]),
+    )
+
+
+def common_values(rows: Expr, columns: Mapping[int, Column], limit: int) -> Expr:
+    """(column, value, rows, distinct values) for each column's commonest values."""
+    return union_all(
+        sql(
+            """
+            (SELECT $index AS feature, $label AS label, n, COUNT(*) OVER () AS n_values
+            FROM ($counts) AS value_counts ORDER BY n DESC, $order LIMIT $limit)
+            """,
+            index=index,
+            counts=_value_counts(rows, {index: of}),
+            limit=limit,
+            label=as_text(ref("v"), of),
+            order=as_text(ref("v"), of) if of.kind is Kind.TEXT else ref("v"),
+        )
+        for index, of in columns.items()
+    )
+
+
+def quantiles(
+    rows: Expr,
+    columns: Mapping[int, Column],
+    weight: Column | None,
+    tiles: int,
+    cap: float,
+    *,
+    columnar: bool,
+) -> Expr:
+    """(column, tile, top value, mass) for tiles of about equal mass.
+
+    No value has more mass than `cap` rows, so a spike leaves tiles for the other values. A column
+    with few values gets a tile for each.
+    """
+    # Where every scan and branch of a query is dear, columns of one type share theirs.
+    groups: dict[object, dict[int, Column]] = {}
+    for index, of in columns.items():
+        groups.setdefault(index if columnar else (of.type, index // 50), {})[index] = of
+    return union_all(
+        sql(
+            """
+            SELECT feature, tile, $top AS top, SUM(mass) AS mass
+            FROM (
+                SELECT feature, v, mass,
+                    CASE WHEN COUNT(*) OVER whole <= $tiles THEN ROW_NUMBER() OVER ascending
+                    ELSE FLOOR((SUM(mass) OVER ascending - mass) * $tiles / SUM(mass) OVER whole)
+                    END AS tile
+                FROM (SELECT feature, v, LEAST(CAST(n AS DOUBLE), $cap) AS mass
+                    FROM ($counts) AS value_counts) AS capped
+                WINDOW whole AS (PARTITION BY feature),
+                    ascending AS (PARTITION BY feature ORDER BY v
+                        ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+            ) AS tiled
+            GROUP BY feature, tile
+            """,
+            top=as_text(sql("MAX(v)"), group[min(group)]),
+            counts=_value_counts(rows, group, weight),
+            tiles=tiles,
+            cap=cap,
+        )
+        for group in groups.values()
+    )
+
+
+def middle(rows: Expr, of: Column) -> Expr:
+    """The median, as one of the column's own values."""
+    return sql(
+        """
+        SELECT MAX(v)
+        FROM (SELECT $x AS v, NTILE(2) OVER (ORDER BY $x) AS half FROM $rows) AS halves
+        WHERE half = 1
+        """,
+        x=as_double(of),
+        rows=rows,
+    )

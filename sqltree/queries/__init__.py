@@ -1,1 +1,0 @@
-"""Pure functions from plain values to sqlglot expressions, in DuckDB's dialect."""

@@ -1,1 +1,0 @@
-"""The queries that only forests need."""

@@ -1,0 +1,1 @@
+"""Reading what users name: tables, queries, files and data frames."""

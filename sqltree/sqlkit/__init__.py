@@ -1,0 +1,1 @@
+"""The SQL toolkit: building expressions, values, predicates and dialects."""

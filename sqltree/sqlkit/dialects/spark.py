@@ -1,0 +1,125 @@
+"""Where Spark's SQL differs from DuckDB's."""
+
+import re
+from decimal import Decimal
+
+from sqlglot import exp
+
+from sqltree.model.columns import Kind
+from sqltree.sqlkit.build import Expr, binary, own, text
+from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, kind_of, types
+
+# As DuckDB and PostgreSQL compare intervals.
+_SECONDS = {"year": 360 * 86_400, "mon": 30 * 86_400, "day": 86_400}
+# From "INTERVAL '-1 02:00:00' DAY TO SECOND" to DuckDB's "-1 day -02:00:00".
+_INTERVAL_RESPELLING = (
+    ("^INTERVAL .(-?)([0-9]+) ([0-9:.]+).*", "$1$2 days $1$3"),
+    ("^-?0 days | -?00:00:00$", ""),
+    ("^(-?1) days", "$1 day"),
+)
+
+
+def _string(value: str) -> str:
+    # Spark replaces ${name} by a setting or an environment variable, even within quotes.
+    return text(value).sql("spark").replace("${", "$\\{")
+
+
+def _literal(node: exp.Literal) -> Expr:
+    return exp.Var(this=_string(node.name)) if node.is_string and "${" in node.name else node
+
+
+def _identifier(node: exp.Identifier) -> Expr:
+    if "${" not in node.name:
+        return node
+    return exp.Var(this=f"IDENTIFIER({_string(node.sql('spark'))})")
+
+
+def _interval(spelling: str) -> Expr:
+    units = re.findall(r"(-?\d+) (year|mon|day)", spelling)
+    seconds = Decimal(sum(int(count) * _SECONDS[unit] for count, unit in units))
+    if clock := re.search(r"(-?)(\d+):(\d+):(\d+(\.\d+)?)", spelling):
+        part = int(clock[2]) * 3600 + int(clock[3]) * 60 + Decimal(clock[4])
+        seconds += -part if clock[1] else part
+    return exp.Var(this=f"INTERVAL '{seconds:f}' SECOND")
+
+
+def _cast(node: exp.Cast) -> Expr:
+    value = node.this
+    if node.to.is_type("array") and value.is_string:  # see build.long_list
+        return call("FROM_JSON", value, node.to.sql("spark"))
+    if node.to.is_type("interval"):
+        return _interval(value.name) if value.is_string else cast_to(value, "INTERVAL SECOND")
+    if kind_of(node) is Kind.TIMESTAMPTZ:  # a plain cast gives the session's time, with no offset
+        utc = binary(exp.Add, exp.Var(this="TIMESTAMP_NTZ '1970-01-01'"), _since_1970(value))
+        return call("CONCAT", cast_to(utc, "STRING"), "+00")
+    if kind_of(node) is Kind.INTERVAL:
+        spelt = cast_to(cast_to(value, "INTERVAL DAY TO SECOND"), "STRING")
+        for pattern, replacement in _INTERVAL_RESPELLING:
+            spelt = call("REGEXP_REPLACE", spelt, pattern, replacement)
+        return spelt
+    return node
+
+
+def _since_1970(moment: Expr) -> Expr:
+    """Subtracting would count the session's clock changes."""
+    micros = cast_to(call("UNIX_MICROS", moment), "DECIMAL(20, 0)")
+    return cast_to(binary(exp.Mul, micros, exp.Var(this="0.000001")), "INTERVAL SECOND")
+
+
+def _epoch(node: exp.TimeToUnix) -> Expr:
+    value, kind = node.this, kind_of(node)
+    if kind is Kind.TIMESTAMPTZ:
+        return binary(exp.Div, call("UNIX_MICROS", value), 1e6)
+    if kind is Kind.INTERVAL:
+        value = cast_to(value, "INTERVAL SECOND")
+    elif kind is not Kind.TIME:
+        start = exp.Var(this="TIMESTAMP_NTZ '1970-01-01'")
+        value = binary(exp.Sub, cast_to(value, "TIMESTAMP_NTZ"), start)
+    return cast_to(cast_to(value, "DECIMAL(19, 6)"), "DOUBLE")
+
+
+def _item(node: exp.Anonymous) -> Expr:
+    """GET counts from 0, and compiles to far less code than ELEMENT_AT."""
+    values, place = node.expressions
+    shifted = isinstance(place, exp.Add) and place.expression == own(1)
+    index = place.this if shifted else binary(exp.Sub, place, 1)
+    return call("GET", values, cast_to(index, "INT"))
+
+
+def _plain_step(node: exp.CTE) -> Expr:
+    node.set("materialized", None)
+    return node
+
+
+def _window(node: exp.Window) -> Expr:
+    """Spark would read `OVER so_far - n` as one name with a hyphen."""
+    return exp.Paren(this=node) if node.alias and isinstance(node.parent, exp.Binary) else node
+
+
+RULES: Rules = {
+    exp.Window: _window,
+    exp.Literal: _literal,
+    exp.Identifier: _identifier,
+    exp.Cast: _cast,
+    exp.CTE: _plain_step,
+    exp.TimeToUnix: _epoch,
+    exp.DataType: types(
+        UTINYINT="SMALLINT",
+        USMALLINT="INT",
+        UINT="BIGINT",
+        UBIGINT="DECIMAL(20, 0)",
+        INT128="DECIMAL(38, 0)",
+        UINT128="DECIMAL(38, 0)",
+        TIMESTAMP_S="TIMESTAMP_NTZ",
+        TIMESTAMP_MS="TIMESTAMP_NTZ",
+        TIMESTAMP_NS="TIMESTAMP_NTZ",
+        TIME="TIME",
+        TIME_NS="TIME",
+    ),
+    # Its own ISNAN(NULL) is false, and not NULL.
+    exp.IsNan: lambda node: binary(exp.EQ, node.this, call("DOUBLE", "NaN")),
+    exp.IsInf: lambda node: binary(exp.EQ, call("ABS", node.this), call("DOUBLE", "Infinity")),
+    "HASH": lambda node: binary(exp.BitwiseAnd, call("XXHASH64", *node.expressions), 2**63 - 1),
+    "LIST_EXTRACT": _item,
+    "LIST_POSITION": lambda node: call("NULLIF", call("ARRAY_POSITION", *node.expressions), 0),
+}

@@ -1,1 +1,0 @@
-"""From a source to a fitted model: profile, encode, grow, prune."""

@@ -1,0 +1,1 @@
+"""Growing one tree: its criteria, its growth level by level, and its pruning."""

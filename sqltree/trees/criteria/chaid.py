@@ -1,0 +1,98 @@
+"""CHAID: merge each column's values by chi-square tests, and split on the most significant."""
+
+import math
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from sqltree.prepare.layout import Rows
+from sqltree.sqlkit.build import Expr, ref, sql
+from sqltree.sqlkit.relations import Constants
+from sqltree.trees.criteria.base import Criterion, Problem, first_best
+from sqltree.trees.criteria.chaid_merging import Merging, Tables, merge
+from sqltree.trees.criteria.chi_square import Ints, gini_fall, log_bonferroni, log_tail, pearson
+from sqltree.trees.criteria.search import SLACK
+from sqltree.trees.growth.routing import NO_CUT
+from sqltree.trees.nodes import Option, Sprout
+
+LOG10_P = 2  # its place in Option.scores
+MOST_VALUES, MOST_VALUES_IF_HUGE = 64, 16  # whose every pair is compared
+
+
+class ChiSquare(Criterion):
+    def __init__(
+        self, problem: Problem, *, alpha_merge: float, alpha_split: float, merge_share: float
+    ) -> None:
+        super().__init__(problem, prune=False)
+        self.alpha_split = alpha_split
+        most = MOST_VALUES_IF_HUGE if problem.huge and merge_share else MOST_VALUES
+        self.merging = Merging(alpha_merge, merge_share, problem.min_leaf - SLACK, most)
+        self._ordered = np.array([feature.ordered for feature in problem.features], bool)
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return ("chi_square", "dof", "log10_p")
+
+    def query(self, rows: Rows, counts: Expr, constants: Constants) -> Expr:
+        """Merging is a loop, which does not suit SQL, so the level's counts come back."""
+        return sql(
+            """SELECT node, feature, code, $classes FROM $counts
+            ORDER BY node, feature, code = 0, code""",
+            classes=[ref(label) for label in rows.amounts],
+            counts=counts,
+        )
+
+    def options(self, result: list[tuple[Any, ...]]) -> dict[int, list[Option]]:
+        cells = np.fromiter(chain.from_iterable(result), float).reshape(len(result), -1)
+        nodes, features, codes = cells[:, :3].T.astype(np.int64)
+        starts = np.flatnonzero(np.diff(nodes, prepend=-1) | np.diff(features, prepend=-1))
+        ends = np.append(starts[1:], len(cells))
+        ordered = self._ordered[features[starts]]
+        amounts = np.ascontiguousarray(cells[:, 3:])
+        tables = Tables(amounts, ends - starts, ordered, ordered & (codes[ends - 1] == 0))
+        groups, scored = self._score(tables)
+
+        by_node: dict[int, list[Option]] = {}
+        code_list, group_list = codes.tolist(), groups.tolist()
+        places = np.column_stack([nodes[starts], features[starts], starts, ends]).tolist()
+        for table, branches, gain, scores in scored:
+            node, feature, start, end = places[table]
+            branch_of = dict(zip(code_list[start:end], group_list[start:end], strict=True))
+            option = Option(feature, 0, NO_CUT, 0, branches, gain, scores, branch_of)
+            by_node.setdefault(node, []).append(option)
+        return by_node
+
+    def _score(
+        self, tables: Tables
+    ) -> tuple[Ints, list[tuple[int, int, float, tuple[float, ...]]]]:
+        """Each value's group; and (table, branches, gain, scores) where two groups are left."""
+        groups, stacks = merge(tables, self.merging)
+        branches, dof = np.zeros((2, len(tables.sizes)), np.int64)
+        gain, chi_square = np.zeros((2, len(tables.sizes)))
+        for members, merged in stacks:
+            branches[members] = merged.any(axis=2).sum(axis=1)
+            chi_square[members], dof[members] = pearson(merged)
+            # Chi-squares of different nodes do not add up, but falls in Gini impurity do.
+            gain[members] = gini_fall(merged)
+        split = np.flatnonzero(branches > 1)
+        shapes = (tables.sizes, branches, tables.ordered, tables.floating)
+        multiplier = list(map(log_bonferroni, *(field[split].tolist() for field in shapes)))
+        log_p = np.minimum(log_tail(chi_square[split], dof[split]) + multiplier, 0)
+        scores = np.column_stack([chi_square[split], dof[split], log_p / math.log(10)])
+        columns = split.tolist(), branches[split].tolist(), gain[split].tolist()
+        return groups, list(zip(*columns, map(tuple, scores.tolist()), strict=True))
+
+    def rank(self, option: Option) -> float:
+        return -option.scores[LOG10_P]
+
+    def choose(self, node: Sprout, options: Sequence[Option]) -> Sequence[Option]:
+        best = first_best(options, [self.rank(option) for option in options])
+        # The tree keeps every option's scores, but the losers' groups would only fill memory.
+        node.options = [Option(*option[:-1]) for option in options]
+        if best.scores[LOG10_P] > math.log10(self.alpha_split):
+            node.reason = f"no column's adjusted p is within alpha_split = {self.alpha_split:g}"
+            return []
+        node.reason = "least adjusted p"
+        return [best]

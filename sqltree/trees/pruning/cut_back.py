@@ -1,0 +1,141 @@
+"""A smaller tree from a fitted one, without the rows."""
+
+import heapq
+import math
+from collections.abc import Callable, Collection
+
+from msgspec.structs import replace
+
+from sqltree.errors import require
+from sqltree.model.fitted import Fitted
+from sqltree.model.tree import TIE, ComplexityStep, Tree
+from sqltree.options import whole
+from sqltree.trees.criteria.base import Problem
+from sqltree.trees.criteria.cart import Impurity
+from sqltree.trees.nodes import Option, Sprout
+from sqltree.trees.pruning.complexity import cp_table
+
+
+def cut_back(
+    fitted: Fitted, *, max_depth: int | None = None, max_leaves: int | None = None
+) -> Fitted:
+    """The top of the tree, within both limits. Its nodes keep their counts, but are renumbered."""
+    tree = fitted.tree("splits to cut back")
+    limits = {"max_depth": max_depth, "max_leaves": max_leaves}
+    given = {name: limit for name, limit in limits.items() if limit is not None}
+    require(bool(given), "Give max_depth, max_leaves or both.")
+    for name, limit in given.items():
+        whole(1).check(name, limit)
+    depths, forced = _depths(tree), _forced(fitted, tree)
+    deepest = max_depth or math.inf
+    kept = _best_splits(tree, forced, lambda n: depths[n] < deepest, max_leaves or math.inf)
+    if len(kept) == sum(bool(node.children) for node in tree.nodes):
+        return fitted
+
+    def reason(number: int) -> str:
+        limit = "max_depth" if depths[number] >= deepest else "max_leaves"
+        return f"its split was cut back, for {limit} = {given[limit]}"
+
+    smaller = _keeping(tree, kept, reason)
+    if tree.complexity:
+        smaller = replace(smaller, complexity=_cp_table(fitted, tree, smaller))
+    options = fitted.options
+    if max_depth is not None:
+        options = options | {"max_depth": int(min(max_depth, options["max_depth"] or max_depth))}
+    asked = " and ".join(f"{name} = {limit}" for name, limit in given.items())
+    before, after = tree.leaf_counts()[0], smaller.leaf_counts()[0]
+    note = f"Cut back from {before:,} leaves to {after:,}, for {asked}."
+    if not kept:
+        note += f" The first split alone needs {len(tree.nodes[0].children)}."
+    summary = replace(fitted.summary, notes=(*fitted.summary.notes, note))
+    return replace(fitted, body=smaller, options=options, summary=summary)
+
+
+def _depths(tree: Tree) -> list[int]:
+    return [len(path) for _, path in tree.walk()]
+
+
+def _forced(fitted: Fitted, tree: Tree) -> set[int]:
+    """The nodes that split as `first_splits` asked."""
+    asked = [name.lower() for name in fitted.options.get("first_splits", ())]
+    return {
+        number
+        for number, (node, depth) in enumerate(zip(tree.nodes, _depths(tree), strict=True))
+        if node.split and [fitted.features[node.split.feature].name.lower()] == asked[depth:][:1]
+    }
+
+
+def _best_splits(
+    tree: Tree, forced: Collection[int], allowed: Callable[[int], bool], max_leaves: float
+) -> set[int]:
+    """From the root down, the next split is always the one of greatest gain whose branches fit.
+    Forced splits go before all others."""
+    kept: set[int] = set()
+    leaves = 1
+    waiting = [(False, 0.0, 0)]
+    while waiting:
+        *_, number = heapq.heappop(waiting)
+        children = tree.nodes[number].children
+        if children and allowed(number) and leaves + len(children) - 1 <= max_leaves:
+            kept.add(number)
+            leaves += len(children) - 1
+            for child in children:
+                # Rounded, so that the last bits of a parallel sum cannot break a tie.
+                gain = float(f"{tree.nodes[child].gain:.9e}")
+                heapq.heappush(waiting, (child not in forced, -gain, child))
+    return kept
+
+
+def _keeping(tree: Tree, kept: Collection[int], reason: Callable[[int], str]) -> Tree:
+    """The tree with only these splits."""
+    remaining = sorted([0, *(child for number in kept for child in tree.nodes[number].children)])
+    renumbered = {old: new for new, old in enumerate(remaining)}
+    nodes = []
+    for number in remaining:
+        node = tree.nodes[number]
+        if number in kept:
+            node = replace(node, children=tuple(renumbered[child] for child in node.children))
+        elif node.children:
+            node = replace(node, split=None, children=(), gain=0.0, reason=reason(number))
+        nodes.append(node)
+    return replace(tree, nodes=tuple(nodes))
+
+
+def _cp_table(fitted: Fitted, whole: Tree, smaller: Tree) -> tuple[ComplexityStep, ...]:
+    """The smaller tree's own table. Cross-validated errors stay with the subtrees that had them."""
+    root, options = whole.nodes[0], fitted.options
+    # A model keeps its squared error only as the share that its splits leave.
+    n_splits = len(whole.nodes) - whole.leaf_counts()[0]
+    left = min(whole.complexity, key=lambda step: abs(step.n_splits - n_splits)).rel_error
+    squared_error = sum(node.gain for node in whole.nodes) / max(1 - left, TIE)
+    totals = tuple(share * root.weight for share in root.value) if fitted.is_classifier else ()
+    criterion = Impurity(
+        Problem((), totals, root.weight, squared_error, large=False, min_leaf=0),
+        measure=options["criterion"],
+        prune=options["prune"],
+        cp=options["cp"],
+        on_error=options["prune_on"] == "error",
+    )
+    earlier = {step.n_splits: step for step in whole.complexity}
+    steps = []
+    for step in cp_table(_thaw(smaller, _forced(fitted, smaller)), criterion):
+        old = earlier.get(step.n_splits)
+        if old and abs(old.rel_error - step.rel_error) < TIE:
+            step = replace(step, cv_error=old.cv_error, cv_std=old.cv_std)
+        steps.append(step)
+    return tuple(steps)
+
+
+def _thaw(tree: Tree, forced: Collection[int]) -> Sprout:
+    """The tree in the shape that pruning works on."""
+    sprouts = [
+        Sprout(
+            (node.rows, node.weight, *(value * node.weight for value in node.value)),
+            chosen=Option(0, 0, 0, 0, len(node.children), node.gain, ()),
+            forced=number in forced,
+        )
+        for number, node in enumerate(tree.nodes)
+    ]
+    for sprout, node in zip(sprouts, tree.nodes, strict=True):
+        sprout.children = [sprouts[child] for child in node.children]
+    return sprouts[0]

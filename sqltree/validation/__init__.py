@@ -1,0 +1,1 @@
+"""Holdouts, cross-validation and the comparison of learners."""
