@@ -155,8 +155,11 @@ class Model:
     @contextmanager
     def reading(self, source: object, con: object) -> Iterator[tuple[Engine, Source]]:
         """A job on a source, whose columns take the model's types if it is a file."""
+        from sqltree.sqlkit.relations import Hints
+
         with connect(con, source) as engine:
-            yield engine, engine.open(source, (*self.fitted.features, self.fitted.target))
+            like = (*self.fitted.features, self.fitted.target)
+            yield engine, engine.open(source, Hints(like=like))
 
     # Single trees.
 

@@ -20,7 +20,7 @@ from sqltree.model.columns import Column
 from sqltree.sqlkit import relations
 from sqltree.sqlkit.build import Expr, column, own, sql, text
 from sqltree.sqlkit.dialects.translate import translate
-from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.relations import NO_HINTS, Hints, Source, subquery
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,8 +80,8 @@ class Engine(ABC):
         """Check that the connection is fit for a job, and set it up."""
 
     @abstractmethod
-    def open(self, source: object, like: Sequence[Column] = ()) -> Source:
-        """Describe what the user named. A file's columns take the types of those in `like`."""
+    def open(self, source: object, hints: Hints = NO_HINTS) -> Source:
+        """Describe what the user named. The hints help to type a file's columns."""
 
     @abstractmethod
     def execute(self, statement: str) -> list[Row]:

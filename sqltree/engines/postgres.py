@@ -21,7 +21,7 @@ from sqltree.sqlkit import relations
 from sqltree.sqlkit.build import Expr, column, named, sql, text
 from sqltree.sqlkit.dialects.postgres import short_name
 from sqltree.sqlkit.dialects.rewriting import cast_to
-from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.relations import NO_HINTS, Hints, Source
 from sqltree.sqlkit.types import describe_postgres, refuse_repeats
 
 try:
@@ -107,7 +107,7 @@ class Postgres(Remote):
         )
         return [name for (name,) in self.execute(query)]
 
-    def open(self, source: object, like: Sequence[Column] = ()) -> Source:
+    def open(self, source: object, hints: Hints = NO_HINTS) -> Source:
         if not isinstance(source, str) or as_file(source):
             raise SqltreeError(
                 "On PostgreSQL, the source must be a table, a view or a SELECT. "

@@ -19,7 +19,7 @@ from sqltree.model.columns import Column
 from sqltree.sqlkit import relations
 from sqltree.sqlkit.build import Expr, sql
 from sqltree.sqlkit.dialects.rewriting import call
-from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.relations import NO_HINTS, Hints, Source
 from sqltree.sqlkit.types import describe_spark, refuse_repeats
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Spark(Remote):
     def names_like_ours(self) -> list[str]:
         return [name for _, name, _ in self.execute("SHOW TABLES LIKE '_sqltree*'")]
 
-    def open(self, source: object, like: Sequence[Column] = ()) -> Source:
+    def open(self, source: object, hints: Hints = NO_HINTS) -> Source:
         with plain_errors():
             if isinstance(source, str) and not as_file(source):
                 label, relation = source, relations.relation(source, self.dialect)

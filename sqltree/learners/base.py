@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sqltree.engines.log import OnQuery
     from sqltree.model.fitted import Fitted
     from sqltree.prepare.profile import Request
-    from sqltree.sqlkit.relations import Source
+    from sqltree.sqlkit.relations import Hints, Source
     from sqltree.trained import Model
 
 T = TypeVar("T")
@@ -88,7 +88,7 @@ class Learner(metaclass=_ChecksOptionNames):
 
         request = request_of(target, features, exclude, categorical, weight)
         with connect(con, source, on_query, plans=plans) as engine:
-            return Model(self.train(engine, engine.open(source), request))
+            return Model(self.train(engine, engine.open(source, hints_of(request)), request))
 
     @abstractmethod
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
@@ -113,6 +113,14 @@ def request_of(
 
     listed = None if features is None else names(features)
     return Request(target, listed, names(exclude), names(categorical), weight)
+
+
+def hints_of(request: Request) -> Hints:
+    from sqltree.sqlkit.relations import Hints
+
+    return Hints(
+        request.target, request.features, request.exclude, request.categorical, request.weight
+    )
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:

@@ -49,6 +49,16 @@ TYPES = {
 _NUMBER = re.compile(r"-?(inf|\d+(\.\d+)?(e[-+]?\d+)?)", re.ASCII)
 
 
+class Cleaning(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What was done to a file's cells on reading. Scoring does the same, to any source."""
+
+    trim: bool = False  # no-break spaces became spaces, and outer spaces were removed
+    normalize: bool = False  # accents were joined to their letters (Unicode NFC)
+    missing: tuple[str, ...] = ()  # the texts that meant no value
+    # A category such as NA, in a column with no missing values. Other readers make it NULL.
+    null_as: str | None = None
+
+
 class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     name: str
     kind: Kind
@@ -56,6 +66,7 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     categorical: bool = False  # split by groups of values, not by cuts
     missing: float = 0  # training rows without a value
     categories: int = 0  # distinct training values of a categorical column, pooled ones included
+    cleaning: Cleaning | None = None
 
     def __post_init__(self) -> None:
         if self.kind is not Kind.OTHER and not re.fullmatch(TYPES[self.kind], self.type):

@@ -9,9 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace as evolve
+
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.inputs import BLANKS, TYPES, File, as_file
-from sqltree.model.columns import Column, Kind
+from sqltree.model.columns import Cleaning, Column, Kind
 from sqltree.sources import csv_cells as cells
 from sqltree.sources import csv_types, readers
 from sqltree.sources.converted import converted
@@ -19,7 +21,7 @@ from sqltree.sources.csv_cells import Shape
 from sqltree.sources.csv_types import Cells
 from sqltree.sources.described import check_names, columns_of, select_all, sql_folded
 from sqltree.sqlkit.build import Expr, column, name, named, sql
-from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.relations import Hints, Source, subquery
 from sqltree.sqlkit.types import describe
 from sqltree.sqlkit.values import cast
 
@@ -29,14 +31,14 @@ if TYPE_CHECKING:
 _NO_FOLDERS = {"hive_partitioning": False, "hive_types_autocast": None}
 
 
-def open_file(engine: DuckDB, file: File, like: Sequence[Column]) -> Source:
+def open_file(engine: DuckDB, file: File, hints: Hints) -> Source:
     label = str(file).partition("?")[0] if file.is_remote else str(file)  # a URL may hold a token
     if not file.is_remote:
         _check_exists(file)
     lasting = file.is_native
     if not lasting:
         file = engine.cleanup.enter_context(converted(file))
-    known = {_folded(wanted.name): wanted for wanted in like}
+    known = {_folded(wanted.name): wanted for wanted in hints.like}
     notes: tuple[str, ...] = ()
     if file.kind == "csv":
         rows, items, notes = _open_csv(engine, file, label, known)
@@ -51,7 +53,11 @@ def open_file(engine: DuckDB, file: File, like: Sequence[Column]) -> Source:
         listed = [named(value, name(_name(key, known))) for key, value in items.items()]
         rows = subquery(sql("SELECT $items FROM $rows", items=listed, rows=rows))
     stable = file.kind == "parquet"
-    return Source(rows, columns_of(engine, rows), stable, label, lasting=lasting, notes=notes)
+    columns = columns_of(engine, rows)
+    if file.kind == "csv" and not file.exact_text:
+        how = Cleaning(trim=True, normalize=True, missing=("", *file.missing))
+        columns = tuple(evolve(c, cleaning=how) if c.kind is Kind.TEXT else c for c in columns)
+    return Source(rows, columns, stable, label, lasting=lasting, notes=notes)
 
 
 def _check_exists(file: File) -> None:

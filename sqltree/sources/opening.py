@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.inputs import File, as_file, is_query
-from sqltree.model.columns import NUMBERS, Column, Kind
+from sqltree.model.columns import NUMBERS, Kind
 from sqltree.sources.described import check_names, columns_of, select_all
 from sqltree.sources.files import open_file
 from sqltree.sqlkit import relations
 from sqltree.sqlkit.build import Expr, column, inline, name, named, sql
-from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.relations import Hints, Source
 from sqltree.sqlkit.values import cast
 
 if TYPE_CHECKING:
@@ -24,9 +23,9 @@ if TYPE_CHECKING:
 _LOST_IN_ARROW = ("HUGEINT", "UHUGEINT", "UUID")
 
 
-def open_source(engine: DuckDB, source: object, like: Sequence[Column]) -> Source:
+def open_source(engine: DuckDB, source: object, hints: Hints) -> Source:
     if file := as_file(source):
-        return open_file(engine, file, like)
+        return open_file(engine, file, hints)
     if not isinstance(source, str):
         rows = _in_python(engine, source)
         columns = columns_of(engine, rows)

@@ -1,7 +1,7 @@
 """A source's rows, and the SQL for a table or query that the user named."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import Dialect, TokenType, exp
@@ -13,6 +13,22 @@ from sqltree.model.columns import Column
 from sqltree.sqlkit.build import Expr, name, own, sql, verbatim
 
 Constants = Callable[..., Expr]  # Engine.constants
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a job will do with the columns. A file has no types of its own, so it needs to know."""
+
+    target: str | None = None
+    features: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()  # these are read as written
+    weight: str | None = None
+    like: Sequence[Column] = ()  # a model's columns, whose types the file's take
+    pass_through: bool = False  # all other columns are handed back, so they stay as written
+
+
+NO_HINTS = Hints()
 
 
 @dataclass(frozen=True)

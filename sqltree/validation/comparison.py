@@ -11,7 +11,7 @@ from sqltree.analysis.evaluation import Evaluation, evaluate
 from sqltree.engines import connect
 from sqltree.errors import SqltreeError, require
 from sqltree.learners import learner_named
-from sqltree.learners.base import Learner, request_of
+from sqltree.learners.base import Learner, hints_of, request_of
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
 from sqltree.trained import Model
@@ -184,7 +184,7 @@ def _splits(
     holdout = holdout if isinstance(holdout, Holdout) else Holdout(holdout)
     request = request_of(target, features, exclude, categorical, weight)
     with connect(con, source, on_query, plans=plans) as engine:
-        rows = engine.open(source)
+        rows = engine.open(source, hints_of(request))
         if folds is None:
             yield [holdout.split(engine, rows, request)]
         else:

@@ -18,7 +18,7 @@ from sqltree.model.limits import MAX_CLASSES
 from sqltree.options import Values, between, whole
 from sqltree.prepare.profile import Request
 from sqltree.sqlkit.build import Expr, case, sql, verbatim
-from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.relations import Hints, Source, subquery
 from sqltree.validation import parts
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ class Holdout:
     def to_sql(self, source: object, target: str, *, con: object = None) -> tuple[str, str]:
         """Two SELECTs, of the training rows and of the held-out rows. Each can be a source."""
         with connect(con, source) as engine:
-            rows = engine.open(source)
+            rows = engine.open(source, Hints(target))
             file = as_file(source)
             require(not file or file.is_native, "SQL cannot read this file. Load it into a table.")
             require(

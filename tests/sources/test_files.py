@@ -22,9 +22,9 @@ def save(tmp_path):
     return write
 
 
-def read(source, like=()):
+def read(source):
     with connect(None) as engine:
-        opened = engine.open(source, like)
+        opened = engine.open(source)
         rows = engine.fetch(select_all(opened.relation), "Read")
     return {c.name: [row[i] for row in rows] for i, c in enumerate(opened.columns)}
 

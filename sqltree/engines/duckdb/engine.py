@@ -15,11 +15,10 @@ from sqltree.engines.base import ARRAY_BITS, Engine, Row
 from sqltree.engines.duckdb import scratch
 from sqltree.engines.log import Log
 from sqltree.errors import SqltreeError, require
-from sqltree.model.columns import Column
 from sqltree.sources.opening import open_source
 from sqltree.sqlkit import relations
 from sqltree.sqlkit.build import Expr, joined_lists, long_list, named, sql, text
-from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.relations import NO_HINTS, Hints, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,9 +55,9 @@ class DuckDB(Engine):
             UNION ALL SELECT database_name FROM duckdb_databases()) WHERE name ILIKE '_sqltree%'"""
         return [name for (name,) in self.execute(query)]
 
-    def open(self, source: object, like: Sequence[Column] = ()) -> Source:
+    def open(self, source: object, hints: Hints = NO_HINTS) -> Source:
         with plain_errors():
-            return open_source(self, source, like)
+            return open_source(self, source, hints)
 
     def execute(self, statement: str) -> list[Row]:
         # On another thread, because DuckDB may not look for Ctrl-C until a long task ends.
