@@ -1,14 +1,17 @@
 """Everything that a fit produces, and all that a model file holds."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from sqltree.errors import SqltreeError
-from sqltree.model.columns import Column
+from sqltree.errors import SqltreeError, require, unknown
+from sqltree.model.columns import Column, to_python
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.splines import Splines
-from sqltree.model.tree import Tree
+from sqltree.model.tree import Node, Tree, majority
+
+_AFFIRMATIVE = {"true", "t", "yes", "y", "1", "positive", "pos"}
 
 
 class Query(Struct, frozen=True, omit_defaults=True):
@@ -38,6 +41,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
     binned: bool
     class_rows: tuple[int, ...] = ()  # unweighted
     notes: tuple[str, ...] = ()
+    rates: tuple[float, ...] = ()  # each class's share of the weight, or the target's mean alone
 
 
 class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
@@ -60,6 +64,52 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
         if not isinstance(self.body, Tree):
             raise SqltreeError(f"Only a single tree has {purpose}, and this is {self.body.noun}.")
         return self.body
+
+    @property
+    def trees(self) -> tuple[Tree, ...]:
+        """A single tree, or an ensemble's trees. MARS has none."""
+        if isinstance(self.body, Ensemble):
+            return self.body.trees
+        return (self.body,) if isinstance(self.body, Tree) else ()
+
+    def class_amounts(self, node: Node) -> list[float]:
+        """Each class's weight at a node, as it was in the data before `class_weight`."""
+        factors = self.class_factors or [1.0] * len(node.rates)
+        return [share * node.weight / f for share, f in zip(node.rates, factors, strict=True)]
+
+    def training_rates(self) -> tuple[float, ...]:
+        """Each class's share of the training weight, or the target's mean alone."""
+        if self.summary.rates:
+            return self.summary.rates
+        # An older file does not record them, so they come from the nearest thing that it has.
+        roots = [tree.nodes[0] for tree in self.trees]
+        if self.is_classifier:
+            amounts: Sequence[float] = self.summary.class_rows
+            if roots and (self.summary.weight_column or not amounts):
+                amounts = [sum(each) for each in zip(*map(self.class_amounts, roots), strict=True)]
+            return tuple(amount / sum(amounts) for amount in amounts)
+        if isinstance(self.body, Splines):
+            return (self.body.at({each.feature: each.typical for each in self.body.inputs}),)
+        return (sum(root.rates[0] for root in roots) / len(roots),)
+
+    def positive_class(self, positive: object = None) -> int:
+        """The index of the class of interest.
+
+        Unless it is named, it is the one of two classes that reads as true, yes or 1, and otherwise
+        the rarest in training. The last class wins a tie.
+        """
+        classes = self.classes
+        require(self.is_classifier, "positive names a class, but this model predicts a number.")
+        if positive is not None:
+            for index, label in enumerate(classes):
+                if label == str(positive) or to_python(label, self.target.kind) == positive:
+                    return index
+            raise unknown("class", str(positive), classes)
+        affirmative = [k for k, label in enumerate(classes) if label.lower() in _AFFIRMATIVE]
+        if len(classes) == 2 and len(affirmative) == 1:
+            return affirmative[0]
+        rarity = [-rate for rate in reversed(self.training_rates())]
+        return len(classes) - 1 - majority(rarity or [0.0])
 
     def needed_columns(self) -> list[Column]:
         """The features that scoring reads."""
