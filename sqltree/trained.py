@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, overload
 
 from sqltree.engines import connect
 from sqltree.errors import require
+from sqltree.export.presenters import presenter
 from sqltree.export.sql.scoring import Wanted
-from sqltree.export.text import printout
 from sqltree.inputs import as_file
 from sqltree.model import file
 from sqltree.model.columns import to_python
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from sqltree.analysis.evaluation import Evaluation
+    from sqltree.analysis.labelled import Weight
     from sqltree.engines.base import Engine
     from sqltree.export.inspecting.explain import Explanation
     from sqltree.sqlkit.relations import Source
@@ -37,7 +38,7 @@ class Model:
         return isinstance(other, Model) and self.fitted == other.fitted
 
     def __str__(self) -> str:
-        return printout.to_text(self.fitted)
+        return presenter(self.fitted).text()
 
     __repr__ = __str__
 
@@ -70,7 +71,7 @@ class Model:
 
     def summary(self) -> str:
         """The rows read, how each column was used, and any warnings."""
-        return printout.summary_text(self.fitted)
+        return presenter(self.fitted).summary()
 
     def transcript(self) -> str:
         """The training statements, as a commented script that replays in a plain client."""
@@ -172,15 +173,24 @@ class Model:
         return pd.DataFrame(node_records(self.fitted)).astype({"parent": "Int64"})
 
     def segments(
-        self, holdout: object = None, *, con: object = None, **options: Any
+        self,
+        holdout: object = None,
+        *,
+        con: object = None,
+        positive: object = None,
+        weight: Weight = ...,
     ) -> pd.DataFrame:
-        """A row for each leaf: its rule, size, rate and lift, and its rate on any holdout rows."""
+        """A row for each leaf: its rule, size, rate and lift, and its rate on any holdout rows.
+
+        Rates are of the class `positive`. `weight` names the holdout's weight column, which is by
+        default that of training.
+        """
         from sqltree.analysis.segments import segments
 
         if holdout is None:
-            return segments(self.fitted, None, **options)
+            return segments(self.fitted, None, positive=positive)
         with self.reading(holdout, con) as opened:
-            return segments(self.fitted, opened, **options)
+            return segments(self.fitted, opened, positive=positive, weight=weight)
 
     def explain(self, node: int = 0, *, source: str | None = None) -> Explanation:
         """Why a node split as it did, or stopped, with a query on `source` that shows it."""
@@ -215,10 +225,14 @@ class Model:
 
     # Pictures.
 
-    def to_svg(self, **options: Any) -> str:
+    def to_svg(self, *, max_leaves: int | None = None, direction: str = "auto") -> str:
+        """A picture of a tree. With `max_leaves`, its weaker splits are folded away.
+
+        The tree grows "down" or to the "right". By default, its width decides.
+        """
         from sqltree.export.pictures.svg import to_svg
 
-        return to_svg(self.fitted, **options)
+        return to_svg(self.fitted, max_leaves=max_leaves, direction=direction)
 
     def to_dot(self) -> str:
         from sqltree.export.pictures.dot import to_dot
@@ -226,31 +240,38 @@ class Model:
         return to_dot(self.fitted)
 
     def report(
-        self, path: Path | None = None, holdout: object = None, *, con: object = None
+        self,
+        path: Path | None = None,
+        holdout: object = None,
+        *,
+        con: object = None,
+        positive: object = None,
     ) -> str:
-        """One self-contained HTML page, also written to `path`. `holdout` rows add metrics."""
+        """One self-contained HTML page, also written to `path`.
+
+        Its metrics are on the `holdout` rows or, without them, on those held out of the fit.
+        `positive` is the class of interest.
+        """
         from sqltree.analysis.report import report
 
         if path is not None:
             _refuse_data_file(path, self.fitted)
         if holdout is None:
-            page = report(self.fitted, None)
+            page = report(self.fitted, None, positive)
         else:
             with self.reading(holdout, con) as opened:
-                page = report(self.fitted, opened)
+                page = report(self.fitted, opened, positive)
         if path is not None:
             file.write_atomically(path, page.encode())
         return page
 
     def _repr_html_(self) -> str | None:
-        from sqltree.export.pictures.notebook import notebook_html
-
-        return notebook_html(self.fitted)
+        return presenter(self.fitted).notebook_html()
 
     def __rich__(self) -> object:
         from sqltree.export.pictures.terminal import to_rich
 
-        return to_rich(self.fitted)
+        return to_rich(presenter(self.fitted).lines())
 
 
 def _refuse_data_file(path: Path, fitted: Fitted) -> None:

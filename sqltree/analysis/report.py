@@ -2,14 +2,15 @@
 
 from sqltree.analysis.evaluation import evaluate
 from sqltree.analysis.results import figure
-from sqltree.analysis.segments import positive_class, segment_records
+from sqltree.analysis.segments import segment_records
 from sqltree.engines.base import Engine
-from sqltree.export.pictures.page import Metrics, page
+from sqltree.export.presenters import presenter
+from sqltree.export.report.page import Findings, Metrics
 from sqltree.export.text.outline import class_names
 from sqltree.export.words import show
+from sqltree.model.classes import positive_class
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
-from sqltree.model.tree import Tree
 from sqltree.sqlkit.relations import Source
 
 MOST_CLASSES = 30  # in a confusion matrix
@@ -25,16 +26,17 @@ _METRIC_NAMES = {
 }
 
 
-def report(fitted: Fitted, opened: tuple[Engine, Source] | None) -> str:
+def report(fitted: Fitted, opened: tuple[Engine, Source] | None, named: object = None) -> str:
     """The page, with metrics and segments' rates on the `opened` rows, if any."""
-    positive = positive_class(fitted) if fitted.is_classifier else 0
-    metrics = _metrics(fitted, *opened) if opened else None
-    segments = segment_records(fitted, opened) if isinstance(fitted.body, Tree) else []
-    return page(fitted, segments, positive, metrics)
+    positive = positive_class(fitted, named) if fitted.is_classifier else 0
+    metrics = _metrics(fitted, *opened, named) if opened else None
+    shown = presenter(fitted)
+    segments = segment_records(fitted, opened, named) if shown.has_segments else []
+    return shown.report(Findings(segments, positive, metrics))
 
 
-def _metrics(fitted: Fitted, engine: Engine, holdout: Source) -> Metrics:
-    result = evaluate(engine, fitted, holdout)
+def _metrics(fitted: Fitted, engine: Engine, holdout: Source, named: object) -> Metrics:
+    result = evaluate(engine, fitted, holdout, positive=named)
     notes = list(result.notes)
     if holdout.label and holdout.label == fitted.summary.source:
         notes.append(

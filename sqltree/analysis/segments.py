@@ -6,11 +6,12 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from sqltree.analysis import metrics as queries
-from sqltree.analysis.labelled import Weight, class_amounts, labelled, positive_class
+from sqltree.analysis.labelled import Weight, labelled
 from sqltree.engines.base import Engine
 from sqltree.export.nodes import prediction
 from sqltree.export.sql.leaves import lookup_whole
 from sqltree.export.words import rule
+from sqltree.model.classes import class_amounts, positive_class
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node
@@ -20,8 +21,6 @@ from sqltree.sqlkit.relations import Source
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["positive_class", "segment_records", "segments"]
 
 Opened = tuple[Engine, Source]
 

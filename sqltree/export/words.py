@@ -11,6 +11,7 @@ from sqltree.sqlkit.predicates import Condition, Members, Range
 
 # Text that looks like a list, a quoted value or our own words.
 _MISLEADING = re.compile(r"""[,{}]|^['"… ]| $|^(NULL|missing|)$| or missing$""")
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def show(text: str) -> str:
@@ -85,11 +86,20 @@ def phrase(test: Condition, most_values: int | None = None) -> str:
 
 
 def rule(conditions: Iterable[Condition], most_values: int | None = None) -> str:
-    tests = list(conditions)
-    phrases = [phrase(test, most_values) for test in tests]
+    phrases = [phrase(test, most_values) for test in conditions] or ["all rows"]
     if len(phrases) > 1:
         phrases = [f"({words})" if words.endswith(" or missing") else words for words in phrases]
-    return " and ".join(phrases) or "all rows"
+    return " and ".join([bracketed(phrases[0]), *phrases[1:]])
+
+
+def bracketed(words: str) -> str:
+    """A condition that can start a cell: a spreadsheet would run "-5 < x" as a formula."""
+    return f"({words})" if words.startswith(_FORMULA_STARTS) else words
+
+
+def spreadsheet_text(cell: str) -> str:
+    """A cell of text, with the apostrophe that keeps a spreadsheet from running it."""
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
 
 
 def _range(name: str, within: Range, of: Column) -> str:

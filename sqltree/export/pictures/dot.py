@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sqltree.export.pictures.cards import Cards
 from sqltree.export.pictures.colours import FAINT
-from sqltree.export.text.outline import commonest_classes, heading, outline
+from sqltree.export.text.outline import commonest_classes, outline, tree_heading
 from sqltree.export.words import printable, size
 from sqltree.model.fitted import Fitted
 
@@ -15,7 +15,7 @@ def to_dot(fitted: Fitted) -> str:
     tree = fitted.tree("a DOT graph")
     cards = Cards(fitted, tree)
     lines = [
-        f'graph [label={_quoted([heading(fitted)])}, labelloc=t, fontname="Helvetica"]',
+        f'graph [label={_quoted([tree_heading(fitted, tree)])}, labelloc=t, fontname="Helvetica"]',
         f'node [shape=box, style="rounded,filled", color="{FAINT}", fontname="Helvetica"]',
         f'edge [color="{FAINT}", fontname="Helvetica", fontsize=12]',
     ]

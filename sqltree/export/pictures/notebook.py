@@ -8,13 +8,11 @@ from sqltree.model.tree import Tree
 MOST_LEAVES = 32
 
 
-def notebook_html(fitted: Fitted) -> str | None:
-    """The top of a tree, and any notes. None leaves a forest or MARS model to its printout."""
-    if not isinstance(fitted.body, Tree):
-        return None
+def notebook_html(fitted: Fitted, tree: Tree) -> str:
+    """The top of a tree, and any notes."""
     picture = to_svg(fitted, max_leaves=MOST_LEAVES)
     notes = [f"Note: {note}" for note in fitted.summary.notes]
-    if fitted.body.leaf_counts()[0] > MOST_LEAVES:
+    if tree.leaf_counts()[0] > MOST_LEAVES:
         notes.append("Weaker splits are folded. print(model), to_svg() and report() have them all.")
     # The style overrides a notebook's own, which would shrink a wide tree past reading.
     scrolling = element(

@@ -12,10 +12,11 @@ from sqltree.export.text.outline import (
     Entry,
     class_names,
     extent,
-    heading,
     mean_writer,
     outline,
     title,
+    tree_heading,
+    tree_size,
 )
 from sqltree.export.words import show
 from sqltree.model.fitted import Fitted
@@ -49,7 +50,7 @@ def to_svg(fitted: Fitted, *, max_leaves: int | None = None, direction: str = "a
     header, top = _header(fitted, tree, width)
     centring = (width - drawing.width) / 2 if drawing.direction == "down" else 0
     body = element("g", drawing.markup, transform=f"translate({centring:.0f} {top})")
-    return frame(header + body, width, top + drawing.height, heading(fitted)) + "\n"
+    return frame(header + body, width, top + drawing.height, tree_heading(fitted, tree)) + "\n"
 
 
 def frame(content: str, width: float, height: float, label: str) -> str:
@@ -165,7 +166,7 @@ def _header(fitted: Fitted, tree: Tree, width: float) -> tuple[str, int]:
     """The title and the legend, and the height that they take."""
     parts = [
         text(shorten(title(fitted), width, 17), 0, 14, font_size=15, font_weight="bold"),
-        text(extent(fitted), 0, 33, fill=FAINT),
+        text(extent(fitted, tree_size(tree)), 0, 33, fill=FAINT),
     ]
     x, y = 0.0, 54
     for colour, words in legend(fitted, tree):

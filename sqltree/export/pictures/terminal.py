@@ -1,18 +1,20 @@
-"""The printed model, in colour."""
+"""Lines of text, in colour."""
+
+from collections.abc import Iterable
 
 from rich.text import Text
 
 from sqltree.export.pictures.colours import class_colour
-from sqltree.export.text.printout import Span, model_lines
-from sqltree.model.fitted import Fitted
+from sqltree.export.text.lines import Line, Span
+from sqltree.export.words import printable
 
 _STYLES = {"plain": "", "strong": "bold", "faint": "dim", "note": "yellow"}
 
 
-def to_rich(fitted: Fitted) -> Text:
-    """The same characters as to_text. A Text is never read as markup."""
+def to_rich(lines: Iterable[Line]) -> Text:
+    """A Text is never read as markup."""
     return Text("\n").join(
-        Text.assemble(*((span.text, _style(span)) for span in line)) for line in model_lines(fitted)
+        Text.assemble(*((printable(span.text), _style(span)) for span in line)) for line in lines
     )
 
 

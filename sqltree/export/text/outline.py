@@ -1,14 +1,13 @@
 """What every printout and picture says of a model and of each node."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
 from sqltree.export.nodes import branch_label
 from sqltree.export.words import amount, counted, outcome, p_value, percent, show, show_value
-from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, Tree
 
@@ -22,6 +21,7 @@ _ALGORITHMS = {
     "chaid": "CHAID tree",
     "mars": "MARS model",
     "forest": "Random forest",
+    "boost": "Boosted trees",
 }
 
 
@@ -42,20 +42,20 @@ def title(fitted: Fitted) -> str:
     return f"{algorithm} for {show(fitted.target.name)}"
 
 
-def extent(fitted: Fitted) -> str:
+def extent(fitted: Fitted, size: Sequence[str]) -> str:
     """Such as "2,000 rows, 5 leaves, depth 3"."""
-    body, facts = fitted.body, [counted(fitted.summary.rows_used, "row")]
-    if isinstance(body, Tree):
-        facts += [counted(body.leaf_counts()[0], "leaf", "leaves"), f"depth {body.depth}"]
-    elif isinstance(body, Ensemble):
-        facts.append(counted(len(body.trees), "tree"))
+    facts = [counted(fitted.summary.rows_used, "row"), *size]
     if fitted.class_factors:
-        facts.append("classes reweighted")  # so shares are not the data's own
+        facts.append("classes reweighted")
     return ", ".join(facts)
 
 
-def heading(fitted: Fitted) -> str:
-    return f"{title(fitted)}: {extent(fitted)}"
+def tree_size(tree: Tree) -> list[str]:
+    return [counted(tree.leaf_counts()[0], "leaf", "leaves"), f"depth {tree.depth}"]
+
+
+def tree_heading(fitted: Fitted, tree: Tree) -> str:
+    return f"{title(fitted)}: {extent(fitted, tree_size(tree))}"
 
 
 def class_names(fitted: Fitted) -> list[str]:

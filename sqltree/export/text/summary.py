@@ -1,15 +1,38 @@
 """What a fit read and how it used each column, in words, for the summary and the report."""
 
+import textwrap
 from collections import Counter
 
+from sqltree.export.text.lines import Line, Span, paragraphs, table
 from sqltree.export.words import amount, counted, listed, percent, show
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_CATEGORIES
-from sqltree.model.splines import Splines
 
+PAGE_WIDTH = 100
 MOST_COLUMNS = 40  # listed one by one; the rest are counted
 COLUMN_HEADINGS = ("column", "type", "used as", "missing", "importance")
+
+
+def summary_lines(fitted: Fitted, places: str) -> list[Line]:
+    """`places` are what an ordered column is divided at, such as "cuts"."""
+    facts = table([[Span(name)], [Span(fact)]] for name, fact in data_facts(fitted))
+    columns, others = column_rows(fitted, places)
+    cells = ([[Span(cell)] for cell in row] for row in [COLUMN_HEADINGS, *columns])
+    used = table(cells, right={3, 4}) if columns else []
+    if others:
+        used.append([Span(others)])
+    left_out = [[Span(f"Left out {each}")] for each in columns_left_out(fitted, 20)]
+    return paragraphs(
+        facts, used, left_out, _wrapped(f"Options: {', '.join(options_used(fitted))}")
+    )
+
+
+def _wrapped(words: str) -> list[Line]:
+    lines = textwrap.wrap(
+        words, PAGE_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return [[Span(line)] for line in lines]
 
 
 def data_facts(fitted: Fitted) -> list[tuple[str, str]]:
@@ -30,7 +53,7 @@ def data_facts(fitted: Fitted) -> list[tuple[str, str]]:
     return facts
 
 
-def column_rows(fitted: Fitted) -> tuple[list[tuple[str, ...]], str]:
+def column_rows(fitted: Fitted, places: str) -> tuple[list[tuple[str, ...]], str]:
     """The most important features, under COLUMN_HEADINGS, and a line about any others."""
     by_name = {column.name: column for column in fitted.features}
     importances = fitted.importances()
@@ -39,32 +62,26 @@ def column_rows(fitted: Fitted) -> tuple[list[tuple[str, ...]], str]:
         (
             show(column.name),
             column.type,
-            _use(fitted, column),
+            _use(fitted, column, places),
             amount(column.missing),
             percent(importances[column.name]),
         )
         for column in ranked[:MOST_COLUMNS]
     ]
     rest = ranked[MOST_COLUMNS:]
-    kinds = Counter(f"as {'categories' if c.categorical else _places(fitted)}" for c in rest)
+    kinds = Counter(f"as {'categories' if c.categorical else places}" for c in rest)
     kinds["with rare values pooled"] = sum(column.categories > MAX_CATEGORIES for column in rest)
     kinds["with missing values"] = sum(column.missing > 0 for column in rest)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
     return rows, f"… and {counted(len(rest), 'more column')}: {counts}" if rest else ""
 
 
-def _use(fitted: Fitted, column: Column) -> str:
+def _use(fitted: Fitted, column: Column, places: str) -> str:
     if column.categorical:
         pooled = ", the rare ones pooled" if column.categories > MAX_CATEGORIES else ""
         return counted(column.categories, "category", "categories") + pooled
     bins = fitted.options.get("max_bins")
-    places = _places(fitted)
     return f"{places}, at most {bins} bins" if fitted.summary.binned and bins else f"exact {places}"
-
-
-def _places(fitted: Fitted) -> str:
-    """What an ordered column is divided at."""
-    return "knots" if isinstance(fitted.body, Splines) else "cuts"
 
 
 def columns_left_out(fitted: Fitted, most_names: int) -> list[str]:

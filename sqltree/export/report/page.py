@@ -8,13 +8,12 @@ from importlib.resources import files
 from typing import Any
 
 from sqltree.export.pictures.colours import FAINT, MEAN, class_colour, tint
-from sqltree.export.pictures.curves import curve_charts
-from sqltree.export.pictures.explorer import explorer
 from sqltree.export.pictures.markup import element, escape
-from sqltree.export.pictures.tables import bar, cell, number_cell, remark, section, table, tiles
+from sqltree.export.report.curves import curve_charts
+from sqltree.export.report.tables import bar, cell, number_cell, remark, section, table, tiles
 from sqltree.export.text import summary
 from sqltree.export.text.outline import class_names, extent, mean_range, mean_writer, title
-from sqltree.export.text.printout import body_text
+from sqltree.export.text.splines_text import splines_text
 from sqltree.export.words import amount, counted, percent, phrase, show
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
@@ -36,26 +35,25 @@ class Metrics:
     confusion: Sequence[Sequence[float]] = ()  # a row for each actual class
 
 
+@dataclass(frozen=True)
+class Findings:
+    segments: Sequence[Mapping[str, Any]]
+    positive: int  # the index of the class of interest
+    metrics: Metrics | None
+
+
 def page(
-    fitted: Fitted, segments: Sequence[Mapping[str, Any]], positive: int, metrics: Metrics | None
+    fitted: Fitted, findings: Findings, size: Sequence[str], sections: Sequence[str], places: str
 ) -> str:
-    """`segments` are a tree's leaves, with the rate of the class whose index is `positive`."""
-    body, script = fitted.body, ""
+    script = _asset("page.js") if findings.segments else ""
     parts = [
         element("h1", escape(title(fitted))),
-        remark(extent(fitted)),
+        remark(extent(fitted, size)),
         *(element("p", escape(note), class_="note") for note in fitted.summary.notes),
     ]
-    if isinstance(body, Tree):
-        parts.append(explorer(fitted, body, {each["leaf"]: each["where"] for each in segments}))
-        parts.append(_segments(fitted, body, segments, positive))
-        script = _asset("page.js")
-    elif isinstance(body, Ensemble):
-        parts.append(_forest(fitted, body))
-    else:
-        parts += _splines(fitted, body)
-    parts.append(element("div", _metrics(metrics) + _importances(fitted), class_="pair"))
-    parts.append(_summary(fitted))
+    parts += sections
+    parts.append(element("div", _metrics(findings.metrics) + _importances(fitted), class_="pair"))
+    parts.append(_summary(fitted, places))
 
     # The browser itself then refuses any request, and any script but ours.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -77,7 +75,7 @@ def _asset(name: str) -> str:
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _segments(
+def segments_section(
     fitted: Fitted, tree: Tree, segments: Sequence[Mapping[str, Any]], positive: int
 ) -> str:
     if fitted.is_classifier:
@@ -122,7 +120,7 @@ def _rule_cell(conditions: Sequence[Condition]) -> str:
     return element("td", " and ".join(boxed))
 
 
-def _forest(fitted: Fitted, forest: Ensemble) -> str:
+def forest_section(fitted: Fitted, forest: Ensemble) -> str:
     leaves = sum(tree.leaf_counts()[0] for tree in forest.trees) / len(forest.trees)
     figures = [("trees", amount(len(forest.trees))), ("leaves in a tree", amount(round(leaves, 1)))]
     about = "This forest has no out-of-bag score."
@@ -136,8 +134,8 @@ def _forest(fitted: Fitted, forest: Ensemble) -> str:
     return section("Ensemble", tiles(figures), remark(about), name="forest")
 
 
-def _splines(fitted: Fitted, splines: Splines) -> list[str]:
-    lines = "\n".join(map(escape, body_text(fitted).split("\n")))
+def splines_sections(fitted: Fitted, splines: Splines) -> list[str]:
+    lines = "\n".join(map(escape, splines_text(fitted, splines).split("\n")))
     formula = section("Formula", element("pre", lines), name="formula")
     charts = curve_charts(fitted, splines)
     if not charts:
@@ -191,12 +189,12 @@ def _importances(fitted: Fitted) -> str:
     )
 
 
-def _summary(fitted: Fitted) -> str:
+def _summary(fitted: Fitted, places: str) -> str:
     facts = summary.data_facts(fitted)
     facts += [("Left out", each) for each in summary.columns_left_out(fitted, 20)]
     facts.append(("Options", ", ".join(summary.options_used(fitted))))
     listed = "".join(element("dt", name) + element("dd", escape(fact)) for name, fact in facts)
-    columns, others = summary.column_rows(fitted)
+    columns, others = summary.column_rows(fitted, places)
     rows = [list(map(cell, row)) for row in columns]
     used = table(summary.COLUMN_HEADINGS, rows, ()) if rows else ""
     return section("Training data", element("dl", listed), used, remark(others), name="summary")

@@ -7,7 +7,7 @@ from typing import Any
 from sqltree.export.inspecting.explain import explanation_queries
 from sqltree.export.pictures import layout, svg
 from sqltree.export.pictures.markup import element, escape
-from sqltree.export.text.outline import commonest_classes, heading, mean_writer
+from sqltree.export.text.outline import commonest_classes, mean_writer, tree_heading
 from sqltree.export.words import amount, p_value, phrase, show, size
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Candidate, Tree
@@ -33,7 +33,7 @@ def explorer(fitted: Fitted, tree: Tree, predicates: Mapping[int, str]) -> str:
     splits = layout.open_nodes(tree, None)
     drawing = svg.draw_tree(fitted, tree, splits, widest=CANVAS_WIDTH, foldable=True)
     opened = splits if drawing.direction == "down" else layout.open_nodes(tree, LEAVES_AT_FIRST)
-    picture = svg.frame(drawing.markup, drawing.width, drawing.height, heading(fitted))
+    picture = svg.frame(drawing.markup, drawing.width, drawing.height, tree_heading(fitted, tree))
     keys = "".join(
         element("span", element("i", style=f"background:{colour or 'none'}") + escape(words))
         for colour, words in svg.legend(fitted, tree)
