@@ -1,11 +1,25 @@
-"""The one error that users see."""
+"""The one error and the one warning that users see."""
 
+import inspect
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class SqltreeError(Exception):
     """A problem that the caller can fix. The message names its cause."""
+
+
+class SqltreeWarning(UserWarning):
+    """The result is as asked for, but something in the data makes it doubtful."""
+
+
+def warn(message: str) -> None:
+    """Issue a SqltreeWarning, at the caller's own line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "sqltree":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SqltreeWarning, stacklevel=level)
 
 
 def require(holds: bool, complaint: str) -> None:
