@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sqltree.errors import SqltreeError
+from sqltree.errors import SqltreeError, SqltreeWarning
 from sqltree.learners import C45, CART, CHAID, ID3, MARS, GrainTree, RandomForest
 
 if TYPE_CHECKING:
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "C45", "CART", "CHAID", "ID3", "MARS", "File", "GrainTree", "Holdout", "Model", "RandomForest",
-    "SqltreeError", "compare", "cross_validate", "fit_with_holdout", "load", "run",
+    "SqltreeError", "SqltreeWarning", "compare", "cross_validate", "fit_with_holdout", "load",
+    "run",
 ]  # fmt: skip
 
 # These load on first use, so that `sqltree --help` need not wait for sqlglot and DuckDB.

@@ -5,13 +5,14 @@ import os
 import re
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 import click
 
 from sqltree.cli import compare, evaluate, explain, fit, predict, run, segments, show, sql
 from sqltree.cli.common import Commands
-from sqltree.errors import SqltreeError
+from sqltree.errors import SqltreeError, SqltreeWarning
 
 _PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*(?=@)|(password=)[^&\s]*", re.I)
 
@@ -73,12 +74,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _dispatch(arguments: list[str]) -> int:
     # Click's own main would report Ctrl-C and a closed pipe in its way, not ours.
     try:
-        with sqltree.make_context("sqltree", arguments) as context:
+        with warnings.catch_warnings(), sqltree.make_context("sqltree", arguments) as context:
+            warnings.simplefilter("default", SqltreeWarning)
+            warnings.showwarning = _show_warning
             sqltree.invoke(context)
     except click.exceptions.Exit as done:
         return done.exit_code
     sys.stdout.flush()
     return 0
+
+
+def _show_warning(message: Warning | str, *origin: object, **stream: object) -> None:
+    """One line, without the source file that Python would name."""
+    print(f"sqltree: warning: {message}", file=sys.stderr)
 
 
 def _discard_output() -> None:
