@@ -8,7 +8,6 @@ from sqltree.export.presenters import presenter
 from sqltree.export.report.page import Findings, Metrics
 from sqltree.export.text.outline import class_names
 from sqltree.export.words import show
-from sqltree.model.classes import positive_class
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
 from sqltree.sqlkit.relations import Source
@@ -28,7 +27,7 @@ _METRIC_NAMES = {
 
 def report(fitted: Fitted, opened: tuple[Engine, Source] | None, named: object = None) -> str:
     """The page, with metrics and segments' rates on the `opened` rows, if any."""
-    positive = positive_class(fitted, named) if fitted.is_classifier else 0
+    positive = fitted.positive_class(named) if fitted.is_classifier else 0
     metrics = _metrics(fitted, *opened, named) if opened else None
     shown = presenter(fitted)
     segments = segment_records(fitted, opened, named) if shown.has_segments else []

@@ -2,6 +2,7 @@
 
 import colorsys
 
+PAPER = "#ffffff"
 INK = "#1c2430"
 FAINT = "#66707f"
 LINE = "#c3cad4"

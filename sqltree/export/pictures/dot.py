@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from sqltree.export.pictures.cards import Cards
-from sqltree.export.pictures.colours import FAINT
+from sqltree.export.pictures.colours import FAINT, tint
 from sqltree.export.text.outline import commonest_classes, outline, tree_heading
-from sqltree.export.words import printable, size
+from sqltree.export.words import printable
 from sqltree.model.fitted import Fitted
 
 LONGEST_LINE = 200  # characters; dot cannot lay out a very wide label
@@ -20,10 +20,14 @@ def to_dot(fitted: Fitted) -> str:
         f'edge [color="{FAINT}", fontname="Helvetica", fontsize=12]',
     ]
     for entry in outline(fitted, tree):
-        node = entry.node
-        shares = ", ".join(words for _, words in commonest_classes(fitted, node, 3))
-        label = _quoted([f"[{entry.number}] {entry.outcome}", shares, size(node), entry.test])
-        lines.append(f'{entry.number} [label={label}, fillcolor="{cards.fill(node)}"]')
+        if fitted.is_classifier:
+            largest = commonest_classes(fitted, entry, 3)
+            rates = [cards.rate(entry, k) for k in dict.fromkeys([*largest, cards.positive])]
+        else:
+            rates = cards.rates(entry)
+        words = [f"[{entry.number}] {entry.outcome}", ", ".join(rates), entry.size, entry.test]
+        fill = tint(cards.colour(entry.node), cards.tint(entry))
+        lines.append(f'{entry.number} [label={_quoted(words)}, fillcolor="{fill}"]')
         if entry.parent is not None:
             lines.append(f"{entry.parent} -> {entry.number} [label={_quoted([entry.label])}]")
     return "digraph tree {\n" + "".join(f"  {line};\n" for line in lines) + "}\n"

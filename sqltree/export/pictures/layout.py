@@ -20,24 +20,6 @@ class Box:
     y: float = 0
 
 
-def open_nodes(tree: Tree, max_leaves: int | None) -> set[int]:
-    """The splits to show within about that many leaves: the root's, then those that gain most."""
-    below = [node.gain for node in tree.nodes]  # the best gain at or below each node
-    for number in reversed(range(len(tree.nodes))):
-        below[number] = max(below[each] for each in (number, *tree.nodes[number].children))
-    opened: set[int] = set()
-    waiting, leaves = [(0.0, 0)], 1
-    while waiting:
-        _, number = heapq.heappop(waiting)
-        children = tree.nodes[number].children
-        if children and (not opened or not max_leaves or leaves + len(children) - 1 <= max_leaves):
-            opened.add(number)
-            leaves += len(children) - 1
-            for child in children:
-                heapq.heappush(waiting, (-below[child], child))
-    return opened
-
-
 def place_down(entries: Sequence[Entry], boxes: Mapping[int, Box]) -> None:
     """Root on top and parents centred, with each subtree pushed up against the one before it."""
     # For each subtree, its left and right edge at each depth, measured from its root's centre.

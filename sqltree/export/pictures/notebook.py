@@ -1,24 +1,28 @@
-"""What a notebook shows for a model."""
+"""What a notebook shows for a tree."""
 
 from sqltree.export.pictures.markup import element, escape
-from sqltree.export.pictures.svg import to_svg
+from sqltree.export.pictures.svg import draw_tree, titled
+from sqltree.export.text.outline import strongest_splits
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
 
-MOST_LEAVES = 32
+MOST_LEAVES = 16
+CELL_WIDTH = 1100  # in pixels; a narrower cell scales the picture down
+MOST_LEVELS = 8  # of cards side by side in that width
 
 
 def notebook_html(fitted: Fitted, tree: Tree) -> str:
-    """The top of a tree, and any notes."""
-    picture = to_svg(fitted, max_leaves=MOST_LEAVES)
+    """The strongest branches that fit in a cell, and any notes."""
+    for depth in range(MOST_LEVELS, 0, -1):
+        opened = strongest_splits(tree, MOST_LEAVES, depth)
+        drawing = draw_tree(fitted, tree, opened, widest=CELL_WIDTH)
+        if drawing.width <= CELL_WIDTH:
+            break
     notes = [f"Note: {note}" for note in fitted.summary.notes]
-    if tree.leaf_counts()[0] > MOST_LEAVES:
+    if len(opened) < sum(bool(node.children) for node in tree.nodes):
         notes.append("Weaker splits are folded. print(model), to_svg() and report() have them all.")
-    # The style overrides a notebook's own, which would shrink a wide tree past reading.
-    scrolling = element(
-        "div", element("div", picture, style="width:max-content"),
-        style="overflow:auto;max-height:720px",
-    )  # fmt: skip
+    picture = titled(fitted, tree, drawing, style="max-width:100%;height:auto")
+    scrolling = element("div", picture, style="overflow:auto;max-height:900px")
     paragraphs = "".join(element("p", escape(note)) for note in notes)
     # These classes keep MathJax from reading a pair of dollar signs as a formula.
     return element("div", scrolling + paragraphs, class_="tex2jax_ignore mathjax_ignore")

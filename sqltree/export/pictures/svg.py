@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqltree.errors import require
-from sqltree.export.pictures.cards import LARGE, SMALL, Card, Cards, hidden_leaves
-from sqltree.export.pictures.colours import FAINT, INK, LINE, MEAN, class_colour
-from sqltree.export.pictures.layout import LEVEL_GAP, Box, open_nodes, place_down, place_right
+from sqltree.export.pictures.cards import LARGE, SMALL, Card, Cards
+from sqltree.export.pictures.colours import FAINT, INK, LINE, MEAN, PAPER, class_colour
+from sqltree.export.pictures.layout import LEVEL_GAP, Box, place_down, place_right
 from sqltree.export.pictures.markup import FONT, element, shorten, text, text_width
 from sqltree.export.text.outline import (
     Entry,
@@ -15,6 +15,8 @@ from sqltree.export.text.outline import (
     mean_writer,
     outline,
     title,
+    hidden_leaves,
+    strongest_splits,
     tree_heading,
     tree_size,
 )
@@ -29,7 +31,7 @@ MOST_NODES_DOWN = 40
 MOST_IN_LEGEND = 24
 MARGIN = 16
 PORT = 22  # how far below a card's top the lines of a sideways tree meet it
-MARK_WIDTH, MARK_HEIGHT = 84, 18  # of the mark on a folded node
+MARK_WIDTH, MARK_HEIGHT = 92, 20  # of the mark on a folded node
 
 
 @dataclass
@@ -45,23 +47,28 @@ def to_svg(fitted: Fitted, *, max_leaves: int | None = None, direction: str = "a
     tree = fitted.tree("an SVG picture")
     whole(2).or_(None).check("max_leaves", max_leaves)
     require(direction in DIRECTIONS, f"direction must be auto, down or right, not {direction!r}.")
-    drawing = draw_tree(fitted, tree, open_nodes(tree, max_leaves), direction)
+    drawing = draw_tree(fitted, tree, strongest_splits(tree, max_leaves), direction)
+    return titled(fitted, tree, drawing) + "\n"
+
+
+def titled(fitted: Fitted, tree: Tree, drawing: Drawing, style: str | None = None) -> str:
+    """An SVG document of the drawing, under its title and legend."""
     width = max(drawing.width, 360, min(text_width(title(fitted), 17), 900))
     header, top = _header(fitted, tree, width)
     centring = (width - drawing.width) / 2 if drawing.direction == "down" else 0
     body = element("g", drawing.markup, transform=f"translate({centring:.0f} {top})")
-    return frame(header + body, width, top + drawing.height, tree_heading(fitted, tree)) + "\n"
+    return frame(header + body, width, top + drawing.height, tree_heading(fitted, tree), style)
 
 
-def frame(content: str, width: float, height: float, label: str) -> str:
+def frame(content: str, width: float, height: float, label: str, style: str | None = None) -> str:
     """An SVG document around content of this size."""
     width, height = round(width) + 2 * MARGIN, round(height) + 2 * MARGIN
-    paper = element("rect", width="100%", height="100%", fill="#fff")
+    paper = element("rect", width="100%", height="100%", fill=PAPER)
     return element(
         "svg", paper + element("g", content, transform=f"translate({MARGIN} {MARGIN})"),
         xmlns="http://www.w3.org/2000/svg", width=width, height=height,
         viewBox=f"0 0 {width} {height}", font_family=FONT, font_size=LARGE, fill=INK,
-        role="group", aria_label=label,
+        role="group", aria_label=label, style=style,
     )  # fmt: skip
 
 
@@ -73,10 +80,11 @@ def draw_tree(
     *,
     widest: float = WIDEST_DOWN,
     foldable: bool = False,
+    positive: int | None = None,
 ) -> Drawing:
     """The root and the children of the opened nodes. If `foldable`, every split has its mark."""
-    entries = [each for each in outline(fitted, tree) if each.parent in opened or not each.number]
-    painter = Cards(fitted, tree)
+    entries = outline(fitted, tree, opened)
+    painter = Cards(fitted, tree, positive)
     cards = [painter.measure(entry) for entry in entries]
     boxes = {card.entry.number: card.box for card in cards}
     direction = _place(entries, boxes, direction, widest)
@@ -86,7 +94,7 @@ def draw_tree(
     # Lines go first, so that the cards and marks lie over them.
     for entry in entries:
         if entry.parent is not None:
-            share = entry.node.weight / (tree.nodes[0].weight or 1)
+            share = entry.weight / (entries[0].weight or 1)
             parts.append(_line(boxes[entry.parent], boxes[entry.number], share, direction))
     for card in cards:
         number, box = card.entry.number, card.box
@@ -141,8 +149,8 @@ def _mark(card: Card, leaves: int, direction: str) -> str:
         x, y = (box.width - MARK_WIDTH) / 2, box.height - 4
     else:
         x, y = box.width + 4, PORT - MARK_HEIGHT / 2
-    pill = element("rect", width=MARK_WIDTH, height=MARK_HEIGHT, rx=9, fill="#fff", stroke=FAINT)
-    words = text(hidden_leaves(leaves), MARK_WIDTH / 2, 12.5, text_anchor="middle", font_size=SMALL)
+    pill = element("rect", width=MARK_WIDTH, height=MARK_HEIGHT, rx=10, fill=PAPER, stroke=FAINT)
+    words = text(hidden_leaves(leaves), MARK_WIDTH / 2, 14, text_anchor="middle", font_size=SMALL)
     return element("g", pill + words, class_="mark", transform=f"translate({x:.0f} {y:.0f})")
 
 
@@ -153,7 +161,7 @@ def legend(fitted: Fitted, tree: Tree) -> list[tuple[str | None, str]]:
         span = f"bars run from {write(min(means))} to {write(max(means))}"
         return [(MEAN, f"mean of {shorten(show(fitted.target.name), 120, LARGE)}; {span}")]
     names = class_names(fitted)
-    largest = sorted(range(len(names)), key=lambda index: -tree.nodes[0].value[index])
+    largest = sorted(range(len(names)), key=lambda index: -tree.nodes[0].rates[index])
     keys: list[tuple[str | None, str]] = [
         (class_colour(index), shorten(names[index], 340, LARGE))
         for index in sorted(largest[:MOST_IN_LEGEND])

@@ -28,6 +28,10 @@ class Presenter(ABC):
     def sections(self, findings: Findings) -> list[str]:
         """The report's sections about the model itself, as HTML."""
 
+    def body_on_screen(self, width: int) -> list[Line]:
+        """The body, shortened if the model is large."""
+        return self.body()
+
     def notebook_html(self) -> str | None:
         """None leaves a notebook to show the printout."""
         return None
@@ -35,13 +39,15 @@ class Presenter(ABC):
     def heading(self) -> str:
         return f"{title(self.fitted)}: {extent(self.fitted, self.size())}"
 
-    def lines(self) -> list[Line]:
+    def lines(self, width: int | None = None) -> list[Line]:
+        """The whole printout or, with a `width`, as much as suits a screen."""
+        body = self.body() if width is None else self.body_on_screen(width)
         left_out = summary.columns_left_out(self.fitted, 5)
         ending = [[Span(f"Left out {each}", "faint")] for each in left_out] + self._notes()
-        return paragraphs([[Span(self.heading(), "strong")]], self.body(), ending)
+        return paragraphs([[Span(self.heading(), "strong")]], body, ending)
 
-    def text(self) -> str:
-        return plain(self.lines())
+    def text(self, width: int | None = None) -> str:
+        return plain(self.lines(width))
 
     def summary(self) -> str:
         facts = summary.summary_lines(self.fitted, self.divides_at)

@@ -6,7 +6,7 @@ from sqltree.export.report.explorer import explorer
 from sqltree.export.report.page import Findings, segments_section
 from sqltree.export.text.lines import Line
 from sqltree.export.text.outline import tree_size
-from sqltree.export.text.tree_text import tree_lines
+from sqltree.export.text.tree_text import screen_lines, tree_lines
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
 
@@ -23,6 +23,9 @@ class TreePresenter(Presenter):
 
     def body(self) -> list[Line]:
         return tree_lines(self.fitted, self.tree)
+
+    def body_on_screen(self, width: int) -> list[Line]:
+        return screen_lines(self.fitted, self.tree, width)
 
     def sections(self, findings: Findings) -> list[str]:
         clauses = {each["leaf"]: each["where"] for each in findings.segments}

@@ -7,7 +7,7 @@ from typing import Any
 from sqltree.export.inspecting.explain import explanation_queries
 from sqltree.export.pictures import layout, svg
 from sqltree.export.pictures.markup import element, escape
-from sqltree.export.text.outline import commonest_classes, mean_writer, tree_heading
+from sqltree.export.text.outline import strongest_splits, outline, class_rate, commonest_classes, mean_writer, tree_heading
 from sqltree.export.words import amount, p_value, phrase, show, size
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Candidate, Tree
@@ -30,9 +30,9 @@ _BUTTONS = {
 
 def explorer(fitted: Fitted, tree: Tree, predicates: Mapping[int, str]) -> str:
     """`predicates` has the WHERE clause of each leaf."""
-    splits = layout.open_nodes(tree, None)
+    splits = strongest_splits(tree, None)
     drawing = svg.draw_tree(fitted, tree, splits, widest=CANVAS_WIDTH, foldable=True)
-    opened = splits if drawing.direction == "down" else layout.open_nodes(tree, LEAVES_AT_FIRST)
+    opened = splits if drawing.direction == "down" else strongest_splits(tree, LEAVES_AT_FIRST)
     picture = svg.frame(drawing.markup, drawing.width, drawing.height, tree_heading(fitted, tree))
     keys = "".join(
         element("span", element("i", style=f"background:{colour or 'none'}") + escape(words))
@@ -71,12 +71,13 @@ class _Details:
 
     def of_all(self, predicates: Mapping[int, str]) -> dict[str, Any]:
         fitted, tree, nodes = self.fitted, self.tree, []
+        entries = outline(fitted, tree)
         write_mean = mean_writer(tree)
         for (number, path), sql in zip(tree.walk(), explanation_queries(fitted), strict=True):
             node = tree.nodes[number]
             conditions = path_conditions(tree, fitted.features, path)
             rule = [phrase(each, MOST_VALUES) for each in conditions] or ["all rows"]
-            shares = ", ".join(words for _, words in commonest_classes(fitted, node, 10))
+            shares = ", ".join(class_rate(fitted, entries[number], k) for k in commonest_classes(fitted, entries[number], 10))
             winner = node.split.feature if node.split else None
             verdict = (
                 "A leaf" if winner is None else f"Splits on {show(fitted.features[winner].name)}"

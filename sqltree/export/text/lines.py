@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 
 from sqltree.export.words import printable
 
@@ -38,6 +38,14 @@ def paragraphs(*blocks: Sequence[Line]) -> list[Line]:
 
 def width_of(line: Line) -> int:
     return sum(cell_len(span.text) for span in line)
+
+
+def shortened(words: str, width: int) -> str:
+    """Cut out the middle to fit: a label starts with its column and ends with its value."""
+    if cell_len(words) <= width:
+        return words
+    end = chop_cells(words[::-1], max((width - 1) // 2, 2))[0][::-1]
+    return f"{chop_cells(words, max(width - 1 - cell_len(end), 2))[0]}…{end}"
 
 
 def table(rows: Iterable[Sequence[Line]], right: Container[int] = ()) -> list[Line]:

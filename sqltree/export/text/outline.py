@@ -1,12 +1,13 @@
 """What every printout and picture says of a model and of each node."""
 
+import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from sqltree.export.nodes import branch_label
+from sqltree.export.nodes import branch_label, true_shares, true_weight
 from sqltree.export.words import amount, counted, outcome, p_value, percent, show, show_value
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, Tree
@@ -26,15 +27,27 @@ _ALGORITHMS = {
 
 
 class Entry(NamedTuple):
-    """A node, in words."""
+    """A node as it is shown. Its figures are the data's own, whatever the class weights."""
 
     number: int
     node: Node
     parent: int | None
     depth: int
     label: str  # the condition of the branch that leads here
-    outcome: str
+    outcome: str  # the predicted class or number
+    weight: float
+    rates: Sequence[float]  # as observed in training: each class's share, or the mean alone
+    estimates: Sequence[float]  # as expected of new rows
     test: str  # the significance of the node's split, for CHAID
+
+    @property
+    def is_weighted(self) -> bool:
+        return abs(self.weight - self.node.rows) > 1e-6 * max(self.node.rows, 1)
+
+    @property
+    def size(self) -> str:
+        rows = counted(self.node.rows, "row")
+        return f"{rows}, weight {amount(self.weight)}" if self.is_weighted else rows
 
 
 def title(fitted: Fitted) -> str:
@@ -46,7 +59,7 @@ def extent(fitted: Fitted, size: Sequence[str]) -> str:
     """Such as "2,000 rows, 5 leaves, depth 3"."""
     facts = [counted(fitted.summary.rows_used, "row"), *size]
     if fitted.class_factors:
-        facts.append("classes reweighted")
+        facts.append("classes reweighted")  # so a node may predict its smaller class
     return ", ".join(facts)
 
 
@@ -58,31 +71,68 @@ def tree_heading(fitted: Fitted, tree: Tree) -> str:
     return f"{title(fitted)}: {extent(fitted, tree_size(tree))}"
 
 
+def hidden_leaves(leaves: int) -> str:
+    """The mark on a node whose branches are not shown."""
+    return f"+ {counted(leaves, 'leaf', 'leaves')}"
+
+
 def class_names(fitted: Fitted) -> list[str]:
     return [show_value(label, fitted.target) for label in fitted.classes]
 
 
-def commonest_classes(fitted: Fitted, node: Node, most: int) -> list[tuple[int, str]]:
-    """The node's largest classes: the index of each, and words such as "yes: 21.6%"."""
-    ranked = sorted(range(len(fitted.classes)), key=lambda index: -node.value[index])
-    return [
-        (index, f"{show_value(fitted.classes[index], fitted.target)}: {percent(node.value[index])}")
-        for index in ranked[:most]
-        if node.value[index] > 0
-    ]
+def class_rate(fitted: Fitted, entry: Entry, index: int) -> str:
+    """Such as "yes: 21.6%"."""
+    return f"{show_value(fitted.classes[index], fitted.target)}: {percent(entry.rates[index])}"
 
 
-def outline(fitted: Fitted, tree: Tree) -> list[Entry]:
-    """An entry for each node, in the order of their numbers."""
-    entries: list[Entry] = []
+def commonest_classes(fitted: Fitted, entry: Entry, most: int) -> list[int]:
+    """The indexes of the node's largest classes."""
+    ranked = heapq.nlargest(most, range(len(fitted.classes)), key=entry.rates.__getitem__)
+    return [index for index in ranked if entry.rates[index] > 0]
+
+
+def outline(fitted: Fitted, tree: Tree, opened: Container[int] | None = None) -> list[Entry]:
+    """An entry for the root and each child of an `opened` node, by default all, in order."""
+    entries = []
     write_mean = mean_writer(tree)
     for number, path in tree.walk():
-        node = tree.nodes[number]
         parent, branch = path[-1] if path else (None, 0)
-        label = "all rows" if parent is None else _label(fitted, tree.nodes[parent], branch)
-        predicted = outcome(fitted, node) if fitted.is_classifier else write_mean(node.value[0])
-        entries.append(Entry(number, node, parent, len(path), label, predicted, _test(tree, node)))
+        if path and opened is not None and parent not in opened:
+            continue
+        node = tree.nodes[number]
+        entry = Entry(
+            number=number,
+            node=node,
+            parent=parent,
+            depth=len(path),
+            label="all rows" if parent is None else _label(fitted, tree.nodes[parent], branch),
+            outcome=outcome(fitted, node) if fitted.is_classifier else write_mean(node.value[0]),
+            weight=true_weight(fitted, node),
+            rates=true_shares(fitted, node.rates),
+            estimates=true_shares(fitted, node.value),
+            test=_test(tree, node),
+        )
+        entries.append(entry)
     return entries
+
+
+def strongest_splits(tree: Tree, max_leaves: int | None, max_depth: float = math.inf) -> set[int]:
+    """The splits to show within these limits: the root's always, then those that gain most."""
+    below = [node.gain for node in tree.nodes]  # the best gain at or below each node
+    for number in reversed(range(len(tree.nodes))):
+        below[number] = max(below[each] for each in (number, *tree.nodes[number].children))
+    opened: set[int] = set()
+    waiting, leaves = [(0.0, 0, 0)], 1
+    while waiting:
+        _, number, depth = heapq.heappop(waiting)
+        children = tree.nodes[number].children
+        fits = depth < max_depth and leaves + len(children) - 1 <= (max_leaves or math.inf)
+        if children and (fits or not opened):
+            opened.add(number)
+            leaves += len(children) - 1
+            for child in children:
+                heapq.heappush(waiting, (-below[child], child, depth + 1))
+    return opened
 
 
 def mean_range(tree: Tree) -> tuple[float, float]:

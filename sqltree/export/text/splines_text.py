@@ -64,7 +64,7 @@ def _factor(fitted: Fitted, splines: Splines, factor: Factor) -> str:
     if isinstance(factor, Among):
         test = Condition(of, Members(factor.values), factor.missing)
         return f"[{phrase(test, MOST_VALUES_SHOWN)}]"
-    name, knot = show(of.name), _label(factor.knot, splines.axes()[factor.feature], of)
+    name, knot = show(of.name), axis_label(factor.knot, splines.axes()[factor.feature], of)
     if factor.side == "below":
         difference = f"{knot} - {name}"
     elif knot == "0":
@@ -77,7 +77,7 @@ def _factor(fitted: Fitted, splines: Splines, factor: Factor) -> str:
     return f"max(0, {unit}({difference}))" if unit else f"max(0, {difference})"
 
 
-def _label(x: float, axis: Axis, of: Column) -> str:
+def axis_label(x: float, axis: Axis, of: Column) -> str:
     """A place on an axis, in the column's own terms."""
     if axis.origin:
         exact = Context(prec=60)
@@ -121,7 +121,7 @@ def curves(fitted: Fitted, splines: Splines) -> dict[int, list[Point]]:
             ]
         else:
             stops = _stops(splines, each, of)
-            found[feature] = [(_label(x, each, of), x, output(feature, x)) for x in stops]
+            found[feature] = [(axis_label(x, each, of), x, output(feature, x)) for x in stops]
     return found
 
 

@@ -23,9 +23,9 @@ def summary_lines(fitted: Fitted, places: str) -> list[Line]:
     if others:
         used.append([Span(others)])
     left_out = [[Span(f"Left out {each}")] for each in columns_left_out(fitted, 20)]
-    return paragraphs(
-        facts, used, left_out, _wrapped(f"Options: {', '.join(options_used(fitted))}")
-    )
+    choices = [line for sentence in fitted.summary.choices for line in _wrapped(sentence)]
+    options = _wrapped(f"Options: {', '.join(options_used(fitted))}")
+    return paragraphs(facts, used, left_out, choices, options)
 
 
 def _wrapped(words: str) -> list[Line]:

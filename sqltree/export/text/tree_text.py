@@ -1,56 +1,178 @@
 """A tree as a table, with a line for each node."""
 
+import heapq
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from sqltree.export.text.lines import Line, Span, table
-from sqltree.export.text.outline import Entry, class_names, commonest_classes, outline
-from sqltree.export.words import amount, is_weighted, percent
+from sqltree.export.text.lines import Line, Span, paragraphs, shortened, table, width_of
+from sqltree.export.text.outline import (
+    Entry,
+    class_names,
+    class_rate,
+    commonest_classes,
+    hidden_leaves,
+    mean_writer,
+    outline,
+    strongest_splits,
+)
+from sqltree.export.words import amount, percent
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree, majority
 
 MOST_CLASS_COLUMNS = 4  # with more classes, each node lists its largest
+LEAVES_ON_SCREEN = 20
+NARROWEST_BRANCH = 30  # on a screen, other columns give way before the branches get less
+
+
+class _Column(NamedTuple):
+    heading: str
+    cells: list[Line]
+    right: bool = False
+    optional: bool = False  # whether a narrow screen can do without it
+
+    @property
+    def width(self) -> int:
+        return max(map(width_of, [[Span(self.heading)], *self.cells]))
 
 
 def tree_lines(fitted: Fitted, tree: Tree) -> list[Line]:
+    """Every node, however long the lines."""
     entries = outline(fitted, tree)
-    weighted = any(map(is_weighted, tree.nodes))
-    by_column = len(fitted.classes) <= MOST_CLASS_COLUMNS
-    sizes = ["rows", "weight"] if weighted else ["rows"]
-    shares = class_names(fitted) if by_column else ["largest classes"]
-    headings = ["node", "branch", "predicts" if fitted.is_classifier else "mean", *sizes, *shares]
+    branches = [[Span(guide, "faint"), Span(entry.label)] for entry, guide in _guided(entries)]
+    return _table(entries, branches, _figures(fitted, tree, entries, most_classes=3))
+
+
+def screen_lines(fitted: Fitted, tree: Tree, width: int) -> list[Line]:
+    """The strongest branches, within the width, and how to see any others."""
+    leaves = tree.leaf_counts()
+    # The guides may take a third of the width.
+    opened = strongest_splits(tree, LEAVES_ON_SCREEN, max_depth=max(width // 9, 1))
+    entries = _without_small_branches(outline(fitted, tree, opened))
+    figures = _figures(fitted, tree, entries, most_classes=3 if width >= 120 else 1)
+
+    def room() -> int:
+        return width - _numbers(entries).width - sum(each.width + 2 for each in figures) - 2
+
+    for column in figures[::-1]:
+        if column.optional and room() < NARROWEST_BRANCH:
+            figures.remove(column)
+    branches, widest = [], max(room(), NARROWEST_BRANCH)
+    for entry, guide in _guided(entries):
+        folded = entry.node.children and entry.number not in opened
+        mark = f"  {hidden_leaves(leaves[entry.number])}" if folded else ""
+        label = shortened(entry.label, widest - len(guide) - len(mark))
+        branches.append([Span(guide, "faint"), Span(label), Span(mark, "faint")])
+    lines = _table(entries, branches, figures)
+    if len(entries) == len(tree.nodes):
+        return lines
+    advice = [
+        f"These are the strongest branches: {len(entries):,} of {len(tree.nodes):,} nodes.",
+        "For all of them, use sqltree show MODEL --all, print(model) or the report.",
+    ]
+    return paragraphs(lines, [[Span(words, "faint")] for words in advice])
+
+
+def _without_small_branches(entries: list[Entry]) -> list[Entry]:
+    """A root with a branch for each of many values would fill the screen by itself."""
+    root, *others = entries
+    if len(root.node.children) <= LEAVES_ON_SCREEN:
+        return entries
+    largest = heapq.nlargest(LEAVES_ON_SCREEN, others, key=lambda entry: entry.weight)
+    return [root, *sorted(largest, key=lambda entry: entry.number)]
+
+
+def _table(
+    entries: Sequence[Entry], branches: list[Line], figures: Sequence[_Column]
+) -> list[Line]:
+    columns = [_numbers(entries), _Column("branch", branches), *figures]
+    headings = [[Span(column.heading, "faint")] for column in columns]
+    rows = zip(*(column.cells for column in columns), strict=True)
+    right = {index for index, column in enumerate(columns) if column.right}
+    return table([headings, *(row if row[-1] else row[:-1] for row in rows)], right)
+
+
+def _numbers(entries: Sequence[Entry]) -> _Column:
+    return _Column("node", [[Span(str(entry.number), "faint")] for entry in entries], right=True)
+
+
+def _figures(
+    fitted: Fitted, tree: Tree, entries: Sequence[Entry], most_classes: int
+) -> list[_Column]:
+    """The columns after the branches."""
+    sizes = [_Column("rows", [[Span(amount(entry.node.rows))] for entry in entries], right=True)]
+    if any(entry.is_weighted for entry in entries):
+        weights = [[Span(amount(entry.weight))] for entry in entries]
+        sizes.append(_Column("weight", weights, right=True, optional=True))
+    if fitted.is_classifier:
+        predicted = [_outcome(entry, entry.outcome, majority(entry.node.value)) for entry in entries]
+        columns = [_Column("predicts", predicted), *sizes, *_rates(fitted, entries, most_classes)]
+        columns += _estimates(fitted, entries)
+    else:
+        write = mean_writer(tree)
+        means = [_outcome(entry, write(entry.rates[0])) for entry in entries]
+        columns = [_Column("mean", means, right=True), *sizes]
+        if any(write(entry.rates[0]) != entry.outcome for entry in entries):
+            estimates = [[Span(entry.outcome, "faint")] for entry in entries]
+            columns.append(_Column("estimate", estimates, right=True, optional=True))
     if any(entry.test for entry in entries):
-        headings.append("its split (p is adjusted)")
-
-    rows = [[[Span(name, "faint")] for name in headings]]
-    for entry, guide in zip(entries, _guides(entries), strict=True):
-        node = entry.node
-        predicted = majority(node.value) if fitted.is_classifier else None
-        row = [
-            [Span(str(entry.number), "faint")],
-            [Span(guide, "faint"), Span(entry.label)],
-            [Span(entry.outcome, "plain" if node.children else "strong", predicted)],
-            *([Span(amount(size))] for size in (node.rows, node.weight)[: len(sizes)]),
-        ]
-        if by_column:
-            row += [[Span(percent(node.value[i]), "plain", i)] for i in range(len(shares))]
-        else:
-            largest = commonest_classes(fitted, node, 3)
-            spans = [s for i, words in largest for s in (Span(", "), Span(words, "plain", i))]
-            row.append(spans[1:])
-        rows.append([*row, [Span(entry.test, "faint")]] if entry.test else row)
-
-    numbers = range(3 if fitted.is_classifier else 2, 3 + len(sizes) + by_column * len(shares))
-    return table(rows, right={0, *numbers})
+        tests = [[Span(entry.test, "faint")] if entry.test else [] for entry in entries]
+        columns.append(_Column("its split (p is adjusted)", tests, optional=True))
+    return columns
 
 
-def _guides(entries: Sequence[Entry]) -> Iterator[str]:
-    """The box-drawing lines that go before each node."""
+def _outcome(entry: Entry, words: str, class_index: int | None = None) -> Line:
+    return [Span(words, "plain" if entry.node.children else "strong", class_index)]
+
+
+def _rates(fitted: Fitted, entries: Sequence[Entry], most_classes: int) -> list[_Column]:
+    if len(fitted.classes) > MOST_CLASS_COLUMNS:
+        heading = "largest classes" if most_classes > 1 else "largest class"
+        return [_Column(heading, [_largest(fitted, entry, most_classes) for entry in entries])]
+    positive = fitted.positive_class()
+    return [
+        _Column(
+            name,
+            [[Span(percent(entry.rates[index]), "plain", index)] for entry in entries],
+            right=True,
+            optional=index != positive,
+        )
+        for index, name in enumerate(class_names(fitted))
+    ]
+
+
+def _largest(fitted: Fitted, entry: Entry, most: int) -> Line:
+    line: Line = []
+    for index in commonest_classes(fitted, entry, most):
+        line += [Span(", "), Span(class_rate(fitted, entry, index), "plain", index)]
+    return line[1:]
+
+
+def _estimates(fitted: Fitted, entries: Sequence[Entry]) -> list[_Column]:
+    """One column at most: for the class of interest or, of many, each node's predicted class."""
+    if len(fitted.classes) == 2:
+        positive = fitted.positive_class()
+        heading, indexes = f"est. {class_names(fitted)[positive]}", [positive] * len(entries)
+    else:
+        heading, indexes = "estimate", [majority(entry.node.value) for entry in entries]
+    pairs = [
+        (percent(entry.rates[index]), percent(entry.estimates[index]))
+        for entry, index in zip(entries, indexes, strict=True)
+    ]
+    if all(rate == estimate for rate, estimate in pairs):
+        return []
+    cells = [[Span(estimate, "faint")] for _, estimate in pairs]
+    return [_Column(heading, cells, right=True, optional=True)]
+
+
+def _guided(entries: Sequence[Entry]) -> Iterator[tuple[Entry, str]]:
+    """Each entry, with the box-drawing lines that go before it."""
+    last_children = {entry.parent: entry.number for entry in entries}
     passing: list[str] = []  # for each depth above the node, whether a line passes on down
     for entry in entries:
         if entry.parent is None:
-            yield ""
+            yield entry, ""
             continue
-        last = entries[entry.parent].node.children[-1] == entry.number
+        last = last_children[entry.parent] == entry.number
         del passing[entry.depth - 1 :]
-        yield "".join(passing) + ("└─ " if last else "├─ ")
+        yield entry, "".join(passing) + ("└─ " if last else "├─ ")
         passing.append("   " if last else "│  ")
