@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, overload
@@ -40,7 +41,9 @@ class Model:
     def __str__(self) -> str:
         return presenter(self.fitted).text()
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        """What a prompt shows: of a large tree, the strongest branches."""
+        return presenter(self.fitted).text(shutil.get_terminal_size((100, 24)).columns)
 
     # What it is.
 
@@ -269,9 +272,9 @@ class Model:
         return presenter(self.fitted).notebook_html()
 
     def __rich__(self) -> object:
-        from sqltree.export.pictures.terminal import to_rich
+        from sqltree.export.pictures.terminal import OnScreen
 
-        return to_rich(presenter(self.fitted).lines())
+        return OnScreen(presenter(self.fitted).lines)
 
 
 def _refuse_data_file(path: Path, fitted: Fitted) -> None:

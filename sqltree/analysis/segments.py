@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 from sqltree.analysis import metrics as queries
 from sqltree.analysis.labelled import Weight, labelled
 from sqltree.engines.base import Engine
-from sqltree.export.nodes import prediction
+from sqltree.export.nodes import prediction, true_shares, true_weight, whole_if_so
 from sqltree.export.sql.leaves import lookup_whole
 from sqltree.export.words import rule
-from sqltree.model.classes import class_amounts, positive_class
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node
@@ -33,7 +32,7 @@ def segments(
 
     frame = pd.DataFrame(segment_records(fitted, opened, positive, weight))
     if fitted.is_classifier:
-        label = fitted.classes[positive_class(fitted, positive)]
+        label = fitted.classes[fitted.positive_class(positive)]
         frame.attrs["positive"] = to_python(label, fitted.target.kind)
     return frame
 
@@ -44,14 +43,15 @@ def segment_records(
     """A record for each leaf, the highest rate of the `positive` class, or mean, first."""
     tree = fitted.tree("segments")
     wanted = (
-        positive_class(fitted, positive) if fitted.is_classifier or positive is not None else None
+        fitted.positive_class(positive) if fitted.is_classifier or positive is not None else None
     )
     measure = "mean" if wanted is None else "rate"
     held_out = _holdout_figures(fitted, opened, wanted, weight) if opened else None
     total_weight, overall = _figures(fitted, tree.nodes[0], wanted)
     # A ratio to the overall mean says nothing where means can be below zero.
-    comparable = overall > 0 and all(node.value[0] >= 0 for node in tree.nodes)
+    comparable = overall > 0 and all(node.rates[0] >= 0 for node in tree.nodes)
     baseline = overall if comparable else math.nan
+    estimated = any(node.rates != node.value for node in tree.nodes)
     clauses = Clauses()
     records = []
     for number, path in tree.walk():
@@ -63,7 +63,7 @@ def segment_records(
         record = {
             "leaf": number,
             "rule": rule(path_conditions(tree, fitted.features, path)),
-            "rows": int(node.rows) if node.rows == int(node.rows) else node.rows,
+            "rows": whole_if_so(node.rows),
             **({"weight": size} if fitted.summary.weight_column else {}),
             "share": size / total_weight,
             "prediction": prediction(fitted, node),
@@ -75,21 +75,19 @@ def segment_records(
                 number, (0, math.nan)
             )
         where = " AND ".join(clauses.terms(as_scored, bracketed=True))
-        records.append(record | {"where": where or "TRUE"})
+        record["where"] = where or "TRUE"
+        if estimated:
+            record["estimate"] = true_shares(fitted, node.value)[wanted or 0]
+        records.append(record)
     # A leaf without training rows has no rate, and comes last.
     return sorted(records, key=lambda r: (-r[measure] if r["share"] else math.inf, -r["share"]))
 
 
 def _figures(fitted: Fitted, node: Node, wanted: int | None) -> tuple[float, float]:
     """A node's weight, and its rate or mean."""
-    if wanted is None:
-        return node.weight, node.value[0]
-    if not node.weight:
+    if not node.weight and wanted is not None:
         return 0.0, math.nan
-    if not fitted.class_factors:
-        return node.weight, node.value[wanted]
-    amounts = class_amounts(fitted, node)
-    return sum(amounts), amounts[wanted] / sum(amounts)
+    return true_weight(fitted, node), true_shares(fitted, node.rates)[wanted or 0]
 
 
 def _holdout_figures(

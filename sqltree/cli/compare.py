@@ -1,13 +1,12 @@
 """sqltree compare"""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
 from sqltree.cli import common, training
-from sqltree.cli.terminal import print_table, progress, tell
+from sqltree.cli.terminal import print_csv, print_table, progress, tell
 from sqltree.learners import LEARNERS, Learner, learner_named
 from sqltree.options import declared
 
@@ -50,13 +49,13 @@ def compare(
 
     learners = _learners(common.split_list(algorithms) or list(LEARNERS), options)
     rows, holdout = common.source_of(source, reading), training.holdout_of(testing)
-    with database.open() as con, progress("Read the source") as on_query:
+    with database.open() as con, progress("reading the source") as on_query:
         table = comparison.compare(
             learners, rows, holdout=holdout, folds=testing.get("folds"), positive=positive,
             con=con, on_query=on_query, **columns,
         )  # fmt: skip
     if as_csv:
-        table.to_csv(sys.stdout, index=False, lineterminator="\n")
+        print_csv(table)
     else:
         print_table(table[table["note"] == ""].drop(columns="note"))
     if table.attrs["positive"] is not None:

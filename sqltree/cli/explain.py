@@ -3,6 +3,7 @@
 import click
 
 from sqltree.cli import common
+from sqltree.cli.terminal import say
 
 
 @click.command(
@@ -23,4 +24,4 @@ def explain(model: str, node: int, table: str | None, database: common.Database)
     show prints; the root is 0.
     """
     with database.open() as con:
-        print(database.load(model, con).explain(node, source=table))
+        say(database.load(model, con).explain(node, source=table))

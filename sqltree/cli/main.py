@@ -13,6 +13,7 @@ import click
 from sqltree.cli import compare, evaluate, explain, fit, predict, run, segments, show, sql
 from sqltree.cli.common import Commands
 from sqltree.errors import SqltreeError, SqltreeWarning
+from sqltree.export.text.controls import printable_lines
 
 _PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*(?=@)|(password=)[^&\s]*", re.I)
 
@@ -86,7 +87,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 def _show_warning(message: Warning | str, *origin: object, **stream: object) -> None:
     """One line, without the source file that Python would name."""
-    print(f"sqltree: warning: {message}", file=sys.stderr)
+    print(printable_lines(f"sqltree: warning: {message}"), file=sys.stderr)
 
 
 def _discard_output() -> None:
@@ -97,5 +98,5 @@ def _discard_output() -> None:
 
 def _fail(message: str, status: int) -> int:
     message = _PASSWORD.sub(r"\1\2***", message)
-    print(f"sqltree: {message}", file=sys.stderr)
+    print(printable_lines(f"sqltree: {message}"), file=sys.stderr)
     return status

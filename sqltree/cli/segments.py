@@ -1,13 +1,12 @@
 """sqltree segments"""
 
-import sys
 from typing import Any
 
 import click
 
 from sqltree.cli import common
 from sqltree.cli.outputs import check_output
-from sqltree.cli.terminal import progress, tell
+from sqltree.cli.terminal import print_csv, progress, tell, to_csv
 
 
 @click.command(
@@ -43,13 +42,12 @@ def segments(
 
     rows = common.optional_source(holdout, reading)
     check_output(output, replace=replace, db=database.db, source=rows, model=model)
-    with database.open() as con, progress("Measure the leaves"):
+    with database.open() as con, progress("measuring the leaves"):
         frame = database.load(model, con, **size).segments(rows, con=con, positive=positive)
-    table = frame.to_csv(index=False, lineterminator="\n")
     if output:
-        write_atomically(output, table.encode())
+        write_atomically(output, to_csv(frame).encode())
         tell(f"Wrote {output}.")
     else:
-        sys.stdout.write(table)
+        print_csv(frame)
     if "positive" in frame.attrs:
         tell(f"The rates are of the class {frame.attrs['positive']!r}.")

@@ -27,8 +27,10 @@ Examples:
     help="A report (.html), picture (.svg, .dot) or model (.json).",
 )
 @common.cut_back_options
+@click.option("--all", "whole", is_flag=True, help="Print every node, even on a terminal.")
 @click.option("--summary", is_flag=True, help="Also print how the rows and columns were used.")
 @click.option("--holdout", metavar="SOURCE", help="Unseen rows, for the report's metrics.")
+@common.positive_option
 @common.replace_option
 @common.file_options
 @common.database_options
@@ -36,8 +38,10 @@ def show(
     model: str,
     output: str | None,
     size: dict[str, int],
+    whole: bool,
     summary: bool,
     holdout: str | None,
+    positive: str | None,
     replace: bool,
     reading: dict[str, Any],
     database: common.Database,
@@ -49,19 +53,20 @@ def show(
     from sqltree.model.file import write_atomically
 
     ending = output and ending_of(output, (".html", ".svg", ".dot", ".json"))
-    require(holdout is None or ending == ".html", "--holdout goes with a report: add -o FILE.html.")
+    for flag, given in ("--holdout", holdout), ("--positive", positive):
+        require(given is None or ending == ".html", f"{flag} goes with a report: add -o FILE.html.")
     rows = common.optional_source(holdout, reading)
     earlier = MODEL_START if ending == ".json" else b""
     check_output(output, replace=replace, db=database.db, source=rows, model=model, earlier=earlier)
     with database.open() as con:
         loaded = database.load(model, con, **size)
         if output is None:
-            print_model(loaded)
+            print_model(loaded, whole=whole)
             if size:
                 tell("Nodes are numbered anew here. To explain one, first save with -o FILE.json.")
         elif ending == ".html":
-            with progress("Write the report"):
-                loaded.report(output, rows, con=con)
+            with progress("writing the report"):
+                loaded.report(output, rows, con=con, positive=positive)
         elif ending == ".json":
             loaded.save(output)
         else:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+
+from sqltree.export.text.controls import printable_lines
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,18 +19,29 @@ if TYPE_CHECKING:
     from sqltree.trained import Model
 
 
+def say(result: object) -> None:
+    """Users' text is printed as text: the terminal obeys none of it."""
+    print(printable_lines(str(result)))
+
+
 def tell(message: str) -> None:
     sys.stdout.flush()
-    print(message, file=sys.stderr)
+    print(printable_lines(message), file=sys.stderr)
 
 
-def print_model(model: Model) -> None:
-    if sys.stdout.isatty():
-        from rich.console import Console
-
-        Console().print(model)
-    else:
+def print_model(model: Model, *, whole: bool = False) -> None:
+    """On a terminal, in colour and, unless `whole`, shortened to suit the screen."""
+    if not sys.stdout.isatty():
         print(model)
+        return
+    from rich.console import Console
+
+    from sqltree.export.pictures.terminal import to_rich
+    from sqltree.export.presenters import presenter
+
+    console = Console()
+    lines = presenter(model.fitted).lines(None if whole else console.width)
+    console.print(to_rich(lines), soft_wrap=whole)
 
 
 def tell_summary(model: Model) -> None:
@@ -38,7 +53,26 @@ def tell_summary(model: Model) -> None:
 
 def print_table(frame: pd.DataFrame) -> None:
     """Metrics, lined up for reading."""
-    print(frame.to_string(index=False, na_rep="", float_format=_figure).replace("<NA>", "    "))
+    say(frame.to_string(index=False, na_rep="", float_format=_figure).replace("<NA>", "    "))
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """No cell of text is left for a spreadsheet to run as a formula."""
+    from sqltree.export.words import spreadsheet_text
+
+    safe = frame.copy()
+    for name in frame.select_dtypes(["object", "string"]):
+        safe[name] = [spreadsheet_text(x) if isinstance(x, str) else x for x in frame[name]]
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def print_csv(frame: pd.DataFrame) -> None:
+    """A pipe gets the values as they are, and a terminal gets no control characters."""
+    table = to_csv(frame).removesuffix("\n")
+    if sys.stdout.isatty():
+        say(table)
+    else:
+        print(table)
 
 
 def _figure(value: float) -> str:
@@ -59,10 +93,32 @@ def progress(label: str) -> Iterator[OnQuery]:
     columns = BarColumn(24), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=None)
+        task, pace = bar.add_task(label, total=None), Pace(time.monotonic())
 
         def advance(query: Query) -> None:
+            left = pace.time_left(query.progress, time.monotonic())
+            words = ", ".join(filter(None, [query.stage or label, left]))
             # A bar that reached its end would stop its clock.
-            bar.update(task, total=1.001, completed=query.progress, description=query.purpose)
+            bar.update(task, total=1.001, completed=query.progress, description=words)
 
         yield advance
+
+
+class Pace:
+    """Tells the time left, from how long the work so far has taken."""
+
+    def __init__(self, now: float) -> None:
+        self._started, self._latest, self._done = now, now, 0.0
+
+    def time_left(self, done: float, now: float) -> str:
+        """Empty until there is enough to go by."""
+        if done < self._done:  # another fit has begun, as for the next fold
+            self._started = self._latest
+        self._latest, self._done = now, done
+        elapsed = now - self._started
+        if elapsed < 2 or not 0.05 <= done < 1:
+            return ""
+        seconds = elapsed * (1 - done) / done
+        if seconds > 90:
+            return f"about {round(seconds / 60)} min left"
+        return f"about {5 * math.ceil(seconds / 5)} s left"

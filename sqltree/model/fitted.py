@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from sqltree.errors import SqltreeError, require, unknown
+from sqltree.model.assessment import Assessment
 from sqltree.model.columns import Column, to_python
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.splines import Splines
@@ -42,6 +43,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
     class_rows: tuple[int, ...] = ()  # unweighted
     notes: tuple[str, ...] = ()
     rates: tuple[float, ...] = ()  # each class's share of the weight, or the target's mean alone
+    choices: tuple[str, ...] = ()  # sentences on how the size and the shrinkage were chosen
 
 
 class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
@@ -54,6 +56,7 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
     body: Tree | Ensemble | Splines
     class_factors: tuple[float, ...] = ()  # what class_weight multiplied each class's rows by
     queries: tuple[Query, ...] = ()  # a record only: never run again
+    holdout: Assessment | None = None  # on the rows held out of the fit; void if the body changes
 
     @property
     def is_classifier(self) -> bool:

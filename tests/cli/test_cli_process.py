@@ -71,5 +71,5 @@ def test_a_terminal_gets_colour_and_progress():
     os.close(ours)
     bar, _, tree = shown.decode().partition("ID3")
     assert child.returncode == 0
-    assert "Read the source" in bar
+    assert "reading the source" in bar
     assert "\x1b[" in tree and "overcast" in tree

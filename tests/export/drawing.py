@@ -5,6 +5,7 @@ import os
 import pandas as pd
 import pytest
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 import sqltree
 from sqltree.model.columns import Column, Kind
@@ -82,6 +83,13 @@ def model_of_shape(branchings, names=("x",)):
         body=Tree(tuple(nodes[number] for number in range(len(nodes)))),
     )
     return sqltree.Model(fitted)
+
+
+def with_leaf(model, **changes):
+    """The model, with changes to node 1."""
+    root, leaf, *others = model.fitted.body.nodes
+    body = replace(model.fitted.body, nodes=(root, replace(leaf, **changes), *others))
+    return sqltree.Model(replace(model.fitted, body=body))
 
 
 def deep_model(depth):

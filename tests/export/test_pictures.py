@@ -14,7 +14,15 @@ from hypothesis import strategies as st
 
 import sqltree
 from sqltree.export.pictures.markup import text_width, wrap
-from tests.export.drawing import AWKWARD, any_shape, awkward_model, deep_model, model_of_shape, need
+from tests.export.drawing import (
+    AWKWARD,
+    any_shape,
+    awkward_model,
+    deep_model,
+    model_of_shape,
+    need,
+    with_leaf,
+)
 from tests.learners import every_tree, quick
 from tests.support import ROOT
 
@@ -55,9 +63,15 @@ def rendered_by_dot(model):
 
 def test_a_card_has_its_branch_prediction_rows_and_class_bar(shop):
     drawn = cards(sqltree.ID3().fit("weather", target="play", con=shop).to_svg())
-    assert texts(drawn[5]) == ["#5", "outlook = sunny", "no", "5 rows", "60%", "40%"]
+    assert texts(drawn[5]) == ["#5", "outlook = sunny", "no", "5 rows", "yes: 40.0%"]
     whole, no, yes = bar_widths(drawn[5])
     assert (no / whole, yes / whole) == pytest.approx((0.6, 0.4), abs=0.01)
+
+
+@pytest.mark.parametrize(("rate", "words"), [(0, "0.0%"), (1e-5, "<0.1%"), (0.02, "2.0%")])
+def test_a_card_has_the_rate_of_interest_however_thin_its_bar(rate, words):
+    model = with_leaf(model_of_shape([2]), value=(1 - rate, rate))
+    assert texts(cards(model.to_svg())[1])[-1] == f"yes: {words}"
 
 
 def test_regression_bars_follow_the_means(shop):
@@ -144,7 +158,8 @@ def test_a_tree_deeper_than_the_recursion_limit():
 def test_a_notebook_shows_the_top_of_a_large_tree():
     assert len(cards(model_of_shape([2, 2])._repr_html_())) == 5
     shown = deep_model(200)._repr_html_()
-    assert len(cards(shown)) == 63
+    assert 5 < len(cards(shown)) < 40
+    assert int(re.search(r'<svg[^>]* width="(\d+)"', shown)[1]) < 1150
     assert "Weaker splits are folded" in shown
 
 

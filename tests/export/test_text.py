@@ -13,7 +13,14 @@ from rich.console import Console
 
 import sqltree
 from sqltree.export import words
-from tests.export.drawing import AWKWARD, any_shape, awkward_model, deep_model, model_of_shape
+from tests.export.drawing import (
+    AWKWARD,
+    any_shape,
+    awkward_model,
+    deep_model,
+    model_of_shape,
+    with_leaf,
+)
 from tests.learners import every_learner, quick
 
 WEATHER = """\
@@ -34,9 +41,11 @@ def node_lines(model):
     return str(model).split("\n\n")[1].split("\n")[1:]
 
 
-def on_a_terminal(model):
+def on_a_terminal(model, width=200):
     screen = io.StringIO()
-    console = Console(file=screen, force_terminal=True, color_system="truecolor", no_color=False)
+    console = Console(
+        file=screen, force_terminal=True, color_system="truecolor", no_color=False, width=width
+    )
     console.print(model, soft_wrap=True)
     return screen.getvalue()
 
@@ -81,9 +90,59 @@ def test_weights_show_beside_rows_and_close_means_differ():
     ]
 
 
-def test_reweighted_shares_are_not_passed_off_as_the_datas(shop):
+def test_class_weights_do_not_distort_the_rates_shown(shop):
     model = sqltree.CART(max_depth=1, class_weight="balanced").fit("customers", "churned", con=shop)
     assert str(model).split("\n")[0].endswith("classes reweighted")
+    nodes, leaves = model.nodes(), model.segments().set_index("leaf")
+    for node, line in zip(nodes.itertuples(), node_lines(model), strict=True):
+        query = f"SELECT avg((churned = 'yes')::INT) FROM customers WHERE {node.predicate}"
+        [(rate,)] = shop.sql(query).fetchall()
+        assert node.p_yes == pytest.approx(rate)
+        assert f"{node.rows:,} {1 - rate:.1%} {rate:.1%}" in " ".join(line.split())
+        assert f"yes: {rate:.1%}" in model.to_svg() and f"yes: {rate:.1%}" in model.to_dot()
+        assert not node.is_leaf or leaves.rate[node.node] == pytest.approx(rate)
+    scored = model.predict("customers", con=shop, proba=True, segments=True)
+    assert list(scored.p_yes) == pytest.approx(list(nodes.estimate_yes[scored.leaf]))
+
+
+def test_the_estimate_stands_beside_what_was_observed():
+    model = with_leaf(model_of_shape([2]), value=(0.6, 0.4), observed=(0.0, 1.0))
+    heading, _, leaf, _ = (line.split() for line in str(model).split("\n")[2:])
+    assert heading[2:] == ["predicts", "rows", "no", "yes", "est.", "yes"]
+    assert leaf[-5:] == ["no", "1", "0.0%", "100.0%", "40.0%"]
+    node, segment = model.nodes().iloc[1], model.segments().iloc[0]
+    assert (node.prediction, node.p_yes, node.estimate_yes) == ("no", 1, 0.4)
+    assert (segment.prediction, segment.rate, segment.estimate) == ("no", 1, 0.4)
+    assert "yes: 100.0% (est. 40.0%)" in model.to_svg()
+
+
+def test_a_mean_and_its_estimate():
+    rows = pd.DataFrame({"g": ["a", "b"] * 20, "y": [10.5, 30.5] * 20})
+    model = sqltree.CART(task="regression").fit(rows, target="y")
+    model = with_leaf(model, value=(12.5,), observed=(10.5,))
+    assert node_lines(model)[1].split()[-3:] == ["10.5", "20", "12.5"]
+    node, segment = model.nodes().iloc[1], model.segments().iloc[1]
+    assert (node["mean"], node.prediction) == (segment["mean"], segment.prediction) == (10.5, 12.5)
+
+
+@given(any_shape | st.sampled_from([deep_model(200), model_of_shape([300])]), st.integers(72, 140))
+def test_a_screen_gets_the_strongest_branches_within_its_width(model, width):
+    lines = re.sub("\x1b\\[[\\d;]*m", "", on_a_terminal(model, width)).splitlines()
+    rows = [line for line in lines if re.match(r" *\d+  ", line)]
+    assert len(rows) < 40 and max(map(cell_len, rows)) <= width
+    assert ("--all" in lines[-1]) == (len(rows) < len(model.fitted.body.nodes))
+
+
+def test_folded_lines_account_for_every_leaf():
+    shown = repr(deep_model(200))
+    [folded] = re.findall(r"\+ (\d+) leaves", shown)
+    assert int(folded) + shown.count("├─") == 201
+
+
+def test_the_summary_says_what_was_chosen():
+    fitted = model_of_shape([2]).fitted
+    model = sqltree.Model(replace(fitted, summary=replace(fitted.summary, choices=("It is so.",))))
+    assert "\n\nIt is so.\n\n" in model.summary()
 
 
 def test_long_lists_are_cut_short(con):

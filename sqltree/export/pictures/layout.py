@@ -1,11 +1,9 @@
 """Which nodes a picture shows, and where each one goes."""
 
-import heapq
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqltree.export.text.outline import Entry
-from sqltree.model.tree import Tree
 
 LEVEL_GAP = 44
 SIBLING_GAP_DOWN = 14

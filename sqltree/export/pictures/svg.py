@@ -12,11 +12,11 @@ from sqltree.export.text.outline import (
     Entry,
     class_names,
     extent,
+    hidden_leaves,
     mean_writer,
     outline,
-    title,
-    hidden_leaves,
     strongest_splits,
+    title,
     tree_heading,
     tree_size,
 )

@@ -1,7 +1,9 @@
 """Lines of text, in colour."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
+from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from sqltree.export.pictures.colours import class_colour
@@ -9,6 +11,16 @@ from sqltree.export.text.lines import Line, Span
 from sqltree.export.words import printable
 
 _STYLES = {"plain": "", "strong": "bold", "faint": "dim", "note": "yellow"}
+
+
+@dataclass
+class OnScreen:
+    """What rich prints for a model: the lines that suit the console's width."""
+
+    lines: Callable[[int], list[Line]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterable[Text]:
+        yield to_rich(self.lines(options.max_width))
 
 
 def to_rich(lines: Iterable[Line]) -> Text:

@@ -7,7 +7,14 @@ from typing import Any
 from sqltree.export.inspecting.explain import explanation_queries
 from sqltree.export.pictures import layout, svg
 from sqltree.export.pictures.markup import element, escape
-from sqltree.export.text.outline import strongest_splits, outline, class_rate, commonest_classes, mean_writer, tree_heading
+from sqltree.export.text.outline import (
+    class_rate,
+    commonest_classes,
+    mean_writer,
+    outline,
+    strongest_splits,
+    tree_heading,
+)
 from sqltree.export.words import amount, p_value, phrase, show, size
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Candidate, Tree
@@ -77,7 +84,10 @@ class _Details:
             node = tree.nodes[number]
             conditions = path_conditions(tree, fitted.features, path)
             rule = [phrase(each, MOST_VALUES) for each in conditions] or ["all rows"]
-            shares = ", ".join(class_rate(fitted, entries[number], k) for k in commonest_classes(fitted, entries[number], 10))
+            shares = ", ".join(
+                class_rate(fitted, entries[number], k)
+                for k in commonest_classes(fitted, entries[number], 10)
+            )
             winner = node.split.feature if node.split else None
             verdict = (
                 "A leaf" if winner is None else f"Splits on {show(fitted.features[winner].name)}"

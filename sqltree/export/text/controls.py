@@ -2,14 +2,12 @@
 
 import re
 
-from sqltree.export.words import printable
-
 # All but tabs and line breaks, and the marks that reverse the direction of writing.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable_lines(text: str) -> str:
-    return _CONTROL.sub(lambda match: printable(match[0]), text)
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def printable_sql(select: str) -> str:

@@ -4,7 +4,15 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sqltree.export.text.lines import Line, Span, paragraphs, shortened, table, width_of
+from sqltree.export.text.lines import (
+    WIDEST_COLUMN,
+    Line,
+    Span,
+    paragraphs,
+    shortened,
+    table,
+    width_of,
+)
 from sqltree.export.text.outline import (
     Entry,
     class_names,
@@ -21,7 +29,7 @@ from sqltree.model.tree import Tree, majority
 
 MOST_CLASS_COLUMNS = 4  # with more classes, each node lists its largest
 LEAVES_ON_SCREEN = 20
-NARROWEST_BRANCH = 30  # on a screen, other columns give way before the branches get less
+NARROWEST_LABEL = 20  # on a screen, optional columns give way before a label gets less
 
 
 class _Column(NamedTuple):
@@ -44,25 +52,24 @@ def tree_lines(fitted: Fitted, tree: Tree) -> list[Line]:
 
 def screen_lines(fitted: Fitted, tree: Tree, width: int) -> list[Line]:
     """The strongest branches, within the width, and how to see any others."""
-    leaves = tree.leaf_counts()
-    # The guides may take a third of the width.
-    opened = strongest_splits(tree, LEAVES_ON_SCREEN, max_depth=max(width // 9, 1))
+    # Each level takes three cells, and about 40 go to the figures.
+    opened = strongest_splits(tree, LEAVES_ON_SCREEN, max_depth=(width - 45) // 5)
     entries = _without_small_branches(outline(fitted, tree, opened))
     figures = _figures(fitted, tree, entries, most_classes=3 if width >= 120 else 1)
-
-    def room() -> int:
-        return width - _numbers(entries).width - sum(each.width + 2 for each in figures) - 2
-
-    for column in figures[::-1]:
-        if column.optional and room() < NARROWEST_BRANCH:
-            figures.remove(column)
-    branches, widest = [], max(room(), NARROWEST_BRANCH)
+    leaves, branches = tree.leaf_counts(), []
     for entry, guide in _guided(entries):
         folded = entry.node.children and entry.number not in opened
         mark = f"  {hidden_leaves(leaves[entry.number])}" if folded else ""
-        label = shortened(entry.label, widest - len(guide) - len(mark))
-        branches.append([Span(guide, "faint"), Span(label), Span(mark, "faint")])
-    lines = _table(entries, branches, figures)
+        branches.append([Span(guide, "faint"), Span(entry.label), Span(mark, "faint")])
+
+    room = width - sum(column.width + 2 for column in (_numbers(entries), *figures))
+    needed = max(width_of(_narrowed(branch, 0)) for branch in branches)
+    for column in figures[::-1]:
+        if column.optional and room < needed:
+            figures.remove(column)
+            room += column.width + 2
+    room = min(room, WIDEST_COLUMN)
+    lines = _table(entries, [_narrowed(branch, room) for branch in branches], figures)
     if len(entries) == len(tree.nodes):
         return lines
     advice = [
@@ -70,6 +77,12 @@ def screen_lines(fitted: Fitted, tree: Tree, width: int) -> list[Line]:
         "For all of them, use sqltree show MODEL --all, print(model) or the report.",
     ]
     return paragraphs(lines, [[Span(words, "faint")] for words in advice])
+
+
+def _narrowed(branch: Line, width: int) -> Line:
+    guide, label, mark = branch
+    room = max(width - width_of([guide, mark]), NARROWEST_LABEL)
+    return [guide, Span(shortened(label.text, room)), mark]
 
 
 def _without_small_branches(entries: list[Entry]) -> list[Entry]:
@@ -104,7 +117,9 @@ def _figures(
         weights = [[Span(amount(entry.weight))] for entry in entries]
         sizes.append(_Column("weight", weights, right=True, optional=True))
     if fitted.is_classifier:
-        predicted = [_outcome(entry, entry.outcome, majority(entry.node.value)) for entry in entries]
+        predicted = [
+            _outcome(entry, entry.outcome, majority(entry.node.value)) for entry in entries
+        ]
         columns = [_Column("predicts", predicted), *sizes, *_rates(fitted, entries, most_classes)]
         columns += _estimates(fitted, entries)
     else:
