@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 # By the package that the connection comes from, so that no unused driver is imported.
 _ENGINES = {
     "_duckdb": ("duckdb.engine", "DuckDB"),
-    "psycopg": ("postgres", "Postgres"),
-    "pyspark": ("spark", "Spark"),
+    "psycopg": ("postgres.engine", "Postgres"),
+    "pyspark": ("spark.engine", "Spark"),
 }
 
 

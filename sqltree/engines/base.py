@@ -15,10 +15,10 @@ from weakref import WeakKeyDictionary
 from sqlglot import exp
 
 from sqltree.engines.log import Log
-from sqltree.errors import SqltreeError
-from sqltree.model.columns import Column
+from sqltree.errors import SqltreeError, require
+from sqltree.model.columns import Column, Kind
 from sqltree.sqlkit import relations
-from sqltree.sqlkit.build import Expr, column, own, sql, text
+from sqltree.sqlkit.build import Expr, column, name, named, own, sql, text
 from sqltree.sqlkit.dialects.translate import translate
 from sqltree.sqlkit.relations import NO_HINTS, Hints, Source, subquery
 
@@ -29,10 +29,15 @@ Row = tuple[Any, ...]
 
 READABLE_ROWS = 32  # of constants, written out as VALUES
 ARRAY_BITS = 20  # of the largest key that an engine is told to count into an array
+WRITE_ROWS = "Write the scored rows"
 
 _prefixes_in_use: set[str] = set()
 _prefix_lock = threading.Lock()
 _turns: WeakKeyDictionary[object, threading.RLock] = WeakKeyDictionary()
+
+
+def reads_itself(view: exp.Table) -> SqltreeError:
+    return SqltreeError(f"The view {view.name!r} cannot replace one it reads.")
 
 
 class Engine(ABC):
@@ -103,11 +108,29 @@ class Engine(ABC):
     def long_constants(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         """A SELECT of these numbers from a literal or two, which parses far faster than VALUES."""
 
+    @abstractmethod
+    def is_temporary(self, table: str) -> bool:
+        """Whether the session has a temporary table or view of this name."""
+
+    @abstractmethod
+    def create_or_replace(self, target: exp.Table, query: Expr, *, view: bool) -> None:
+        """Keep what was set on an old table or view, or refuse. On failure, it stays as it was."""
+
     def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
-        """Make a lasting table or view for the user. On failure, an old one stays as it was."""
-        head = f"CREATE {'OR REPLACE ' * replace}{'VIEW' if view else 'TABLE'}"
-        target = self.translate(relations.table(name, self.dialect))
-        self.run(f"{head} {target} AS\n{self.translate(query)}", "Write the scored rows")
+        """Make a lasting table or view for the user."""
+        target = relations.table(name, self.dialect)
+        require(
+            bool(target.db) or not self.is_temporary(target.name),
+            f"{name!r} is a temporary table or view, and would hide the new one. Rename it.",
+        )
+        if replace:
+            self.create_or_replace(target, query, view=view)
+        else:
+            self.create_new(target, query, view=view)
+
+    def create_new(self, target: exp.Table, query: Expr, *, view: bool) -> None:
+        head = f"CREATE {'VIEW' if view else 'TABLE'} {self.translate(target)}"
+        self.run(f"{head} AS\n{self.translate(query)}", WRITE_ROWS)
 
     def translate(self, query: Expr) -> str:
         return translate(query, self.dialect)
@@ -120,11 +143,18 @@ class Engine(ABC):
         """False if the source's rows have an order, and this scoring query could lose it."""
         return True
 
+    def one_spelling(self, text_column: Column) -> Expr | None:
+        """Where the engine takes unlike texts for equal, a value that spells them all alike."""
+        return None
+
     def plan(self, statement: str) -> str:
         return "\n".join(row[-1] for row in self.execute(f"EXPLAIN {statement}"))
 
     def remove(self, table: str) -> str:
         return f"DROP TABLE IF EXISTS {table}"
+
+    def discard(self, table: str) -> None:
+        self.run(self.remove(table), "Drop a working table")
 
     def expect_rows(self, n_rows: int) -> None:  # noqa: B027
         """A hint, once the size of a job is known."""
@@ -176,7 +206,7 @@ class Engine(ABC):
 
     def drop(self, role: str) -> None:
         if role in self._stored:
-            self.run(self.remove(self._prefix + role), "Drop a working table")
+            self.discard(self._prefix + role)
             self._stored.discard(role)
 
     def fetch(self, query: Expr, purpose: str) -> list[Row]:
@@ -193,12 +223,21 @@ class Engine(ABC):
         self._log(statement, purpose, started, size)
         return rows
 
+    def execute_quietly(self, statement: str) -> None:
+        """Tidy up. If the connection is lost, the first error is the one to report."""
+        with suppress(SqltreeError):
+            self.execute(statement)
+
     def stabilise(self, source: Source, columns: Sequence[Column], role: str = "source") -> Source:
         """Copy the columns of a source that may differ, or cost much, on a second reading."""
-        if source.stable:
+        respelt = {c.name: self.one_spelling(c) for c in columns if c.kind is Kind.TEXT}
+        if source.stable and not any(respelt.values()):
             return source
-        names = [column(c.name) for c in columns]
-        copy = sql("SELECT $names FROM $rows", names=names, rows=source.relation)
+        items = [
+            named(value, name(c.name)) if (value := respelt.get(c.name)) else column(c.name)
+            for c in columns
+        ]
+        copy = sql("SELECT $items FROM $rows", items=items, rows=source.relation)
         stored = self.store(role, copy, "Take one snapshot of the source")
         return replace(source, relation=stored, columns=tuple(columns), stable=True)
 
@@ -218,7 +257,5 @@ class Engine(ABC):
         self.log.record(statement, purpose, seconds, size, plan, local=self.assists_server)
 
     def _drop_quietly(self, role: str) -> None:
-        # A lost connection takes its tables with it, and the first error is the one to report.
         if role in self._stored:
-            with suppress(SqltreeError):
-                self.execute(self.remove(self._prefix + role))
+            self.execute_quietly(self.remove(self._prefix + role))

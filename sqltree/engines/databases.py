@@ -1,14 +1,14 @@
 """Opening the database that a command names."""
 
 import os
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import duckdb
 
 from sqltree.engines.duckdb.engine import plain_errors
 from sqltree.errors import SqltreeError, require
+from sqltree.folders import private_folder
 from sqltree.inputs import as_file
 
 
@@ -24,7 +24,7 @@ def open_database(
 ) -> Iterator[object]:
     """A connection to a PostgreSQL URL, a DuckDB file or, without `db`, a DuckDB in memory."""
     if db and db.startswith(("postgresql://", "postgres://")):
-        from sqltree.engines.postgres import open_url
+        from sqltree.engines.postgres.engine import open_url
 
         require(
             not (memory_limit or threads or scratch_dir),
@@ -44,15 +44,14 @@ def open_database(
     )
     with ExitStack() as stack:
         try:
-            scratch = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="sqltree-", dir=scratch_dir)
-            )
+            scratch = str(stack.enter_context(private_folder(scratch_dir)))
         except OSError as error:
             folder = scratch_dir or "the temporary folder"
             raise SqltreeError(
                 f"Cannot make scratch files in {folder}: {error.strerror}."
             ) from None
         settings = {"temp_directory": scratch, "memory_limit": memory_limit, "threads": threads}
+        is_new = db is not None and not os.path.lexists(db)
         with plain_errors():
             # As a whole path, a name such as md:sales is a file and never a service.
             con = duckdb.connect(
@@ -62,4 +61,20 @@ def open_database(
             )
             stack.enter_context(con)
             con.execute("SET enable_progress_bar = false")  # it would go to standard output
-        yield con
+        try:
+            yield con
+        except BaseException:
+            if db and is_new:
+                _remove_if_empty(con, db)
+            raise
+
+
+def _remove_if_empty(con: duckdb.DuckDBPyConnection, path: str) -> None:
+    """A command that fails leaves no database that it made and put nothing in."""
+    kinds = "tables", "views", "functions", "types", "schemas"
+    entries = [f"SELECT database_name FROM duckdb_{kind}() WHERE NOT internal" for kind in kinds]
+    entries.append("SELECT database_name FROM duckdb_sequences()")
+    with suppress(duckdb.Error, OSError):
+        if not con.execute(f"{' UNION ALL '.join(entries)} LIMIT 1").fetchall():
+            con.close()
+            os.remove(path)

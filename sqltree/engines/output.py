@@ -13,7 +13,7 @@ from sqltree.errors import require
 from sqltree.sqlkit.build import Expr, inline, text
 
 if TYPE_CHECKING:
-    from sqltree.engines.postgres import Postgres
+    from sqltree.engines.postgres.engine import Postgres
 
 _COPY_OPTIONS = {
     ".csv": "FORMAT csv, HEADER",

@@ -1,7 +1,6 @@
 """The model file: versioned JSON."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from sqltree.errors import SqltreeError, require
+from sqltree.folders import private_folder
 from sqltree.model.columns import Kind, checked
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_FILE_BYTES
@@ -95,8 +95,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()
     try:
         require(target.is_file() or not target.exists(), f"Cannot write {path}: it is not a file.")
-        with tempfile.TemporaryDirectory(prefix=".sqltree-", dir=target.parent) as folder:
-            draft = Path(folder, target.name)
+        with private_folder(target.parent, prefix=".sqltree-") as folder:
+            draft = folder / target.name
             yield draft
             with draft.open("r+b") as written:
                 os.fsync(written.fileno())

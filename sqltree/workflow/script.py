@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
@@ -37,6 +38,10 @@ def run(
     it gets each model once it is stored, and a relation for each statement that has rows.
     """
     require(isinstance(sql, str), f"run takes the text of a script, not {type(sql).__name__}.")
+    require(
+        not re.fullmatch(r"\S+\.sql", sql.strip(), re.IGNORECASE),
+        f"run takes the text of a script, not its path. Pass Path({sql!r:.200}).read_text().",
+    )
     statements = split(sql.removeprefix("\ufeff"))
     commands = _check(statements)
     frame = None

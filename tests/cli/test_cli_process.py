@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import pytest
@@ -40,22 +41,43 @@ def test_rows_stream_and_a_closed_pipe_is_one_message(tmp_path):
 
 
 @posix_only
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
 def test_an_interrupt_is_one_message_and_leaves_no_scratch(tmp_path, stop):
     script = tmp_path / "s.sql"
     script.write_text("SELECT 1 AS started; SELECT SUM(HASH(range)) FROM range(20_000_000_000)")
     with subprocess.Popen(
         [*SQLTREE, "run", script, "--scratch-dir", tmp_path, "--threads", "1"],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: signal.signal(getattr(signal, stop), signal.SIG_DFL),
         **PIPES,
     ) as child:
         assert child.stdout.readline() == b"started\n"
         [scratch] = tmp_path.glob("sqltree-*")
         mode = scratch.stat().st_mode & 0o777
-        child.send_signal(stop)
+        child.send_signal(getattr(signal, stop))
         assert child.stderr.read() == b"sqltree: Interrupted.\n"
     assert (child.returncode, mode) == (130, 0o700)
     assert list(tmp_path.iterdir()) == [script]
+
+
+@posix_only
+def test_a_later_run_removes_what_a_killed_one_left_and_spares_a_live_one(tmp_path):
+    model = ID3().fit(WEATHER, "play")
+    model.save(tmp_path / "m.json")
+    rows = """SELECT 'sunny' AS outlook, 'high' AS humidity, 'weak' AS wind
+        FROM range(20_000_000_000) WHERE HASH(range) % 100_000 = 0"""
+    command = ["predict", "m.json", rows, "-o", "out.csv", "--threads", "1", "--scratch-dir", "."]
+    with subprocess.Popen([*SQLTREE, *command], cwd=tmp_path, **PIPES) as child:
+        try:
+            while not list(tmp_path.glob(".sqltree-*/out.csv")):
+                assert child.poll() is None, child.stderr.read()
+                time.sleep(0.02)
+            model.save(tmp_path / "m.json")
+            assert list(tmp_path.glob(".sqltree-*/out.csv"))
+        finally:
+            child.kill()
+    command[2] = WEATHER
+    subprocess.run([*SQLTREE, *command], cwd=tmp_path, check=True, **PIPES)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.json", "out.csv"]
 
 
 @posix_only

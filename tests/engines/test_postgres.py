@@ -77,7 +77,7 @@ def test_select_and_temp_rights_suffice_and_the_password_stays_out(pg, another, 
     ["hunter2", "hunter2%zz", "hunter2%00", "a@hunter2", "1/hunter2", "hunter2/a", "[hunter2"],
 )
 def test_no_error_from_a_url_has_the_password(postgres_url, secret):
-    from sqltree.engines.postgres import open_url
+    from sqltree.engines.postgres.engine import open_url
 
     url = f"postgresql://owner:{secret}@{postgres_url.partition('@')[2]}"
     with pytest.raises(SqltreeError, match="Cannot connect") as caught:
@@ -87,7 +87,7 @@ def test_no_error_from_a_url_has_the_password(postgres_url, secret):
 
 
 def test_a_url_connects(postgres_url):
-    from sqltree.engines.postgres import open_url
+    from sqltree.engines.postgres.engine import open_url
 
     with open_url(postgres_url) as con:
         assert con.info.host == LOOPBACK
@@ -233,9 +233,138 @@ def test_a_view_is_replaced_but_not_by_one_that_reads_it(pg):
     model = C45().fit("t", "y", con=pg.con)
     model.predict("t", con=pg.con, into="scored", view=True, proba=True)
     model.predict("t", con=pg.con, into="scored", view=True, replace=True)
-    with pytest.raises(SqltreeError, match="depend"):
+    with pytest.raises(SqltreeError, match="cannot replace one it reads"):
         model.predict("scored", con=pg.con, into="scored", view=True, replace=True, prefix="b_")
     assert pg.rows("SELECT COUNT(*) FROM scored WHERE prediction = y") == [(280,)]
+
+
+def test_a_replaced_table_keeps_its_grants_policies_indexes_and_views(pg, another):
+    model = fit(pg.con)
+    model.predict("t", con=pg.con, into="scored")
+    pg.rows(
+        """CREATE ROLE clerk LOGIN PASSWORD 'clerk'; GRANT USAGE ON SCHEMA public TO clerk;
+        GRANT SELECT ON scored TO clerk; ALTER TABLE scored ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON scored USING (x = 1); CREATE INDEX by_class ON scored (prediction);
+        CREATE VIEW leaving AS SELECT x FROM scored WHERE prediction"""
+    )
+    clerk = another(user="clerk", password="clerk", autocommit=True)
+    for source, options, n_columns in [
+        ("SELECT * FROM t", {}, 4),
+        ("SELECT x, z, y FROM scored", {"proba": True}, 6),
+        ("SELECT z, x FROM t", {}, 3),
+    ]:
+        model.predict(source, con=pg.con, into="scored", replace=True, **options)
+        seen = clerk.execute("SELECT * FROM scored", prepare=False).fetchall()
+        assert (len(seen), len(seen[0])) == (28, n_columns)
+        assert len(pg.rows("SELECT * FROM leaving")) == len(pg.rows("SELECT * FROM t WHERE y"))
+        assert pg.rows("SELECT to_regclass('by_class')") == [("by_class",)]
+    before = pg.rows("SELECT * FROM scored")
+    with pytest.raises(SqltreeError, match=r"would lose index by_class.*no column prediction"):
+        model.predict("t", con=pg.con, into="scored", replace=True, prefix="new_")
+    with pytest.raises(SqltreeError, match="not a view"):
+        model.predict("t", con=pg.con, into="scored", replace=True, view=True)
+    assert pg.rows("SELECT * FROM scored") == before
+
+
+def test_a_replaced_table_takes_the_new_columns_in_their_order(pg):
+    model = fit(pg.con)
+    for source in "t", "SELECT y::TEXT, z, x::BIGINT FROM t":
+        model.predict(source, con=pg.con, into="scored", replace=True)
+        assert pg.rows("SELECT * FROM scored") == pg.rows(model.to_sql(source, dialect="postgres"))
+
+
+def test_replacing_deletes_no_row_of_another_table(pg):
+    model, source = fit(pg.con), "SELECT ROW_NUMBER() OVER () AS id, * FROM t"
+    model.predict(source, con=pg.con, into="scored")
+    pg.rows(
+        """ALTER TABLE scored ADD PRIMARY KEY (id);
+        CREATE TABLE calls (id BIGINT REFERENCES scored ON DELETE CASCADE);
+        INSERT INTO calls VALUES (1); CREATE TABLE base (); CREATE TABLE heir () INHERITS (base)"""
+    )
+    for table, complaint in ("scored", "foreign key"), ("base", "inherit"):
+        with pytest.raises(SqltreeError, match=complaint):
+            model.predict(source, con=pg.con, into=table, replace=True)
+    assert pg.rows("SELECT * FROM calls") == [(1,)]
+
+
+def test_a_replaced_view_keeps_its_grants_and_options(pg):
+    model, into = fit(pg.con), {"con": pg.con, "into": "scored", "view": True, "replace": True}
+    model.predict("t", **into)
+    pg.rows("GRANT SELECT ON scored TO PUBLIC; ALTER VIEW scored SET (security_barrier)")
+    about = "SELECT relacl::TEXT, reloptions FROM pg_class WHERE relname = 'scored'"
+    before = pg.rows(about)
+    model.predict("t", proba=True, **into)
+    with pytest.raises(SqltreeError, match="grants"):
+        model.predict("t", **into)
+    assert pg.rows(about) == before
+    assert len(pg.rows("SELECT p_true FROM scored")) == 280
+
+
+@pytest.mark.parametrize(("schema", "n_values"), [("public", 100), ("apart", 200)])
+def test_citext_is_counted_as_it_is_scored(pg, schema, n_values):
+    pg.rows(f"CREATE SCHEMA IF NOT EXISTS {schema}; CREATE EXTENSION citext SCHEMA {schema}")
+    pg.rows(
+        f"""CREATE TABLE towns AS SELECT
+        ((ARRAY['town', 'TOWN'])[1 + i / 100 % 2] || i % 100)::{schema}.citext AS town,
+        i % 100 < 30 AS y FROM generate_series(1, 4000) AS i"""
+    )
+    model = fit(pg.con, "towns")
+    [town] = model.fitted.features
+    assert (town.missing, town.categories) == (0, n_values)
+    assert model.evaluate("towns", con=pg.con).accuracy == 1
+    pg.rows("DROP EXTENSION citext CASCADE")
+
+
+def test_a_fit_in_an_open_transaction_holds_no_more_as_it_goes_and_nothing_after(pg, another):
+    pg.rows("CREATE TABLE deep AS SELECT i AS x, 1.5 ^ (i % 40) AS y FROM generate_series(1, 40) i")
+    con, held = another(), []
+    holdings = f"""SELECT (SELECT COUNT(*) FROM pg_locks WHERE pid = {con.info.backend_pid}
+            AND locktype IN ('relation', 'object') AND mode = 'AccessExclusiveLock'),
+        COUNT(*) FILTER (WHERE (pg_stat_file(folder || file, true)).size > 0)
+    FROM (SELECT 'base/' || oid || '/' FROM pg_database WHERE datname = current_database())
+        AS database (folder), pg_ls_dir(folder) AS file WHERE file ~ '^t[0-9]+_[0-9]+$'"""
+    con.execute("SELECT 1")
+    learner = CART(prune=False, task="regression")
+    model = learner.fit("deep", "y", con=con, on_query=lambda _: held.extend(pg.rows(holdings)))
+    assert model.nodes()["depth"].max() > 6
+    locks, files = zip(*held, strict=True)
+    assert max(locks) == locks[len(locks) * 2 // 3] > 0
+    assert max(files) <= 6
+    assert pg.rows(holdings) == [(0, 0)]
+    assert shape(model) == shape(learner.fit("deep", "y", con=pg.con))
+    con.execute(model.transcript())
+    con.rollback()
+
+
+def test_what_on_query_writes_in_an_open_transaction_stays(pg, another):
+    con = another()
+    con.execute("CREATE TABLE steps (purpose TEXT)")
+    model = fit(con, on_query=lambda q: con.execute("INSERT INTO steps VALUES (%s)", [q.purpose]))
+    model.predict("t", con=con, into="scored")
+    con.commit()
+    assert pg.rows("SELECT COUNT(*) FROM steps") == [(len(model.queries),)]
+    assert pg.rows("SELECT COUNT(*) FROM scored") == [(280,)]
+
+
+def test_a_column_can_be_added_between_predictions(pg, another):
+    model, con = fit(pg.con), another(prepare_threshold=0)
+    model.predict("t", con=con)
+    pg.rows("ALTER TABLE t ADD COLUMN note TEXT")
+    assert list(model.predict("t", con=con).columns) == ["x", "z", "y", "note", "prediction"]
+
+
+def test_speed_settings_may_be_refused(pg, another):
+    pg.rows(
+        """CREATE FUNCTION public.set_config(key TEXT, value TEXT, is_local BOOLEAN) RETURNS TEXT
+        LANGUAGE plpgsql AS $$ BEGIN
+            IF key IN ('jit', 'work_mem', 'synchronize_seqscans') THEN RAISE 'refused'; END IF;
+            RETURN pg_catalog.set_config(key, value, is_local);
+        END $$"""
+    )
+    con = another(options="-c search_path=public,pg_catalog")
+    model = fit(con)
+    assert shape(model) == shape(fit(pg.con))
+    assert len(model.predict("t", con=con)) == 280
 
 
 def test_rows_stream_as_csv(pg):

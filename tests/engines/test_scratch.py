@@ -73,6 +73,8 @@ def test_an_interrupted_fit_removes_the_file(path, when):
         "enable_external_access = false",
         "temp_file_encryption = true",
         "max_temp_directory_size = '1GB'",
+        "disabled_filesystems = 'LocalFileSystem'",
+        "temp_directory = '/no/such/folder'",
     ],
 )
 def test_settings_that_rule_out_a_file_are_kept_to(path, setting):

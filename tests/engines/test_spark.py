@@ -13,6 +13,7 @@ import pytest
 from sqltree import CART, SqltreeError
 from sqltree.engines import connect
 from sqltree.prepare.layout import Rows, packed_layout
+from sqltree.sqlkit.build import sql
 from sqltree.trees.growth import lookups
 from sqltree.trees.growth.counts import NodeRange
 from sqltree.trees.growth.packed_counts import by_look_up
@@ -58,7 +59,7 @@ def test_java_can_compile_the_counting_of_any_width(spark, n_words):
     with connect(spark.con) as engine:
         table = engine.stabilise(source := engine.open(frame), source.columns).relation
         engine.expect_packed_rows()
-        engine._set(
+        engine._tune(
             {"spark.sql.codegen.wholeStage": True, "spark.sql.codegen.factoryMode": "FALLBACK"}
         )
         rows = Rows(table, layout, (1.0, 1.0), weighted=True, shared=True)
@@ -66,6 +67,107 @@ def test_java_can_compile_the_counting_of_any_width(spark, n_words):
         scan = by_look_up(rows, NodeRange(0, 1, 9, True), engine.pack_bits)
         [(code,)] = engine.execute(f"EXPLAIN CODEGEN {engine.translate(scan.query)}")
     assert 500 < max(map(int, re.findall(r"maxMethodCodeSize:(\d+)", code))) < 8000
+
+
+@pytest.fixture
+def stump(spark):
+    spark.con.range(10).selectExpr("id AS x", "id % 2 AS part").createOrReplaceTempView("t")
+    yield CART().fit("SELECT range AS x, range > 4 AS y FROM range(10)", "y")
+    spark.rows("DROP TABLE IF EXISTS default.scored")
+
+
+def test_a_replaced_table_keeps_what_was_set_on_it(spark, stump):
+    spark.rows(
+        """CREATE TABLE scored (x BIGINT COMMENT 'a (count)', part BIGINT) USING orc
+        COMMENT 'Monthly' TBLPROPERTIES ('team' = 'sales')"""
+    )
+    stump.predict("t", con=spark.con, into="spark_catalog.default.scored", replace=True)
+    assert spark.rows("SELECT COUNT(*) FROM scored WHERE prediction") == [(5,)]
+    [(definition,)] = spark.rows("SHOW CREATE TABLE scored")
+    for kept in "a (count)", "USING orc", "Monthly", "'team' = 'sales'":
+        assert kept in definition
+
+
+def test_a_partitioned_table_is_not_replaced(spark, stump):
+    spark.rows("CREATE TABLE scored USING parquet PARTITIONED BY (part) AS SELECT * FROM t")
+    with pytest.raises(SqltreeError, match="partitioned"):
+        stump.predict("t", con=spark.con, into="scored", replace=True)
+    assert len(spark.rows("SELECT x, part FROM scored")) == 10
+
+
+@pytest.mark.parametrize("step", ["Write the scored", "Move the old"])
+def test_a_failure_while_replacing_changes_nothing(spark, stump, step):
+    def fail(query):
+        if query.purpose.startswith(step):
+            raise KeyboardInterrupt
+
+    spark.rows("CREATE TABLE scored AS SELECT 7 AS old")
+    with pytest.raises(KeyboardInterrupt), connect(spark.con, on_query=fail) as engine:
+        engine.create("scored", sql("SELECT 8 AS new"), view=False, replace=True)
+    assert spark.rows("SELECT old FROM scored") == [(7,)]
+
+
+def test_a_view_is_replaced_and_a_temporary_one_is_spared(spark, stump):
+    with pytest.raises(SqltreeError, match="temporary"):
+        stump.predict("t", con=spark.con, into="T", replace=True)
+    assert len(spark.rows("SELECT * FROM t")) == 10
+    spark.rows("CREATE VIEW live TBLPROPERTIES ('team' = 'sales') AS SELECT 1 AS old")
+    stump.predict("SELECT 9 AS x", con=spark.con, into="live", view=True, replace=True)
+    assert spark.rows("SELECT * FROM live") == [(9, True)]
+    assert ("team", "sales") in spark.rows("SHOW TBLPROPERTIES live")
+    spark.rows("DROP VIEW live")
+
+
+def test_a_collation_is_counted_as_it_is_scored(spark):
+    n_values = 100
+    town = f"IF(id DIV {n_values} % 2 = 0, 'town', 'TOWN') || id % {n_values}"
+    frame = spark.con.range(n_values * 20).selectExpr(
+        f"({town}) COLLATE UTF8_LCASE AS town", f"id % {n_values} % 3 = 0 AS y"
+    )
+    model = CART(max_depth=1).fit(frame, "y")
+    [feature] = model.fitted.features
+    assert (feature.missing, feature.categories) == (0, n_values)
+    assert model.evaluate(frame).accuracy == 1
+
+
+def test_a_cut_is_the_same_instant_whatever_timestamp_means(spark):
+    rows = "SELECT {} AS seen, id >= 17 AS y FROM range(40) AS r(id)"
+    expected = CART().fit(rows.format("TO_TIMESTAMP(id * 600)"), "y", features=["seen"])
+    spark.con.conf.set("spark.sql.timestampType", "TIMESTAMP_NTZ")
+    try:
+        source = rows.format("TIMESTAMP_SECONDS(id * 600)")
+        model = CART(max_bins=50).fit(source, "y", con=spark.con, features=["seen"])
+        for each in model, expected:
+            scored = each.predict(source, con=spark.con)
+            assert list(scored["prediction"]) == list(scored["y"])
+    finally:
+        spark.con.conf.unset("spark.sql.timestampType")
+
+
+def test_speed_settings_may_be_refused(spark, monkeypatch):
+    from pyspark.errors import AnalysisException
+
+    def refusing(method):
+        def refuse(conf, key, *values):
+            if "codegen" in key or "adaptive" in key:
+                raise AnalysisException(f"Configuration {key} is not available.")
+            return method(conf, key, *values)
+
+        return refuse
+
+    kind = type(spark.con.conf)
+    for method in "set", "unset":
+        monkeypatch.setattr(kind, method, refusing(getattr(kind, method)))
+    model = CART().fit("SELECT id % 10 AS x, id % 10 > 3 AS y FROM range(50)", "y", con=spark.con)
+    assert len(model.nodes()) == 3
+
+
+def test_the_connect_only_package_needs_no_py4j(spark_installed):
+    # pyspark-client has no py4j, and none of the modules of pyspark that import it.
+    code = """import sys, pyspark.errors
+sys.modules.update({"py4j": None, "py4j.protocol": None})
+import sqltree.engines.spark.engine"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
 
 
 def test_ctrl_c_cancels_the_job(spark):

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 from sqlglot import exp
 
 from sqltree.engines.base import ARRAY_BITS, Engine, Row
-from sqltree.engines.duckdb import scratch
+from sqltree.engines.duckdb import replacing, scratch
 from sqltree.engines.log import Log
-from sqltree.errors import SqltreeError, require
+from sqltree.errors import SqltreeError
+from sqltree.folders import private_folder
 from sqltree.sources.opening import open_source
-from sqltree.sqlkit import relations
 from sqltree.sqlkit.build import Expr, joined_lists, long_list, named, sql, text
 from sqltree.sqlkit.relations import NO_HINTS, Hints, Source
 
@@ -34,8 +33,9 @@ class DuckDB(Engine):
         super().__init__(log)
         if con is None:
             # DuckDB would spill the user's rows into the working folder, for anyone to read.
-            folder = self.cleanup.enter_context(TemporaryDirectory(prefix="sqltree-"))
-            con = self.cleanup.enter_context(duckdb.connect(config={"temp_directory": folder}))
+            folder = self.cleanup.enter_context(private_folder())
+            con = duckdb.connect(config={"temp_directory": str(folder)})
+            self.cleanup.enter_context(con)
             con.execute("SET enable_progress_bar = false")
         self.con = con
         self._has_scratch_file = False
@@ -80,9 +80,8 @@ class DuckDB(Engine):
     def store_rows(self, role: str, query: Expr, purpose: str, n_bytes: float) -> exp.Table:
         database = self.table("scratch").this
         if not self._has_scratch_file:
-            if not scratch.is_worth_a_file(self, n_bytes):
+            if not (scratch.is_worth_a_file(self, n_bytes) and scratch.attach(self, database.name)):
                 return self.store(role, query, purpose)
-            scratch.attach(self, database.name)
             self._has_scratch_file = True
         table = exp.Table(this=self.table(role).this, db=database)
         statement = f"CREATE OR REPLACE TABLE {self.translate(table)} AS\n{self._sql(query)}"
@@ -90,24 +89,18 @@ class DuckDB(Engine):
         self.drop(role)
         return table
 
-    def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
-        """DuckDB lets a temporary table hide a new one, and a view replace one that it reads."""
-        target = relations.table(name)
+    def is_temporary(self, table: str) -> bool:
         namesakes = sql(
             "SELECT 1 FROM information_schema.tables "
             "WHERE table_catalog = 'temp' AND LOWER(table_name) = LOWER($name)",
-            name=text(target.name),
+            name=text(table),
         )
-        require(
-            bool(target.db) or not self.fetch(namesakes, "Look for a temporary namesake"),
-            f"{name!r} is a temporary table or view, and would hide the new one. Rename it.",
-        )
+        return bool(self.execute(self.translate(namesakes)))
+
+    def create_or_replace(self, target: exp.Table, query: Expr, *, view: bool) -> None:
+        replace = replacing.replace_view if view else replacing.replace_table
         with self.snapshot():
-            super().create(name, query, view=view, replace=replace)
-            try:
-                self.fetch(sql("SELECT * FROM $new LIMIT 0", new=target), "Check that it reads")
-            except SqltreeError as error:
-                raise SqltreeError(f"The view {name!r} cannot replace one it reads.") from error
+            replace(self, target, query)
 
     def keeps_order(self, query: Expr) -> bool:
         [(preserved,)] = self.execute("SELECT current_setting('preserve_insertion_order')")
@@ -130,10 +123,24 @@ class DuckDB(Engine):
     def expect_packed_rows(self) -> None:
         # Counting into an array is twice as fast as into a hash table, but by default DuckDB
         # does so only for keys of up to 12 bits.
-        [(before,)] = self.execute("SELECT current_setting('perfect_ht_threshold')")
-        self.cleanup.callback(self.execute, f"SET SESSION perfect_ht_threshold = {before}")
-        setting = f"SET SESSION perfect_ht_threshold = {ARRAY_BITS}"
-        self.run(setting, "Count into arrays, not hash tables")
+        self.tune("perfect_ht_threshold", ARRAY_BITS, "Count into arrays, not hash tables")
+
+    def tune(self, setting: str, value: int, purpose: str) -> None:
+        """Change a setting that only affects speed, until the job ends, if DuckDB allows it."""
+        statement = f"SET SESSION {setting} = {value}"
+        if self.attempt(statement):
+            [(before,)] = self.execute(f"SELECT current_setting('{setting}')")
+            self.cleanup.callback(self.execute, f"SET SESSION {setting} = {before}")
+            self.run(statement, purpose)
+
+    def attempt(self, statement: str) -> bool:
+        """Run a statement in a session of its own, where a refusal aborts no transaction."""
+        try:
+            with self.con.cursor() as aside:
+                aside.execute(statement)
+        except duckdb.Error:
+            return False
+        return True
 
     def long_constants(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         lists = [named(_unnested(values), label) for label, values in columns.items()]

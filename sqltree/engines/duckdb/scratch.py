@@ -7,10 +7,9 @@ A file's blocks are written once, so each level takes about half as long.
 from __future__ import annotations
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from sqltree.errors import SqltreeError
+from sqltree.folders import private_folder
 from sqltree.sqlkit.build import inline, text
 
 if TYPE_CHECKING:
@@ -32,23 +31,22 @@ def is_worth_a_file(engine: DuckDB, n_bytes: float) -> bool:
     return n_bytes >= _LEAST_BYTES and bool(engine.execute(query)[0][0])
 
 
-def attach(engine: DuckDB, name: str) -> None:
-    """Attach a private file in DuckDB's own scratch folder, until the job ends."""
+def attach(engine: DuckDB, name: str) -> bool:
+    """Attach a private file in DuckDB's own scratch folder until the job ends, if allowed to."""
     [(setting,)] = engine.execute("SELECT current_setting('temp_directory')")
     spill = Path(setting).expanduser()
     # DuckDB makes and removes its folder as it needs, so ours goes beside one that is not there.
     parent = spill if spill.is_dir() else spill.absolute().parent
     try:
-        folder = engine.cleanup.enter_context(TemporaryDirectory(prefix="sqltree-", dir=parent))
-    except OSError as error:
-        raise SqltreeError(
-            f"The rows outgrow DuckDB's memory_limit, and no scratch file can be made in {parent}: "
-            f"{error.strerror}. Set temp_directory to another folder."
-        ) from None
-    path = inline(text(str(Path(folder, "rows.duckdb"))))
+        folder = engine.cleanup.enter_context(private_folder(parent))
+    except OSError:
+        return False
+    path = inline(text(str(folder / "rows.duckdb")))
     engine.cleanup.callback(engine.execute, f"DETACH DATABASE IF EXISTS {name}")
-    engine.execute(f"ATTACH {path} AS {name} (READ_WRITE, RECOVERY_MODE no_wal_writes)")
+    if not engine.attempt(f"ATTACH {path} AS {name} (READ_WRITE, RECOVERY_MODE no_wal_writes)"):
+        return False
     # For a replay, which has no such folder. Here it changes nothing.
     engine.run(
         f"ATTACH IF NOT EXISTS ':memory:' AS {name} (READ_WRITE)", "Keep the rows in a scratch file"
     )
+    return True

@@ -86,6 +86,28 @@ def _item(node: exp.Anonymous) -> Expr:
     return call("GET", values, cast_to(index, "INT"))
 
 
+def _join(node: exp.Join) -> Expr:
+    """Match a column with a table of texts by the column's own collation, as with literals.
+
+    Spark refuses to choose between two columns' collations, but text cast from bytes has none.
+    """
+    listed, match = node.this, node.args.get("on")
+    if isinstance(listed, exp.Values) and isinstance(match, exp.EQ):
+        first_row = listed.expressions[0].expressions
+        texts = [
+            n for n, v in zip(listed.alias_column_names, first_row, strict=True) if _is_text(v)
+        ]
+        for side in match.this, match.expression:
+            if side.name in texts:
+                side.replace(cast_to(cast_to(side.copy(), "BINARY"), "STRING"))
+    return node
+
+
+def _is_text(value: Expr) -> bool:
+    """Whether it is a text literal, even one that was rewritten or is in pieces."""
+    return value.sql("spark").startswith("'")
+
+
 def _plain_step(node: exp.CTE) -> Expr:
     node.set("materialized", None)
     return node
@@ -101,6 +123,7 @@ RULES: Rules = {
     exp.Literal: _literal,
     exp.Identifier: _identifier,
     exp.Cast: _cast,
+    exp.Join: _join,
     exp.CTE: _plain_step,
     exp.TimeToUnix: _epoch,
     exp.DataType: types(
@@ -110,6 +133,7 @@ RULES: Rules = {
         UBIGINT="DECIMAL(20, 0)",
         INT128="DECIMAL(38, 0)",
         UINT128="DECIMAL(38, 0)",
+        TIMESTAMPTZ="TIMESTAMP_LTZ",  # what TIMESTAMP means is a setting
         TIMESTAMP_S="TIMESTAMP_NTZ",
         TIMESTAMP_MS="TIMESTAMP_NTZ",
         TIMESTAMP_NS="TIMESTAMP_NTZ",

@@ -1,11 +1,13 @@
-"""PostgreSQL, through psycopg 3."""
+"""Running a job on a psycopg connection."""
 
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
 
 from sqlglot import exp
@@ -13,6 +15,8 @@ from sqlglot import exp
 from sqltree.engines import missing_driver
 from sqltree.engines.base import Row
 from sqltree.engines.log import Log
+from sqltree.engines.postgres import replacing
+from sqltree.engines.postgres.pool import TablePool
 from sqltree.engines.remote import Remote
 from sqltree.errors import SqltreeError
 from sqltree.inputs import as_file, is_query
@@ -23,6 +27,7 @@ from sqltree.sqlkit.dialects.postgres import short_name
 from sqltree.sqlkit.dialects.rewriting import cast_to
 from sqltree.sqlkit.relations import NO_HINTS, Hints, Source
 from sqltree.sqlkit.types import describe_postgres, refuse_repeats
+from sqltree.sqlkit.values import as_text, cast
 
 try:
     import psycopg
@@ -38,12 +43,14 @@ if TYPE_CHECKING:
 Connection = psycopg.Connection[Any]
 
 _LEAST_WORK_MEM_KB = 64 * 1024
-_SETTINGS = {
-    # Values are read as text, which must be exact and in one spelling.
+# Values are read as text, which must be exact and in one spelling.
+_FORMATS = {
     "client_encoding": "UTF8",
     "DateStyle": "ISO",
     "IntervalStyle": "postgres",
     "extra_float_digits": "3",
+}
+_FOR_SPEED = {
     # Compiling a long CASE takes far longer than running it.
     "jit": "off",
     # Working tables are analysed only to learn their size and their number of nodes.
@@ -51,6 +58,11 @@ _SETTINGS = {
 }
 # Either would give a large table's rows in another order.
 _IN_STORED_ORDER = {"max_parallel_workers_per_gather": "0", "synchronize_seqscans": "off"}
+_TYPES = """
+SELECT CASE WHEN typtype = 'e' THEN 'enum' WHEN typname = 'citext' THEN 'citext'
+    ELSE format_type(oid, modifier) END, pg_type_is_visible(oid)
+FROM unnest(%s::oid[], %s::int[]) WITH ORDINALITY AS c (oid, modifier, place)
+JOIN pg_type USING (oid) ORDER BY place"""
 
 
 def open_url(url: str) -> Connection:
@@ -89,17 +101,24 @@ class Postgres(Remote):
         if not isinstance(con, psycopg.Connection):
             raise SqltreeError(f"con must be a psycopg.Connection, not {type(con).__name__}.")
         self.con = con
+        self.has_created = False  # a table or view for the user
         self._in_users_transaction = False
+        self._citext: dict[str, bool] = {}  # by column: whether its operators are in sight
 
     def begin(self) -> None:
         self.take_turn(self.con)  # it is in one transaction at a time
         if self.con.closed:
             raise SqltreeError("The connection to PostgreSQL is closed.")
-        if self.con.info.transaction_status == TransactionStatus.INERROR:
-            raise SqltreeError("The connection's transaction has failed. Roll it back first.")
         self._in_users_transaction = not self._is_idle()
-        [(work_mem,)] = self.execute("SELECT setting FROM pg_settings WHERE name = 'work_mem'")
-        self._set(**_SETTINGS, work_mem=str(max(int(work_mem), _LEAST_WORK_MEM_KB)))
+        self._set(**_FORMATS)
+        self._tune(**_FOR_SPEED)
+        with suppress(SqltreeError):
+            [(work_mem,)] = self.execute("SELECT setting FROM pg_settings WHERE name = 'work_mem'")
+            self._tune(work_mem=str(max(int(work_mem), _LEAST_WORK_MEM_KB)))
+
+    @property
+    def has_failed(self) -> bool:
+        return self.con.info.transaction_status == TransactionStatus.INERROR
 
     def names_like_ours(self) -> list[str]:
         query = (
@@ -114,24 +133,40 @@ class Postgres(Remote):
                 "To read a file or a data frame, leave out the connection."
             )
         relation = relations.relation(source, self.dialect)
+        names, oids, modifiers = self.describe(self.translate(relation))
         with self._cursor() as cursor:
-            cursor.execute(self.translate(sql("SELECT * FROM $rows LIMIT 0", rows=relation)))
-            result, names = cursor.pgresult, [each.name for each in cursor.description or ()]
-            assert result
-            types = cursor.execute(
-                """SELECT CASE typtype WHEN 'e' THEN 'enum' ELSE format_type(oid, modifier) END
-                FROM unnest(%s::oid[], %s::int[]) WITH ORDINALITY AS c (oid, modifier, place)
-                JOIN pg_type USING (oid) ORDER BY place""",
-                [[read(i) for i in range(len(names))] for read in (result.ftype, result.fmod)],
-            ).fetchall()
+            types = cursor.execute(_TYPES, [list(oids), list(modifiers)]).fetchall()
             # The user's own transaction may see others' commits, so there the rows are copied.
             stable = not (self._in_users_transaction or is_query(source))
             if stable:
                 kind = "SELECT relkind IN ('r', 'p', 'm') FROM pg_class WHERE oid = %s::regclass"
                 [(stable,)] = cursor.execute(kind, [self.translate(relation)]).fetchall()
         refuse_repeats(names)
-        columns = tuple(describe_postgres(n, t) for n, (t,) in zip(names, types, strict=True))
-        return Source(relation, columns, stable, source)
+        columns = []
+        for label, (type_name, visible) in zip(names, types, strict=True):
+            columns.append(describe_postgres(label, type_name))
+            if type_name == "citext":
+                self._citext[label] = visible
+        return Source(relation, tuple(columns), stable, source)
+
+    def describe(self, relation: str) -> tuple[tuple[Any, ...], ...]:
+        """The names, types and type modifiers of a relation's columns."""
+        with self._cursor() as cursor:
+            cursor.execute(f"SELECT * FROM {relation} LIMIT 0")
+            result, names = cursor.pgresult, tuple(each.name for each in cursor.description or ())
+            assert result
+            places = range(len(names))
+            return names, tuple(map(result.ftype, places)), tuple(map(result.fmod, places))
+
+    def one_spelling(self, text_column: Column) -> Expr | None:
+        if text_column.name not in self._citext:
+            return None
+        # Off the search path, citext still groups without regard to case, but = compares as text.
+        x = column(text_column.name)
+        if not self._citext[text_column.name]:
+            return cast(x, "TEXT")
+        template = "FIRST_VALUE($x) OVER (PARTITION BY $x ORDER BY $spelling)"
+        return sql(template, x=x, spelling=as_text(x.copy(), text_column))
 
     def stabilise(self, source: Source, columns: Sequence[Column], role: str = "source") -> Source:
         stable = super().stabilise(source, columns, role)
@@ -148,15 +183,25 @@ class Postgres(Remote):
 
     def execute(self, statement: str) -> list[Row]:
         with self._cursor() as cursor:
-            cursor.execute(statement, prepare=False)
+            cursor.execute(statement)
             return cursor.fetchall() if cursor.description else [(max(cursor.rowcount, 0),)]
+
+    def execute_bare(self, statement: str) -> None:
+        """Run a statement in the user's transaction, with no savepoint of its own."""
+        with self._plain_errors(), psycopg.ClientCursor(self.con) as cursor:
+            cursor.execute(statement)
+
+    def run_bare(self, statement: str, purpose: str) -> None:
+        started = time.perf_counter()
+        self.execute_bare(statement)
+        self._log(statement, purpose, started, 0)
 
     def frame(self, query: Expr) -> pd.DataFrame:
         import pandas as pd
 
-        self._set(**_IN_STORED_ORDER)
+        self._tune(**_IN_STORED_ORDER)
         with self._cursor() as cursor:
-            rows = cursor.execute(self.translate(query), prepare=False).fetchall()
+            rows = cursor.execute(self.translate(query)).fetchall()
             described = cursor.description or []
         full = {short_name(each.alias): each.alias for each in query.find_all(exp.Alias)}
         columns = [
@@ -167,12 +212,15 @@ class Postgres(Remote):
 
     def copy_csv(self, query: Expr, out: IO[bytes]) -> None:
         """Stream a query's rows, with a header."""
-        self._set(**_IN_STORED_ORDER)
+        self._tune(**_IN_STORED_ORDER)
         statement = f"COPY ({self.translate(query)}) TO STDOUT (FORMAT csv, HEADER)"
         with self._cursor() as cursor, cursor.copy(statement) as copy:
             out.writelines(copy)
 
     def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
+        if self._in_users_transaction:
+            self._pool.write(table, select, purpose)
+            return
         new = f"{table}_next" if exists else table
         steps = [f"CREATE TEMP TABLE {new} AS\n{select}"]
         if exists:
@@ -183,31 +231,41 @@ class Postgres(Remote):
     def remove(self, table: str) -> str:
         return f"DROP TABLE IF EXISTS pg_temp.{table}"
 
-    def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
-        target = relations.table(name, self.dialect)
-        if not target.db:  # or DROP could find a namesake further along the search path
+    def discard(self, table: str) -> None:
+        if self._in_users_transaction:
+            self._pool.drop(table)
+        else:
+            super().discard(table)
+
+    @cached_property
+    def _pool(self) -> TablePool:
+        pool = TablePool(self)
+        self.cleanup.callback(pool.close)
+        return pool
+
+    def is_temporary(self, table: str) -> bool:
+        query = "SELECT 1 FROM pg_class WHERE relnamespace = pg_my_temp_schema() AND relname = $n"
+        return bool(self.execute(self.translate(sql(query, n=text(table)))))
+
+    def create_new(self, target: exp.Table, query: Expr, *, view: bool) -> None:
+        super().create_new(target, query, view=view)
+        self.has_created = True
+
+    def create_or_replace(self, target: exp.Table, query: Expr, *, view: bool) -> None:
+        if not target.db:  # or a namesake further along the search path would be replaced
             [(schema,)] = self.execute("SELECT current_schema()")
             target.set("db", exp.to_identifier(schema, quoted=True))
-        kind, select = "VIEW" if view else "TABLE", self.translate(query)
-        old = self.translate(target)
-        steps = [f"CREATE {kind} {old} AS\n{select}"]
-        if replace:
-            last_part = self.translate(target.this)
-            target.set("this", self.table("scored").this)
-            new = self.translate(target)
-            steps = [
-                f"CREATE {kind} {new} AS\n{select}",
-                f"DROP {kind} IF EXISTS {old}",
-                f"ALTER {kind} {new} RENAME TO {last_part}",
-            ]
-        self.run(";\n".join(steps), "Write the scored rows", counts_rows=True)
+        with self._cursor():
+            replacing.create_or_replace(self, target, query, view=view)
+        self.has_created = True
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        first = self._is_idle()
+        if not self._is_idle():  # within the user's transaction, the source has been copied
+            yield
+            return
         with self._cursor() as cursor:
-            if first:
-                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", prepare=False)
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield
 
     def long_constants(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
@@ -216,6 +274,12 @@ class Postgres(Remote):
 
     def _is_idle(self) -> bool:
         return self.con.info.transaction_status == TransactionStatus.IDLE
+
+    def _tune(self, **settings: str) -> None:
+        """As `_set`, for settings that the job can do without."""
+        for key, value in settings.items():
+            with suppress(SqltreeError):
+                self._set(**{key: value})
 
     def _set(self, **settings: str) -> None:
         """Change settings until the job ends."""
@@ -227,21 +291,30 @@ class Postgres(Remote):
             )
             return f"SELECT {', '.join(calls)}"
 
-        def restore() -> None:
-            with suppress(SqltreeError):  # a lost connection has no settings
-                self.execute(statement(before))
-
         [before] = self.execute(f"SELECT {', '.join(f'current_setting({k!r})' for k in settings)}")
-        self.cleanup.callback(restore)
+        self.cleanup.callback(self.execute_quietly, statement(before))
         self.execute(statement(list(settings.values())))
 
     @contextmanager
     def _cursor(self) -> Iterator[psycopg.Cursor[Row]]:
-        """Our own kind of cursor, whatever the user's factories. On Ctrl-C, psycopg cancels."""
+        """Our own kind of cursor, whatever the user's factories. On Ctrl-C, psycopg cancels.
+
+        It prepares nothing: a prepared SELECT * fails once its table has gained a column.
+        """
+        if self.has_failed:
+            raise SqltreeError("The connection's transaction has failed. Roll it back first.")
+        with (
+            self._plain_errors(),
+            self.con.transaction(),
+            psycopg.ClientCursor(self.con, row_factory=tuple_row) as cursor,
+        ):
+            cursor.adapters.register_loader("numeric", _Numeric)
+            yield cursor
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
         try:
-            with self.con.transaction(), psycopg.Cursor(self.con, row_factory=tuple_row) as cursor:
-                cursor.adapters.register_loader("numeric", _Numeric)
-                yield cursor
+            yield
         except psycopg.Error as error:
             said = error.diag.message_primary or str(error).partition("\n")[0]
             if self.con.closed:

@@ -1,4 +1,4 @@
-"""Spark SQL, through a classic or Connect session."""
+"""Running a job on a Spark session."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
+from sqlglot import exp
 
 from sqltree.engines.base import Row
 from sqltree.engines.log import Log
 from sqltree.engines.remote import Remote
+from sqltree.engines.spark import replacing
 from sqltree.errors import SqltreeError
 from sqltree.inputs import as_file
 from sqltree.model.columns import Column
 from sqltree.sqlkit import relations
-from sqltree.sqlkit.build import Expr, sql
+from sqltree.sqlkit.build import Expr, name, sql
 from sqltree.sqlkit.dialects.rewriting import call
 from sqltree.sqlkit.relations import NO_HINTS, Hints, Source
 from sqltree.sqlkit.types import describe_spark, refuse_repeats
@@ -25,6 +26,12 @@ from sqltree.sqlkit.types import describe_spark, refuse_repeats
 if TYPE_CHECKING:
     import pandas as pd
     from pyspark.sql import DataFrame, SparkSession
+
+_ERRORS: tuple[type[Exception], ...] = (PySparkException, ConnectionError)
+with suppress(ImportError):  # pyspark-client, which only has Connect, comes without it
+    from py4j.protocol import Py4JError
+
+    _ERRORS += (Py4JError,)
 
 _CACHE = "CACHE TABLE {} AS\n"
 _EXCLUDED_RULES = "spark.sql.optimizer.excludedRules"
@@ -81,7 +88,7 @@ class Spark(Remote):
                 label, relation = "", self.table(f"frame_{id(source):x}")
                 # Dropping a view of the frame itself would drop the user's cache of it.
                 frame.where("TRUE").createOrReplaceTempView(relation.name)
-                self.cleanup.callback(self._quietly, self.execute, self.remove(relation.name))
+                self.cleanup.callback(self.execute_quietly, self.remove(relation.name))
             else:
                 raise SqltreeError(
                     "On Spark, the source must be a table, a view, a SELECT or a Spark DataFrame. "
@@ -130,36 +137,28 @@ class Spark(Remote):
     def remove(self, table: str) -> str:
         return f"DROP VIEW IF EXISTS {table}"
 
-    def create(self, name: str, query: Expr, *, view: bool, replace: bool) -> None:
-        if view or not replace:
-            return super().create(name, query, view=view, replace=replace)
-        # Plain tables have no CREATE OR REPLACE. The old one goes only when the new one is whole.
-        target = relations.table(name, self.dialect)
-        old = self.translate(target)
-        target.set("this", self.table(f"scored_{uuid4().hex}").this)
-        new = self.translate(target)
-        self.run(f"CREATE TABLE {new} AS\n{self.translate(query)}", "Write the scored rows")
-        try:
-            self.run(f"DROP TABLE IF EXISTS {old}", "Drop the table that they replace")
-        except SqltreeError:
-            self.execute(f"DROP TABLE {new}")
-            raise
-        self.run(f"ALTER TABLE {new} RENAME TO {old}", "Give the new table its name")
+    def exists(self, table: str) -> bool:
+        with plain_errors():
+            return bool(self.session.catalog.tableExists(table))
+
+    def is_temporary(self, table: str) -> bool:
+        quoted = self.translate(name(table))
+        with plain_errors():
+            return self.exists(quoted) and self.session.catalog.getTable(quoted).isTemporary
+
+    def create_or_replace(self, target: exp.Table, query: Expr, *, view: bool) -> None:
+        replacing.create_or_replace(self, target, query, view=view)
 
     def snapshot(self) -> AbstractContextManager[None]:
         return nullcontext()
 
     def expect_packed_rows(self) -> None:
-        with plain_errors():
+        # Counting into columns of numbers is three times as fast as into rows.
+        self._tune({"spark.sql.codegen.aggregate.map.vectorized.enable": True})
+        with suppress(SqltreeError), plain_errors():
+            # This rule would copy each step of routing into every look-up of the next.
             excluded = filter(None, [self.session.conf.get(_EXCLUDED_RULES, None), _COLLAPSE])
-            self._set(
-                {
-                    # Counting into columns of numbers is three times as fast as into rows.
-                    "spark.sql.codegen.aggregate.map.vectorized.enable": True,
-                    # It would copy each step of routing into every look-up of the next.
-                    _EXCLUDED_RULES: ",".join(excluded),
-                }
-            )
+            self._tune({_EXCLUDED_RULES: ",".join(excluded)})
 
     def long_constants(self, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
         kinds = ["DOUBLE" if isinstance(value, float) else "INT" for value, *_ in columns.values()]
@@ -212,18 +211,19 @@ class Spark(Remote):
         if n_rows < COMPILE_FROM_ROWS:
             settings["spark.sql.codegen.wholeStage"] = False
             settings["spark.sql.codegen.factoryMode"] = "NO_CODEGEN"
-        self._set(settings)
+        self._tune(settings)
 
-    def _set(self, settings: Mapping[str, object]) -> None:
-        with plain_errors():
-            for key, value in settings.items():
+    def _tune(self, settings: Mapping[str, object]) -> None:
+        """Change settings that only affect speed. A managed service may refuse any of them."""
+        for key, value in settings.items():
+            with suppress(SqltreeError), plain_errors():
                 self._users_settings.setdefault(key, self.session.conf.get(key, None))
                 self.session.conf.set(key, str(value))
 
     def _restore_settings(self) -> None:
-        with suppress(SqltreeError), plain_errors():  # a stopped session has no settings
-            while self._users_settings:
-                key, value = self._users_settings.popitem()
+        while self._users_settings:
+            key, value = self._users_settings.popitem()
+            with suppress(SqltreeError), plain_errors():  # it was refused, or the session stopped
                 if value is None:
                     self.session.conf.unset(key)
                 else:
@@ -249,6 +249,6 @@ def _release(checkpoint: Any) -> None:
 def plain_errors() -> Iterator[None]:
     try:
         yield
-    except (PySparkException, Py4JError, ConnectionError) as error:
+    except _ERRORS as error:
         said = str(error).partition("\n\tat ")[0].partition(" SQLSTATE: ")[0].strip()
         raise SqltreeError(f"Spark: {said}") from error

@@ -1,0 +1,1 @@
+"""Spark SQL, through a classic or Connect session."""
