@@ -47,8 +47,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # A polite kill cleans up as Ctrl-C does.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A polite kill, or a closed terminal, cleans up as Ctrl-C does. Under nohup, it is ignored.
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    before = {
+        stop: signal.signal(stop, signal.default_int_handler)
+        for stop in stops
+        if signal.getsignal(stop) != signal.SIG_IGN
+    }
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -69,7 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return _fail("The output was closed before it was all written.", 141)
         return _fail(f"{error.filename or 'Cannot write the output'}: {error.strerror}.", 1)
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for stop, handler in before.items():
+            signal.signal(stop, handler)
 
 
 def _dispatch(arguments: list[str]) -> int:
