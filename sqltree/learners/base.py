@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
+from functools import wraps
+from inspect import signature
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, ParamSpec, TypeVar
 
 from sqltree.errors import SqltreeError, unknown
 from sqltree.options import NAMES, declared, option, whole
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from sqltree.sqlkit.relations import Hints, Source
     from sqltree.trained import Model
 
+P = ParamSpec("P")
 T = TypeVar("T")
 MAX_BINS = whole(2, 4095).or_("auto", None)
 
@@ -43,6 +46,24 @@ class _ChecksOptionNames(ABCMeta):
         return learner
 
 
+def _checks_keywords(fit: Callable[P, T]) -> Callable[P, T]:
+    """The same for a wrong keyword of `fit`."""
+    known = list(signature(fit).parameters)[1:]
+
+    @wraps(fit)
+    def checked(*args: P.args, **keywords: P.kwargs) -> T:
+        learner = type(args[0])
+        for name in sorted(keywords.keys() - known):
+            if name in (each.name for each in declared(learner)):
+                raise SqltreeError(
+                    f"{name} is an option of the learner: write {learner.__name__}({name}=…)."
+                )
+            raise unknown("fit keyword", name, known)
+        return fit(*args, **keywords)
+
+    return checked
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Learner(metaclass=_ChecksOptionNames):
     """An immutable holder of options."""
@@ -64,6 +85,7 @@ class Learner(metaclass=_ChecksOptionNames):
         changed = [f.name for f in fields(self) if getattr(self, f.name) != f.default]
         return f"{type(self).__name__}({', '.join(f'{n}={getattr(self, n)!r}' for n in changed)})"
 
+    @_checks_keywords
     def fit(
         self,
         source: object,
