@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Real
 from typing import TYPE_CHECKING, Any, overload
 
 from sqltree.engines import connect
@@ -199,6 +200,11 @@ class Model:
         """Why a node split as it did, or stopped, with a query on `source` that shows it."""
         from sqltree.export.inspecting.explain import explain
 
+        require(
+            isinstance(node, Real),
+            f"explain takes a node's number, not a {type(node).__name__}. To see why rows get "
+            "their predictions, call predict with reasons=3 or segments=True.",
+        )
         return explain(self.fitted, node, source)
 
     def cut_back(self, *, max_depth: int | None = None, max_leaves: int | None = None) -> Model:
