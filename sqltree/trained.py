@@ -141,21 +141,56 @@ class Model:
             )
             return None
 
-    def evaluate(self, source: object, *, con: object = None, **options: Any) -> Evaluation:
-        """Metrics, computed in SQL."""
+    def evaluate(
+        self,
+        source: object,
+        *,
+        con: object = None,
+        positive: object = None,
+        threshold: float | None = None,
+        weight: Weight = ...,
+    ) -> Evaluation:
+        """Metrics on rows whose target is known, each with a constant prediction's as its baseline.
+
+        `positive` is the class of interest, which is predicted from a probability of `threshold`
+        up. `weight` is by default the column that weighted the training rows, if the source has it.
+        """
         from sqltree.analysis.evaluation import evaluate
 
         with self.reading(source, con) as (engine, rows):
-            return evaluate(engine, self.fitted, rows, **options)
+            return evaluate(
+                engine, self.fitted, rows, positive=positive, threshold=threshold, weight=weight
+            )
 
     def permutation_importances(
-        self, source: object, *, con: object = None, **options: Any
+        self,
+        source: object,
+        *,
+        con: object = None,
+        metric: str = "r2",
+        max_rows: int | None = None,
+        n_repeats: int | None = None,
+        random_state: int = 0,
+        weight: Weight = ...,
     ) -> pd.Series[float]:
-        """How much worse the model does on these rows when each column is shuffled."""
+        """How much worse the model does on these rows when each column is shuffled.
+
+        `metric` is "r2", of the number or of the class probabilities, or "accuracy". At most
+        `max_rows` rows are used, and by default fewer rows are shuffled more times.
+        """
         from sqltree.analysis.permutation import permutation_importances
 
         with self.reading(source, con) as (engine, rows):
-            return permutation_importances(engine, self.fitted, rows, **options)
+            return permutation_importances(
+                engine,
+                self.fitted,
+                rows,
+                metric=metric,
+                max_rows=max_rows,
+                n_repeats=n_repeats,
+                random_state=random_state,
+                weight=weight,
+            )
 
     @contextmanager
     def reading(self, source: object, con: object) -> Iterator[tuple[Engine, Source]]:

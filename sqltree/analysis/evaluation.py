@@ -1,55 +1,346 @@
-"""A model's metrics, computed in SQL with one scan of the rows."""
+"""A model's metrics, computed in SQL with one scan of the rows.
+
+`evaluate` keeps its steps in working tables, to draw more from them. `metrics_query` joins the same
+steps into one SELECT.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from statistics import fmean
 from typing import Any
 
-from msgspec.structs import replace
+from sqlglot import exp
 
-from sqltree.analysis import metrics as queries
-from sqltree.analysis.labelled import Labelled, Sizes, Weight, labelled, positive_class, root_node
-from sqltree.analysis.metrics import DECILES, UNSEEN
+from sqltree.analysis import meanings, metrics, ranking, tallies
+from sqltree.analysis.labelled import Labelled, Sizes, Weight, labelled, unchecked
+from sqltree.analysis.ranking import DECILES
 from sqltree.analysis.results import Evaluation, class_name
+from sqltree.analysis.scores import probabilities, scores
+from sqltree.analysis.tallies import UNSEEN, Steps
+from sqltree.analysis.thresholds import SHOWN, Curve, CutPoint
 from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.export.sql import tree_sql
-from sqltree.export.sql.scoring import OWN_PREFIX, Wanted, scoring_query
-from sqltree.model.columns import Column, Kind, canonical, to_python
+from sqltree.export.words import listed
+from sqltree.model.columns import canonical, to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_CLASSES
-from sqltree.model.splines import Splines
-from sqltree.model.tree import Tree, majority
-from sqltree.sqlkit.build import Expr, column, own
-from sqltree.sqlkit.relations import Source, subquery
+from sqltree.model.tree import TIE
+from sqltree.options import between
+from sqltree.sqlkit.build import Expr, case, of_greatest, own, ref, sql, with_steps
+from sqltree.sqlkit.relations import Constants, Source, subquery
 
-__all__ = ["Evaluation", "evaluate"]
+__all__ = ["Evaluation", "evaluate", "metrics_query"]
 
 
 def evaluate(
-    engine: Engine, fitted: Fitted, source: Source, *, weight: Weight = ..., positive: object = None
+    engine: Engine,
+    fitted: Fitted,
+    source: Source,
+    *,
+    weight: Weight = ...,
+    positive: object = None,
+    threshold: float | None = None,
 ) -> Evaluation:
-    """Metrics on the rows that have a target.
+    """Metrics on the rows that have a target. The keywords are those of Model.evaluate."""
+    job = _job(fitted, positive, threshold)
+    return job.run(engine, labelled(engine, fitted, source, weight))
 
-    `weight` is by default the column that weighted the training rows, if the source has it.
-    `positive` is the class that precision, recall, f1, auc and lift describe.
+
+def metrics_query(
+    fitted: Fitted,
+    rows: Expr,
+    *,
+    positive: object = None,
+    threshold: float | None = None,
+    weighted: bool = True,
+    dialect: str = "duckdb",
+) -> Expr:
+    """One SELECT of (metric, value, baseline), which reads `rows` once and needs no connection.
+
+    The rows must have the target and, if `weighted`, any column that weighted the training rows.
     """
-    if not fitted.is_classifier and positive is None:
-        return _of_amounts(engine, fitted, labelled(engine, fitted, source, weight))
-    wanted = positive_class(fitted, positive)
-    data = labelled(engine, fitted, source, weight)
-    return _of_classes(engine, fitted, data, wanted, positive is None and len(fitted.classes) > 2)
+    job = _job(fitted, positive, threshold)
+    return _joined(job.steps(unchecked(fitted, rows, weighted=weighted), dialect))
 
 
-def _scored(engine: Engine, fitted: Fitted, data: Labelled) -> tuple[Expr, list[Expr]]:
-    """The scored rows, fit for FROM, and their columns: the prediction, then any probabilities."""
-    wanted, existing = Wanted(fitted.is_classifier, prefix=OWN_PREFIX), data.source.columns
-    rows = scoring_query(
-        fitted, data.source.relation, wanted, [c.name for c in existing], engine.dialect
+def _job(fitted: Fitted, positive: object, threshold: float | None) -> "_OfClasses | _OfNumbers":
+    if fitted.is_classifier:
+        return _OfClasses(fitted, positive, threshold)
+    for name, given in {"positive": positive, "threshold": threshold}.items():
+        require(given is None, f"{name} is for classes, but this model predicts a number.")
+    return _OfNumbers(fitted)
+
+
+def _step(name: str) -> Expr:
+    return exp.Table(this=exp.Identifier(this=name))
+
+
+def _joined(steps: Steps) -> Expr:
+    """The last step, as a query that has the others before it."""
+    *earlier, (_, last) = steps.items()
+    return with_steps(last, **dict(earlier))
+
+
+class _OfClasses:
+    def __init__(self, fitted: Fitted, positive: object, threshold: float | None) -> None:
+        between(0, 1).or_(None).check("threshold", threshold)
+        self.fitted, self.threshold = fitted, threshold
+        self.wanted = fitted.positive_class(positive)
+        self.indices = range(len(fitted.classes))
+        self.averaged = len(fitted.classes) > 2 and positive is None and threshold is None
+        self.rates = fitted.training_rates()
+
+    def steps(self, data: Labelled, dialect: str) -> Steps:
+        tally, cells, totals = _step("tally"), _step("cells"), _step("totals")
+        return {
+            **self._tally(data, dialect),
+            "cells": metrics.confusion(tally, self.rates),
+            "totals": self._totals(cells),
+            **self._ranked(tally, self.indices if self.averaged else [self.wanted]),
+            **self._per_class(cells, _step("ranked")),
+            **metrics.of_classes(_step("per_class"), totals, self.wanted, averaged=self.averaged),
+        }
+
+    def _decision(self, shares: Sequence[Expr]) -> Expr:
+        """The index of the predicted class."""
+        if self.threshold is None or len(shares) == 1:
+            return of_greatest(shares, self.indices, TIE)
+        others = [k for k in self.indices if k != self.wanted]
+        reached = sql("$p >= $threshold", p=shares[self.wanted], threshold=float(self.threshold))
+        return case([(reached, self.wanted)], of_greatest([shares[k] for k in others], others, TIE))
+
+    def _tally(self, data: Labelled, dialect: str, constants: Constants | None = None) -> Steps:
+        fitted, tree = self.fitted, self.fitted.single_tree
+        names = [tallies.probability(k) for k in self.indices]
+        if constants and tree and not tree_sql.shares_rows(tree):
+            # The leaf settles every score, so one walk down the tree serves all the classes.
+            leaf = tree_sql.lookup(tree, fitted.features, range(len(tree.nodes)), own)
+            steps = self._counted(data, data.source.relation, {"leaf": leaf})
+            leaves = [
+                (number, *map(float, node.value))
+                for number, node in enumerate(tree.nodes)
+                if not node.children
+            ]
+            columns = dict(zip(["node", *names], zip(*leaves, strict=True), strict=True))
+            steps["at_leaves"] = sql(
+                "SELECT * FROM counted JOIN $leaves ON node = leaf",
+                leaves=constants("leaves", **columns),
+            )
+        else:
+            rows, shares = probabilities(fitted, data.source, dialect)
+            steps = self._counted(data, rows, dict(zip(names, shares, strict=True)))
+        predicted = self._decision([ref(name) for name in names])
+        last = _step(list(steps)[-1])
+        return steps | {"tally": tallies.class_tally(last, predicted, len(names), data.target)}
+
+    def _counted(self, data: Labelled, rows: Expr, outputs: dict[str, Expr]) -> Steps:
+        return tallies.of_classes(rows, outputs, data.target, self.fitted.classes, data.weight)
+
+    def _totals(self, cells: Expr) -> Expr:
+        return metrics.class_totals(cells, self._decision([own(float(r)) for r in self.rates]))
+
+    def _ranked(self, tally: Expr, classes: Sequence[int], *, cuts: bool = False) -> Steps:
+        return {
+            "by_score": ranking.class_scores(tally, classes),
+            "ranked": ranking.ranked(_step("by_score"), several=len(classes) > 1, cuts=cuts),
+        }
+
+    def _per_class(self, cells: Expr, ranked: Expr) -> Steps:
+        totals = _step("totals")
+        return {
+            "pairs": ranking.pairs(ranked, totals),
+            **metrics.per_class(cells, _step("pairs"), totals, self.wanted),
+        }
+
+    def run(self, engine: Engine, data: Labelled) -> Evaluation:
+        fitted, wanted = self.fitted, self.wanted
+        steps = self._tally(data, engine.dialect, engine.constants)
+        tally = engine.store("tally", _joined(steps), "Score the rows and tally them")
+        query = metrics.confusion(tally, self.rates)
+        cells = engine.store("cells", query, "Compare predicted and actual classes")
+        counts, sizes = self._counts(engine, data, cells)
+        classes = [to_python(label, fitted.target.kind) for label in fitted.classes]
+        unseen = sorted({actual for actual, _ in counts} - set(classes), key=str)
+
+        query = _joined(self._ranked(tally, [wanted], cuts=True))
+        ranked = engine.store("ranked", query, "Rank the scores")
+        # Of two classes, each is ranked as well as the other, unless a third has turned up.
+        mirrored = len(classes) == 2 and not unseen
+        steps = {"totals": self._totals(cells)}
+        if mirrored:
+            steps |= self._per_class(cells, ranked)
+        else:
+            steps |= self._ranked(tally, self.indices) | self._per_class(cells, _step("ranked"))
+        per_class = engine.store("per_class", _joined(steps), "Measure each class against the rest")
+        steps = {"totals": self._totals(cells)}
+        steps |= metrics.of_classes(per_class, _step("totals"), wanted, averaged=self.averaged)
+        figures, baseline = _figures(engine, steps, sizes)
+        records = self._class_records(engine, data, per_class, [*classes, *unseen])
+        if mirrored:
+            records[1 - wanted]["auc"] = records[wanted]["auc"]
+
+        positives = records[wanted]["rows"]
+        shown = sorted({*SHOWN, *([] if self.threshold is None else [float(self.threshold)])})
+        points = engine.fetch(ranking.cut_points(ranked, positives, shown), "Try thresholds")
+        by_score = sorted(map(CutPoint._make, points), key=lambda point: -point.score)
+        deciles = _with_gains(_deciles(engine, ranked, sizes), positives)
+        for role in "tally", "ranked":
+            engine.drop(role)
+
+        notes = _notes(fitted, data, sizes)
+        if unseen:
+            names = listed([class_name(label) for label in unseen], 10)
+            notes.append(f"Training never saw these classes, so their rows are errors: {names}.")
+        return Evaluation(
+            figures,
+            tuple(notes),
+            baseline=baseline,
+            meanings=meanings.of_classes(class_name(classes[wanted]), averaged=self.averaged),
+            baseline_note=meanings.class_baseline(fitted, wanted),
+            positive=classes[wanted],
+            threshold=self.threshold,
+            averaged=self.averaged,
+            counts=counts,
+            class_records=records,
+            deciles=deciles,
+            curve=Curve(by_score, shown, positives, sizes.weight),
+        )
+
+    def _label(self, data: Labelled, index: int, new_label: str) -> Any:
+        if index != UNSEEN:
+            return to_python(self.fitted.classes[index], self.fitted.target.kind)
+        kind = data.source.column(self.fitted.target.name).kind
+        return to_python(canonical(new_label, kind), kind)
+
+    def _counts(
+        self, engine: Engine, data: Labelled, cells: Expr
+    ) -> tuple[dict[tuple[Any, Any], float], Sizes]:
+        """The rows or weight by (actual, predicted) class."""
+        most_cells = (len(self.indices) + MAX_CLASSES + 1) * len(self.indices)
+        query = sql("SELECT * FROM $cells LIMIT $limit", cells=cells, limit=most_cells + 1)
+        found = engine.fetch(query, "Read the confusion matrix")
+        require(
+            len({cell[1] for cell in found} - {None}) <= MAX_CLASSES,
+            f"The target {data.target.name!r} has over {MAX_CLASSES} classes that the model never "
+            "saw. Is it the right column?",
+        )
+        sizes = data.sizes(found)
+        counts: dict[tuple[Any, Any], float] = {}
+        for index, new_label, predicted, *_, used, weight, _ in found:
+            if used:
+                pair = self._label(data, index, new_label), self._label(data, predicted, "")
+                counts[pair] = counts.get(pair, 0) + (weight if data.weight else int(used))
+        return counts, sizes
+
+    def _class_records(
+        self, engine: Engine, data: Labelled, per_class: Expr, labels: Sequence[Any]
+    ) -> list[dict[str, Any]]:
+        query = sql(
+            """SELECT class_index, new_label, actual, class_precision, class_recall, class_f1, auc
+            FROM $per_class""",
+            per_class=per_class,
+        )
+        found = {
+            self._label(data, index, new_label): figures
+            for index, new_label, *figures in engine.fetch(query, "Read each class's figures")
+        }
+        records = []
+        for label in labels:
+            rows, *rates = found.get(label, (0, 0, 0, 0, None))
+            figures = zip(("precision", "recall", "f1", "auc"), map(_number, rates), strict=True)
+            size = rows if data.weight else int(rows)
+            records.append({"class": label, "rows": size, **dict(figures)})
+        return records
+
+
+class _OfNumbers:
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
+        [self.mean] = fitted.training_rates()
+        self.losses: dict[str, metrics.Loss] = {}
+
+    def steps(self, data: Labelled, dialect: str) -> Steps:
+        return {
+            **self._tally(data, dialect),
+            "totals": self._totals(_step("tally")),
+            **metrics.of_numbers(_step("totals"), list(self.losses)),
+        }
+
+    def _amounts(self) -> dict[str, Expr]:
+        return metrics.number_amounts(own(self.mean), self.mean, self.losses)
+
+    def _tally(self, data: Labelled, dialect: str) -> Steps:
+        rows, predicted = scores(self.fitted, data.source, dialect)
+        outputs = {"predicted": predicted}
+        return tallies.of_numbers(rows, outputs, data.target, data.weight, self._amounts())
+
+    def _totals(self, tally: Expr) -> Expr:
+        return metrics.number_totals(tally, list(self._amounts()))
+
+    def run(self, engine: Engine, data: Labelled) -> Evaluation:
+        query = _joined(self._tally(data, engine.dialect))
+        tally = engine.store("tally", query, "Score the rows and total the errors")
+        [totals] = engine.fetch(self._totals(tally), "Check the rows")
+        sizes = data.sizes([totals])
+        finite = all(math.isfinite(end) for end in totals[:2])
+        require(finite, f"The target {data.target.name!r} is infinite in some rows.")
+        steps = {"totals": self._totals(tally)}
+        steps |= metrics.of_numbers(_step("totals"), list(self.losses))
+        figures, baseline = _figures(engine, steps, sizes)
+        ranked = ranking.ranked(subquery(ranking.number_scores(tally), "by_score"))
+        deciles = _deciles(engine, subquery(ranked, "ranked"), sizes)
+        engine.drop("tally")
+        return Evaluation(
+            figures,
+            tuple(_notes(self.fitted, data, sizes)),
+            baseline=baseline,
+            meanings=meanings.OF_NUMBERS,
+            baseline_note=meanings.number_baseline(self.mean),
+            deciles=deciles,
+        )
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else float(value)
+
+
+def _figures(
+    engine: Engine, steps: Steps, sizes: Sizes
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Each metric's value, and its baseline."""
+    found = engine.fetch(_joined(steps), "Compute the metrics and their baselines")
+    values = {metric: _number(value) for metric, value, _ in found}
+    return values | {"rows": sizes.used}, {metric: _number(base) for metric, _, base in found}
+
+
+def _deciles(engine: Engine, ranked: Expr, sizes: Sizes) -> list[dict[str, float]]:
+    """The mean prediction and outcome in each tenth of the rows, the highest scores first."""
+    [sums] = engine.fetch(ranking.tenths(ranked, sizes.weight), "Total each tenth of the scores")
+    size = sizes.weight / DECILES
+    actual, predicted = (
+        [(after - before) / size for before, after in pairwise([0, *running])]
+        for running in (sums[:DECILES], sums[DECILES:])
     )
-    labels = ["prediction", *(f"p_{label}" for label in fitted.classes)]
-    return subquery(rows, "scored"), [column(OWN_PREFIX + label) for label in labels]
+    return [
+        {"decile": index + 1, "rows": size, "predicted": predicted[index], "actual": actual[index]}
+        for index in range(DECILES)
+    ]
+
+
+def _with_gains(deciles: Sequence[dict[str, float]], positives: float) -> list[dict[str, float]]:
+    records, captured = [], 0.0
+    for each in deciles:
+        share = each["actual"] * each["rows"] / (positives or math.nan)
+        captured += share
+        gains = {
+            "rate": each["actual"],
+            "lift": share * DECILES,
+            "captured": captured,
+            "cumulative_lift": captured * DECILES / each["decile"],
+        }
+        records.append(each | gains)
+    return records
 
 
 def _notes(fitted: Fitted, data: Labelled, sizes: Sizes) -> list[str]:
@@ -64,162 +355,3 @@ def _notes(fitted: Fitted, data: Labelled, sizes: Sizes) -> list[str]:
             f"Left out {sizes.read - sizes.used:,} of {sizes.read:,} rows without {lacks}."
         )
     return notes
-
-
-def _of_amounts(engine: Engine, fitted: Fitted, data: Labelled) -> Evaluation:
-    rows, [predicted] = _scored(engine, fitted, data)
-    query = queries.errors(rows, predicted, data.target, data.weight, _typical_target(fitted))
-    [found] = engine.fetch(query, "Score the rows and total the errors")
-    sizes = data.sizes([found])
-    least, greatest, absolute, squared, distance, squared_distance = found[:6]
-    finite = math.isfinite(least) and math.isfinite(greatest)
-    require(finite, f"The target {data.target.name!r} is infinite in some rows.")
-    spread = squared_distance - distance * distance / sizes.weight
-    metrics = {
-        "rmse": math.sqrt(squared / sizes.weight),
-        "mae": absolute / sizes.weight,
-        "r2": 1 - squared / spread if least < greatest and spread > 0 else math.nan,
-        "rows": sizes.used,
-    }
-    return Evaluation(metrics, tuple(_notes(fitted, data, sizes)))
-
-
-def _typical_target(fitted: Fitted) -> float:
-    if isinstance(fitted.body, Splines):
-        return fitted.body.at({each.feature: each.typical for each in fitted.body.inputs})
-    root = root_node(fitted)
-    return root.value[0] if root else 0.0
-
-
-def _tally(engine: Engine, fitted: Fitted, data: Labelled) -> Expr:
-    """The query for the tally: see queries.metrics."""
-    tree, indices = fitted.body, range(len(fitted.classes))
-    names = ["predicted", *map(queries.probability, indices)]
-    if isinstance(tree, Tree) and not tree_sql.shares_rows(tree):
-        # The leaf settles every score, so one walk down the tree serves all the classes.
-        leaf = tree_sql.lookup(tree, fitted.features, range(len(tree.nodes)), own)
-        by_leaf = queries.class_tally(
-            data.source.relation, {"leaf": leaf}, data.target, fitted.classes, data.weight
-        )
-        leaves = [
-            (number, majority(node.value), *map(float, node.value))
-            for number, node in enumerate(tree.nodes)
-            if not node.children
-        ]
-        columns = dict(zip(["leaf", *names], zip(*leaves, strict=True), strict=True))
-        return queries.with_leaf_scores(by_leaf, engine.constants("leaves", **columns))
-    numbered = replace(
-        fitted,
-        target=Column(fitted.target.name, Kind.INTEGER, "INTEGER", categorical=True),
-        classes=tuple(map(str, indices)),
-    )
-    rows, scores = _scored(engine, numbered, data)
-    outputs = dict(zip(names, scores, strict=True))
-    return queries.class_tally(rows, outputs, data.target, fitted.classes, data.weight)
-
-
-def _of_classes(
-    engine: Engine, fitted: Fitted, data: Labelled, wanted: int, averaged: bool
-) -> Evaluation:
-    n_classes = len(fitted.classes)
-    tally = engine.store("tally", _tally(engine, fitted, data), "Score the rows and tally them")
-    most_cells = (n_classes + MAX_CLASSES + 1) * n_classes
-    cells = engine.fetch(
-        queries.confusion(tally, n_classes, most_cells + 1), "Compare predicted and actual classes"
-    )
-    require(
-        len({cell[1] for cell in cells} - {None}) <= MAX_CLASSES,
-        f"The target {data.target.name!r} has over {MAX_CLASSES} classes that the model never saw. "
-        "Is it the right column?",
-    )
-    sizes = data.sizes(cells)
-    classes = [to_python(label, fitted.target.kind) for label in fitted.classes]
-    kind = data.source.column(fitted.target.name).kind
-    counts: dict[tuple[Any, Any], float] = {}
-    for index, new_label, predicted, _, _, used, weight, _ in cells:
-        if used:
-            actual = (
-                to_python(canonical(new_label, kind), kind) if index == UNSEEN else classes[index]
-            )
-            pair = actual, classes[predicted]
-            counts[pair] = counts.get(pair, 0) + (weight if data.weight else int(used))
-    unseen = sorted({actual for actual, _ in counts} - set(classes), key=str)
-
-    # Of two classes, each is ranked as well as the other, unless a third has turned up.
-    ranked = [wanted] if n_classes == 2 and not unseen else range(n_classes)
-    found = engine.fetch(queries.ranking(tally, ranked, sizes.weight), "Rank the scores")
-    engine.drop("tally")
-    ranking = {wanted: (0.0,) * DECILES} | {row[0]: row[1:] for row in found}
-    right_pairs = {label: ranking.get(k, ranking[wanted])[0] for k, label in enumerate(classes)}
-    records = _class_records([*classes, *unseen], counts, right_pairs)
-    deciles = _deciles(ranking[wanted][1:], records[wanted]["rows"], sizes.weight)
-
-    present = {label for pair in counts for label in pair}
-    described = [r for r in records if r["class"] in present] if averaged else [records[wanted]]
-    metrics = {
-        "accuracy": sum(counts.get((label, label), 0) for label in classes) / sizes.weight,
-        **{name: _mean(described, name) for name in ("precision", "recall", "f1", "auc")},
-        "log_loss": sum(cell[3] for cell in cells) / sizes.weight,
-        "lift": deciles[0]["lift"],
-        "rows": sizes.used,
-    }
-    notes = _notes(fitted, data, sizes)
-    if unseen:
-        listed = ", ".join(map(class_name, unseen[:10])) + ", …" * (len(unseen) > 10)
-        notes.append(f"Training never saw these classes, so their rows are errors: {listed}.")
-    return Evaluation(
-        metrics,
-        tuple(notes),
-        positive=classes[wanted],
-        averaged=averaged,
-        counts=counts,
-        class_records=records,
-        deciles=deciles,
-    )
-
-
-def _class_records(
-    labels: Sequence[Any], counts: Mapping[tuple[Any, Any], float], right_pairs: Mapping[Any, float]
-) -> list[dict[str, Any]]:
-    actual: dict[Any, float] = dict.fromkeys(labels, 0)
-    predicted = actual.copy()
-    for (truth, guess), weight in counts.items():
-        actual[truth] += weight
-        predicted[guess] += weight
-    records = []
-    for label in labels:
-        hits = counts.get((label, label), 0)
-        pairs = actual[label] * sum(weight for other, weight in actual.items() if other != label)
-        auc = right_pairs.get(label, math.nan) / (pairs or math.nan)
-        records.append(
-            {
-                "class": label,
-                "rows": actual[label],
-                "precision": hits / (predicted[label] or 1),
-                "recall": hits / (actual[label] or 1),
-                "f1": 2 * hits / (actual[label] + predicted[label] or 1),
-                "auc": min(max(auc, 0.0), 1.0),  # rounding can overshoot
-            }
-        )
-    return records
-
-
-def _mean(records: Sequence[Mapping[str, Any]], name: str) -> float:
-    """Over the classes for which the figure is defined."""
-    return fmean([record[name] for record in records if not math.isnan(record[name])] or [math.nan])
-
-
-def _deciles(captured: Sequence[float], positives: float, weight: float) -> list[dict[str, float]]:
-    """`captured` is the weight of the positives above each edge between deciles."""
-    everyone = positives or math.nan
-    return [
-        {
-            "decile": decile,
-            "rows": weight / DECILES,
-            "rate": (after - before) * DECILES / weight,
-            "lift": (after - before) * DECILES / everyone,
-            "captured": after / everyone,
-            "cumulative_lift": after * DECILES / decile / everyone,
-        }
-        for decile, (before, after) in enumerate(pairwise([0, *captured, positives]), 1)
-    ]

@@ -1,209 +1,237 @@
-"""Queries that measure a model against rows whose target is known.
+"""Each metric's formula, as SQL over a tally.
 
-The source is read once, into a tally with a row for each distinct score and actual class. Every
-metric is then a sum over that tally.
+A formula is applied twice: to the model's predictions, and to a constant's for its baseline.
 """
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from sqlglot import exp
 
+from sqltree.analysis import tallies
+from sqltree.analysis.tallies import UNSEEN, Steps, probability
 from sqltree.model.columns import Column
-from sqltree.sqlkit.build import Expr, binary, case, named, pick, ref, sql, union_all, with_steps
-from sqltree.sqlkit.values import as_text, literal, value
+from sqltree.sqlkit.build import Expr, Part, named, own, pick, ref, sql, text, with_steps
+from sqltree.sqlkit.values import literal
 
-UNSEEN = -1  # the index of every class that training never saw
-DECILES = 10
+Loss = Callable[[Expr, Expr], Expr]  # of the actual and the predicted number
+Figures = dict[str, tuple[Part, Part]]  # each metric's value and baseline
+
 _LEAST_PROBABILITY = sys.float_info.epsilon  # keeps the log loss finite, as scikit-learn does
+_SIDES = ("", "baseline_")
+
+ERRORS: dict[str, Loss] = {
+    "squared": lambda y, guess: sql("($y - $guess) * ($y - $guess)", y=y, guess=guess),
+    "absolute": lambda y, guess: sql("ABS($y - $guess)", y=y, guess=guess),
+}
 
 
-def probability(index: int) -> str:
-    """The tally's column for a class."""
-    return f"p{index}"
-
-
-def _observed(
-    rows: Expr, outputs: Mapping[str, Expr], target: Column, weight: Column | None
-) -> Expr:
-    """Only our own names leave this step, so none of the source's can clash with them."""
-    return sql(
-        "SELECT $outputs, $actual AS actual, $weight AS weight FROM $rows",
-        outputs=[named(output, label) for label, output in outputs.items()],
-        actual=value(target),
-        weight=sql("CAST($w AS DOUBLE)", w=value(weight)) if weight else 1.0,
-        rows=rows,
-    )
-
-
-def _sizes(weighted: bool) -> list[Expr]:
-    """Rows read, rows that count, their weight, and the least weight of any row."""
-    used = sql("actual IS NOT NULL AND weight > 0" if weighted else "actual IS NOT NULL")
-    n_used = sql("COUNT(CASE WHEN $used THEN 1 END)", used=used)
-    weight = sql("COALESCE(SUM(CASE WHEN $used THEN weight END), 0)", used=used)
-    return [
-        sql("COUNT(*) AS n_read"),
-        named(n_used, "n_used"),
-        named(weight if weighted else sql("CAST($n AS DOUBLE)", n=n_used), "weight_used"),
-        named(sql("MIN(weight)") if weighted else 1.0, "least_weight"),
+def listed(figures: Figures, rows: Expr, *beside: Expr) -> Steps:
+    """`metrics`: (metric, value, baseline) in order, from expressions that give one row."""
+    columns = [
+        named(sql("CAST($each AS DOUBLE)", each=each), f"{side}{name}_value")
+        for name, pair in figures.items()
+        for side, each in zip(_SIDES, pair, strict=True)
     ]
-
-
-def class_tally(
-    rows: Expr,
-    outputs: Mapping[str, Expr],
-    target: Column,
-    classes: Sequence[str],
-    weight: Column | None,
-) -> Expr:
-    """The sizes of each distinct combination of the outputs and the actual class."""
-    keys = [ref(label) for label in outputs]
-    index = case(
-        (
-            (binary(exp.EQ, ref("actual"), literal(label, target)), k)
-            for k, label in enumerate(classes)
-        ),
-        UNSEEN,
+    value, baseline = (
+        exp.Case(
+            this=ref("metric"),
+            ifs=[exp.If(this=text(name), true=ref(f"{side}{name}_value")) for name in figures],
+        )
+        for side in _SIDES
     )
-    return with_steps(
+    names = exp.values(list(enumerate(figures)), "metric_names", ["place", "metric"])
+    one_row = sql("SELECT $columns FROM $rows", columns=columns, rows=rows)
+    one_row.set("joins", [exp.Join(this=own(each), kind="CROSS") for each in beside])
+    return {
+        "figures": one_row,
+        "metrics": sql(
+            """
+            SELECT metric, $value AS value, $baseline AS baseline
+            FROM figures CROSS JOIN $names ORDER BY place
+            """,
+            value=value,
+            baseline=baseline,
+            names=names,
+        ),
+    }
+
+
+# Classes.
+
+
+def confusion(tally: Expr, rates: Sequence[float]) -> Expr:
+    """(actual class, its label if new, predicted class, log loss, its baseline, sizes…)."""
+    model = [ref(probability(k)) for k in range(len(rates))]
+    losses = [
         sql(
-            """
-            SELECT *, CASE WHEN actual_class = $unseen THEN $label END AS new_label
-            FROM indexed
-            """,
-            label=as_text(ref("actual"), target),
-            unseen=UNSEEN,
-        ),
-        observed=_observed(rows, outputs, target, weight),
-        indexed=sql(
-            """
-            SELECT $keys, actual, $index AS actual_class, $sizes
-            FROM observed GROUP BY $keys, actual
-            """,
-            keys=keys,
-            index=index,
-            sizes=_sizes(bool(weight)),
-        ),
-    )
-
-
-def with_leaf_scores(tally: Expr, leaves: Expr) -> Expr:
-    """A tally by leaf, with each leaf's scores from `leaves`, which is aliased so."""
-    return sql(
-        """
-        SELECT leaves.*, actual_class, new_label, n_read, n_used, weight_used, least_weight
-        FROM ($tally) AS by_leaf JOIN $leaves ON leaves.leaf = by_leaf.leaf
-        """,
-        tally=tally,
-        leaves=leaves,
-    )
-
-
-def confusion(tally: Expr, n_classes: int, limit: int) -> Expr:
-    """(actual class, its label if new, predicted class, log loss, *sizes), at most `limit`."""
-    given = pick(ref("actual_class"), [ref(probability(k)) for k in range(n_classes)])
-    return sql(
-        """
-        SELECT actual_class, new_label, predicted,
-            SUM(-weight_used * LN(GREATEST(
+            """SUM(-weight_used * LN(GREATEST(
                 CASE WHEN actual_class = $unseen THEN 0 ELSE $given END, $least
-            ))) AS log_loss,
-            SUM(n_read) AS n_read, SUM(n_used) AS n_used, SUM(weight_used) AS weight_used,
-            MIN(least_weight) AS least_weight
-        FROM $tally GROUP BY actual_class, new_label, predicted LIMIT $limit
-        """,
-        unseen=UNSEEN,
-        given=given,
-        least=_LEAST_PROBABILITY,
-        tally=tally,
-        limit=limit,
-    )
-
-
-def ranking(tally: Expr, classes: Sequence[int], total_weight: float) -> Expr:
-    """For each class that occurs, against the rest: (class, rightly ordered pairs, the class's
-    weight in the top tenth of the scores, in the top two tenths, …).
-
-    Tied rows have no order, so a tied pair counts a half, and a tie that a decile's edge cuts
-    through is shared in proportion.
-    """
-    by_score = union_all(
-        sql(
-            """
-            SELECT $k AS wanted, $p AS score, SUM(weight_used) AS weight,
-                SUM(CASE WHEN actual_class = $k THEN weight_used ELSE 0 END) AS hits
-            FROM $tally WHERE n_used > 0 GROUP BY $p
-            """,
-            k=k,
-            p=ref(probability(k)),
-            tally=tally,
+            )))""",
+            unseen=UNSEEN,
+            given=pick(ref("actual_class"), probabilities),
+            least=_LEAST_PROBABILITY,
         )
-        for k in classes
-    )
-    partition = "PARTITION BY wanted" if len(classes) > 1 else ""  # one class sorts faster without
-    ranked = sql(
-        f"""
-        SELECT wanted, weight, hits, SUM(weight) OVER (
-            {partition} ORDER BY score DESC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-        ) AS weight_so_far
-        FROM by_score
-        """
-    )
-    captured = [
-        named(
-            sql(
-                """SUM(CASE WHEN weight_so_far <= $edge THEN hits
-                WHEN weight_so_far - weight < $edge
-                THEN hits - hits * (weight_so_far - $edge) / weight ELSE 0 END)""",
-                edge=total_weight * decile / DECILES,
-            ),
-            f"top_{decile}",
-        )
-        for decile in range(1, DECILES)
+        for probabilities in (model, [own(float(rate)) for rate in rates])
     ]
-    # Mann and Whitney's count: all the rows below each hit, less the pairs of two hits.
-    totals = sql(
+    return sql(
         """
-        SELECT wanted,
-            SUM(hits * ($everything - weight_so_far + weight / 2)) - SUM(hits) * SUM(hits) / 2
-                AS right_pairs,
-            $captured
-        FROM ranked WHERE hits > 0 GROUP BY wanted
+        SELECT actual_class, new_label, predicted, $losses, $sizes
+        FROM $tally GROUP BY actual_class, new_label, predicted
         """,
-        everything=total_weight,
-        captured=captured,
+        losses=[named(loss, f"{side}loss") for side, loss in zip(_SIDES, losses, strict=True)],
+        sizes=tallies.total_sizes(),
+        tally=tally,
     )
-    return with_steps(totals, by_score=by_score, ranked=ranked)
 
 
-def errors(
-    rows: Expr, predicted: Expr, target: Column, weight: Column | None, centre: float
-) -> Expr:
-    """One row: the target's ends, sums of errors and of distances from `centre`, and the sizes.
+def class_totals(cells: Expr, guess: Expr) -> Expr:
+    """One row. `guess` is the class that the baseline always predicts."""
+    return sql(
+        """
+        SELECT $guess AS guess, SUM(loss) AS loss, SUM(baseline_loss) AS baseline_loss, $sizes
+        FROM $cells
+        """,
+        guess=guess,
+        sizes=tallies.total_sizes(),
+        cells=cells,
+    )
+
+
+def per_class(cells: Expr, pairs: Expr, totals: Expr, wanted: int) -> Steps:
+    """`per_class`: each class's figures against the rest.
+
+    It lists the classes that occur or are predicted, and the `wanted` one.
+    """
+    rates = {
+        "precision": "COALESCE($hits / NULLIF($predicted, 0), 0)",
+        "recall": "COALESCE($hits / NULLIF(actual, 0), 0)",
+        "f1": "COALESCE(2 * $hits / NULLIF(actual + $predicted, 0), 0)",
+    }
+    return {
+        "sides": sql(
+            """
+            SELECT actual_class AS class_index, new_label, weight_used AS actual, 0e0 AS predicted,
+                CASE WHEN actual_class = predicted THEN weight_used ELSE 0 END AS hits
+            FROM $cells WHERE n_used > 0
+            UNION ALL SELECT predicted, NULL, 0e0, weight_used, 0e0 FROM $cells WHERE n_used > 0
+            UNION ALL SELECT guess, NULL, 0e0, 0e0, 0e0 FROM $totals
+            UNION ALL SELECT $wanted, NULL, 0e0, 0e0, 0e0
+            """,
+            cells=cells,
+            totals=totals,
+            wanted=wanted,
+        ),
+        "by_class": sql(
+            """
+            SELECT class_index, new_label, SUM(actual) AS actual, SUM(predicted) AS predicted,
+                SUM(hits) AS hits,
+                SUM(CASE WHEN class_index = guess THEN actual ELSE 0 END) AS baseline_hits,
+                MAX(CASE WHEN class_index = guess THEN weight_used ELSE 0 END)
+                    AS baseline_predicted,
+                SUM(CASE WHEN SUM(actual) > 0 THEN 1 ELSE 0 END) OVER () AS classes_present,
+                MAX(weight_used) - SUM(actual) AS others
+            FROM sides CROSS JOIN $totals GROUP BY class_index, new_label
+            """,
+            totals=totals,
+        ),
+        "per_class": sql(
+            """
+            SELECT by_class.*, $rates, lift,
+                CASE WHEN classes_present > 1 AND others > 0 AND right_pairs IS NOT NULL
+                THEN LEAST(GREATEST(right_pairs / (actual * others), 0), 1) END AS auc
+            FROM by_class LEFT JOIN $pairs AS pairs ON pairs.class_index = by_class.class_index
+            """,
+            rates=[
+                named(
+                    sql(formula, hits=ref(f"{side}hits"), predicted=ref(f"{side}predicted")),
+                    f"{side}class_{name}",
+                )
+                for side in _SIDES
+                for name, formula in rates.items()
+            ],
+            pairs=pairs,
+        ),
+    }
+
+
+def of_classes(by_class: Expr, totals: Expr, wanted: int, *, averaged: bool) -> Steps:
+    """The metrics of the `wanted` class or, if `averaged`, means over the classes in play."""
+    is_wanted = sql("class_index = $wanted", wanted=wanted)
+
+    def mean(figure: Expr, side: str = "") -> Expr:
+        in_play = sql("actual + $predicted > 0", predicted=ref(f"{side}predicted"))
+        counts = in_play if averaged else is_wanted
+        return sql("AVG(CASE WHEN $counts THEN $figure END)", counts=counts, figure=figure)
+
+    def both(formula: Callable[[str], Expr]) -> tuple[Expr, Expr]:
+        return formula(_SIDES[0]), formula(_SIDES[1])
+
+    def rate(name: str) -> tuple[Expr, Expr]:
+        return both(lambda side: mean(ref(f"{side}class_{name}"), side))
+
+    def against_chance(figure: Expr, chance: float) -> tuple[Expr, Expr]:
+        """A constant ranks no row above another."""
+        return figure, sql("CASE WHEN $x IS NOT NULL THEN $chance END", x=figure, chance=chance)
+
+    lift = sql("MAX(CASE WHEN $is_wanted THEN lift END)", is_wanted=is_wanted)
+    figures: Figures = {
+        "accuracy": both(lambda side: sql(f"SUM({side}hits) / NULLIF(SUM(actual), 0)")),
+        "precision": rate("precision"),
+        "recall": rate("recall"),
+        "f1": rate("f1"),
+        "auc": against_chance(mean(ref("auc")), 0.5),
+        "log_loss": both(lambda side: sql(f"MAX({side}loss / NULLIF(weight_used, 0))")),
+        "lift": against_chance(lift, 1.0),
+        "rows": (sql("MAX(n_used)"), exp.null()),
+    }
+    return listed(figures, by_class, totals)
+
+
+# Numbers.
+
+
+def number_amounts(constant: Expr, centre: float, losses: Mapping[str, Loss]) -> dict[str, Expr]:
+    """What a tally sums for each row. The baseline predicts `constant`.
 
     Squares are taken about a centre near the mean, because about 0 they could lose every digit.
     """
-    residuals = sql(
-        """
-        SELECT actual, weight, CASE WHEN weight > 0 THEN CAST(actual AS DOUBLE) END AS y, predicted
-        FROM observed
-        """
+    amounts = {
+        "amount": ref("y"),
+        "distance": sql("y - $centre", centre=centre),
+        "squared_distance": ERRORS["squared"](ref("y"), own(centre)),
+    }
+    for name, loss in (ERRORS | losses).items():
+        amounts[name] = loss(ref("y"), ref("predicted"))
+        amounts[f"baseline_{name}"] = loss(ref("y"), constant)
+    return amounts
+
+
+def number_totals(tally: Expr, amounts: Sequence[str]) -> Expr:
+    """One row: (the target's least value, its greatest, sums…, sizes…)."""
+    return sql(
+        "SELECT MIN(least) AS least, MAX(greatest) AS greatest, $sums, $sizes FROM $tally",
+        sums=[named(sql("SUM($each)", each=ref(name)), name) for name in amounts],
+        sizes=tallies.total_sizes(),
+        tally=tally,
     )
-    sums = sql(
-        """
-        SELECT MIN(y) AS least, MAX(y) AS greatest,
-            SUM(weight * ABS(y - predicted)) AS absolute_error,
-            SUM(weight * (y - predicted) * (y - predicted)) AS squared_error,
-            SUM(weight * (y - $centre)) AS distance,
-            SUM(weight * (y - $centre) * (y - $centre)) AS squared_distance,
-            $sizes
-        FROM outcomes
-        """,
-        centre=centre,
-        sizes=_sizes(bool(weight)),
-    )
-    observed = _observed(rows, {"predicted": predicted}, target, weight)
-    return with_steps(sums, observed=observed, outcomes=residuals)
+
+
+def of_numbers(totals: Expr, losses: Sequence[str]) -> Steps:
+    """RMSE, MAE and R², and the mean of each of the other `losses`."""
+    mean = "$total / NULLIF(weight_used, 0)"
+    r2 = """CASE WHEN least < greatest THEN 1 - $total
+        / NULLIF(GREATEST(squared_distance - distance * distance / weight_used, 0), 0) END"""
+    formulas = {
+        "rmse": (f"SQRT({mean})", "squared"),
+        "mae": (mean, "absolute"),
+        "r2": (r2, "squared"),
+    } | {name: (mean, name) for name in losses}
+    figures: Figures = {
+        name: (sql(formula, total=ref(loss)), sql(formula, total=ref(f"baseline_{loss}")))
+        for name, (formula, loss) in formulas.items()
+    }
+    return listed(figures | {"rows": (ref("n_used"), exp.null())}, totals)
 
 
 def leaf_totals(
@@ -221,6 +249,6 @@ def leaf_totals(
         FROM observed GROUP BY leaf
         """,
         amount=amount,
-        sizes=_sizes(bool(weight)),
+        sizes=tallies.sizes(bool(weight)),
     )
-    return with_steps(totals, observed=_observed(rows, {"leaf": leaf}, target, weight))
+    return with_steps(totals, observed=tallies.observed(rows, {"leaf": leaf}, target, weight))

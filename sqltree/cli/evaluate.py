@@ -1,13 +1,20 @@
 """sqltree evaluate"""
 
+from __future__ import annotations
+
 import json
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from sqltree.cli import common
 from sqltree.cli.terminal import progress
+from sqltree.errors import require
+
+if TYPE_CHECKING:
+    from sqltree.analysis.results import Evaluation
 
 
 @click.command(
@@ -15,11 +22,21 @@ from sqltree.cli.terminal import progress
     epilog="""\b
 Examples:
   sqltree evaluate churn.json later_customers.csv
+  sqltree evaluate churn.json later_customers.csv --miss-cost 200 --false-alarm-cost 15
   sqltree evaluate churn "FROM customers WHERE year = 2026" --db shop.duckdb --json""",
 )
 @click.argument("model")
 @click.argument("source")
 @common.positive_option
+@click.option(
+    "--threshold",
+    type=float,
+    metavar="P",
+    help="Predict the class of interest from this probability up.",
+)
+@click.option("--miss-cost", type=float, metavar="X", help="Find the threshold of least cost.")
+@click.option("--false-alarm-cost", type=float, metavar="X", help="With --miss-cost. [default: 1]")
+@click.option("--tables", is_flag=True, help="Also print the figures by tenth and by threshold.")
 @click.option("--weight", metavar="COLUMN", help="Row weights. [default: as in training]")
 @click.option("--json", "as_json", is_flag=True, help="Print the metrics as one JSON object.")
 @common.file_options
@@ -28,6 +45,10 @@ def evaluate(
     model: str,
     source: str,
     positive: str | None,
+    threshold: float | None,
+    miss_cost: float | None,
+    false_alarm_cost: float | None,
+    tables: bool,
     weight: str | None,
     as_json: bool,
     reading: dict[str, Any],
@@ -38,9 +59,54 @@ def evaluate(
     MODEL is a file that fit saved or, with --db, the name of a stored model. SOURCE is a table or
     view in --db, a SELECT, or a path or glob of files.
     """
+    require(
+        miss_cost is not None or false_alarm_cost is None, "--false-alarm-cost needs --miss-cost."
+    )
+    costs = None
+    if miss_cost is not None:
+        costs = miss_cost, 1.0 if false_alarm_cost is None else false_alarm_cost
+        require(all(0 < cost < math.inf for cost in costs), "A cost must be a number above 0.")
     rows = common.source_of(source, reading)
-    weighted = {} if weight is None else {"weight": weight}
     with database.open() as con, progress("Score the rows"):
-        result = database.load(model, con).evaluate(rows, con=con, positive=positive, **weighted)
-    metrics = {name: value if math.isfinite(value) else None for name, value in result.items()}
-    print(json.dumps(metrics) if as_json else result)
+        result = database.load(model, con).evaluate(
+            rows,
+            con=con,
+            positive=positive,
+            threshold=threshold,
+            weight=... if weight is None else weight,
+        )
+    print((_as_json if as_json else _as_text)(result, costs, tables))
+
+
+def _as_text(result: Evaluation, costs: tuple[float, float] | None, tables: bool) -> str:
+    from sqltree.analysis.results import class_name, thresholds_text
+
+    parts = [str(result)]
+    if tables:
+        parts.append(result.calibration_text())
+    if costs:
+        best = result.best_threshold(miss=costs[0], false_alarm=costs[1])
+        parts += [
+            thresholds_text(result.threshold_curve().costs(*costs)),
+            f"The cost is least if {class_name(result.positive)} is predicted from {best} up: "
+            f"--threshold {best}",
+        ]
+    elif tables and result.curve:
+        parts.append(thresholds_text(result.threshold_records))
+    return "\n\n".join(parts)
+
+
+def _as_json(result: Evaluation, costs: tuple[float, float] | None, tables: bool) -> str:
+    found = _finite(result)
+    if costs:
+        found["best_threshold"] = result.best_threshold(miss=costs[0], false_alarm=costs[1])
+    if tables:
+        found["baseline"] = _finite(result.baseline)
+        found["deciles"] = [_finite(each) for each in result.deciles]
+        found["thresholds"] = result.threshold_records
+    return json.dumps(found)
+
+
+def _finite(figures: Mapping[str, float]) -> dict[str, Any]:
+    """JSON has no NaN."""
+    return {name: value if math.isfinite(value) else None for name, value in figures.items()}

@@ -9,6 +9,7 @@ from sqltree.errors import SqltreeError, require, unknown
 from sqltree.model.assessment import Assessment
 from sqltree.model.columns import Column, to_python
 from sqltree.model.ensemble import Ensemble
+from sqltree.model.reference import Reference
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Node, Tree, majority
 
@@ -57,6 +58,7 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
     class_factors: tuple[float, ...] = ()  # what class_weight multiplied each class's rows by
     queries: tuple[Query, ...] = ()  # a record only: never run again
     holdout: Assessment | None = None  # on the rows held out of the fit; void if the body changes
+    reference: Reference | None = None  # for drift; older files have none
 
     @property
     def is_classifier(self) -> bool:
@@ -67,6 +69,10 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
         if not isinstance(self.body, Tree):
             raise SqltreeError(f"Only a single tree has {purpose}, and this is {self.body.noun}.")
         return self.body
+
+    @property
+    def single_tree(self) -> Tree | None:
+        return self.body if isinstance(self.body, Tree) else None
 
     @property
     def trees(self) -> tuple[Tree, ...]:

@@ -9,8 +9,12 @@ import pytest
 from sklearn import metrics as oracle
 
 import sqltree
-from sqltree.analysis.evaluation import evaluate
+from sqltree.analysis.evaluation import evaluate, metrics_query
+from sqltree.analysis.ranking import RECALL_STEPS
+from sqltree.analysis.thresholds import SHOWN
 from sqltree.engines import connect
+from sqltree.sqlkit import relations
+from sqltree.sqlkit.build import render
 from tests.learners import every_learner, quick
 
 
@@ -34,6 +38,12 @@ def captured_by_brute_force(hit, score, weight, share):
         found += taken * np.average(hit[tied], weights=weight[tied])
         room -= taken
     return found
+
+
+def assert_calibrated(result, actual, score, weight):
+    for name, amount in {"actual": actual, "predicted": score}.items():
+        sums = [captured_by_brute_force(amount, score, weight, d / 10) for d in range(11)]
+        assert list(result.calibration[name]) == pytest.approx(np.diff(sums) * 10 / weight.sum())
 
 
 def assert_matches_oracle(model, rows, result, weight=None, positive=None):
@@ -64,6 +74,7 @@ def assert_matches_oracle(model, rows, result, weight=None, positive=None):
     )
     assert list(result.per_class["auc"]) == pytest.approx(aucs)
     assert list(result.lift_table["captured"]) == pytest.approx(captured)
+    assert_calibrated(result, hit, score, w)
     expected = oracle.confusion_matrix(y, guess, labels=model.classes, sample_weight=w)
     assert result.confusion.to_numpy() == pytest.approx(expected)
 
@@ -101,7 +112,47 @@ def test_amounts(learner, offset):
                 "rows": 400,
             }
         )
-        assert result.confusion is None
+        assert result.confusion is None and result.thresholds is None
+        w = rows[weight].to_numpy() if weight else np.ones(len(rows))
+        assert_calibrated(result, rows["y"].to_numpy(), guess.to_numpy(), w)
+        given["y_pred"] = np.full(len(rows), model.fitted.training_rates()[0])
+        assert [result.baseline[name] for name in ("rmse", "mae", "r2")] == pytest.approx(
+            [
+                oracle.root_mean_squared_error(**given),
+                oracle.mean_absolute_error(**given),
+                oracle.r2_score(**given),
+            ],
+            abs=1e-6,
+        )
+
+
+@pytest.mark.parametrize(("classes", "threshold"), [("ab", None), ("ab", 0.1), ("abc", None)])
+def test_the_baseline_is_what_a_single_leaf_scores(classes, threshold):
+    train, rows = table(0, classes=list(classes)), table(1, classes=list(classes))
+    model = sqltree.CART(max_depth=2, class_weight="balanced").fit(train, "y", weight="w")
+    leaf = sqltree.CART().fit(train.assign(same=1), "y", features="same", weight="w")
+    rates = train.groupby("y")["w"].sum() / train["w"].sum()
+    assert model.fitted.training_rates() == pytest.approx(list(rates))
+    expected = dict(leaf.evaluate(rows, threshold=threshold), rows=math.nan)
+    found = model.evaluate(rows, threshold=threshold).baseline
+    assert found == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("learner", "classes", "options"),
+    [
+        (sqltree.CART, "ab", {"threshold": 0.2}),
+        (sqltree.C45, "abc", {}),
+        (sqltree.RandomForest, "abc", {"positive": "b"}),
+        (sqltree.MARS, "", {}),
+    ],
+)
+def test_one_select_gives_the_same_metrics(con, learner, classes, options):
+    model = quick(learner).fit(table(0, classes=list(classes)), "y", weight="w")
+    con.from_df(table(1, classes=list(classes))).create("tally")  # also the name of a step
+    query = render(metrics_query(model.fitted, relations.table("tally"), **options))
+    expected = model.evaluate("tally", con=con, **options).table.drop(columns="meaning")
+    pd.testing.assert_frame_equal(con.sql(query).df().set_index("metric"), expected)
 
 
 @pytest.fixture(scope="module")
@@ -183,13 +234,12 @@ def test_a_model_of_one_class():
 @pytest.mark.parametrize("learner", [sqltree.CART, sqltree.C45, sqltree.MARS])
 def test_the_source_is_read_once_and_only_aggregates_return(con, learner):
     fitted = learner().fit(table(0), "y", exclude="w").fitted
-    con.from_df(table(1, n=3000)).create("unseen_rows")
+    con.from_df(table(1, n=6000)).create("unseen_rows")
     with connect(con) as engine:
         evaluate(engine, fitted, engine.open("unseen_rows"))
     assert sum(query.sql.count("unseen_rows") for query in engine.log.queries) == 1
-    assert (
-        max(query.rows for query in engine.log.queries if not query.sql.startswith("CREATE")) <= 4
-    )
+    fetched = [query.rows for query in engine.log.queries if not query.sql.startswith("CREATE")]
+    assert max(fetched) <= RECALL_STEPS + len(SHOWN) + 2
     assert con.execute("SHOW TABLES").fetchall() == [("unseen_rows",)]
 
 
@@ -198,7 +248,8 @@ def test_it_is_a_mapping_with_attributes(model):
     assert result.auc == result["auc"] == result.metrics["auc"]
     assert pickle.loads(pickle.dumps(result)) == result
     assert not hasattr(result, "rmse")
-    assert f"auc        {result.auc:.4f}  of yes" in str(result)
+    assert f"auc        {result.auc:.4f}    0.5000  chance that a yes row" in str(result)
+    assert result.table.loc["auc"].tolist() == [result.auc, 0.5, result.meanings["auc"]]
 
 
 @pytest.mark.parametrize(
@@ -211,7 +262,7 @@ def test_it_is_a_mapping_with_attributes(model):
         (lambda rows: rows.assign(w=-1), {"weight": "w"}, "negative"),
         (lambda rows: rows.assign(w=np.inf), {"weight": "w"}, "infinite"),
         (lambda rows: rows, {"weight": "group"}, "must be a number"),
-        (lambda rows: rows, {"positive": "yess"}, "Did you mean 'yes'|predicts an amount"),
+        (lambda rows: rows, {"positive": "yess"}, "Did you mean 'yes'|predicts a number"),
     ],
 )
 def test_bad_input(model, regressor, change, options, message):
