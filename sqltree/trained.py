@@ -73,6 +73,15 @@ class Model:
 
         return pd.Series(self.fitted.importances(), name="importance", dtype=float)
 
+    def effect(self, column: str) -> pd.DataFrame:
+        """The prediction, or each class's probability, as one column varies. It needs no data.
+
+        In trees, the other columns vary as in training. In MARS, they take their typical values.
+        """
+        from sqltree.analysis.effects import effect, effect_frame
+
+        return effect_frame(self.fitted, effect(self.fitted, column))
+
     def summary(self) -> str:
         """The rows read, how each column was used, and any warnings."""
         return presenter(self.fitted).summary()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sqltree.cli import common
-from sqltree.cli.terminal import progress
+from sqltree.cli.terminal import progress, say
 from sqltree.errors import require
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def evaluate(
             threshold=threshold,
             weight=... if weight is None else weight,
         )
-    print((_as_json if as_json else _as_text)(result, costs, tables))
+    say((_as_json if as_json else _as_text)(result, costs, tables))
 
 
 def _as_text(result: Evaluation, costs: tuple[float, float] | None, tables: bool) -> str:
