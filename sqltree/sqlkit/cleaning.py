@@ -1,10 +1,16 @@
 """Cleaning a column's values in SQL, in the same way for training and for scoring."""
 
 import math
+import unicodedata
+from collections.abc import Sequence
 from contextlib import suppress
 
-from sqltree.model.columns import NUMBERS, Column, Kind
+from msgspec.structs import replace
+
+from sqltree.model.columns import NUMBERS, Cleaning, Column, Kind
 from sqltree.sqlkit.build import Expr, column, double, sql, text
+
+_NULL_IN_PANDAS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "NaN", "nan"}
 
 
 def cleaned(of: Column, raw: Expr | None = None, *, normalize: bool = True) -> Expr:
@@ -30,3 +36,23 @@ def cleaned(of: Column, raw: Expr | None = None, *, normalize: bool = True) -> E
                 if math.isfinite(float(word)):
                     value = sql("NULLIF($x, $code)", x=value, code=double(float(word)))
     return value
+
+
+def as_learnt(of: Column, categories: Sequence[str], *, complete: bool) -> Column:
+    """A feature, with the cleaning that its categories call for. `complete` means no NULLs."""
+    if of.kind is not Kind.TEXT:
+        return of
+    if of.cleaning is None:
+        # An empty Cleaning tells the file reader to keep spaces, as the training table did.
+        tidy = all(
+            each and each == unicodedata.normalize("NFC", each).replace("\u00a0", " ").strip(" ")
+            for each in categories
+        )
+        return of if tidy else replace(of, cleaning=Cleaning())
+    words = [each for each in categories if each in _NULL_IN_PANDAS]
+    how = replace(
+        of.cleaning,
+        normalize=of.cleaning.normalize and not all(each.isascii() for each in categories),
+        null_as=words[0] if complete and len(words) == 1 else None,
+    )
+    return replace(of, cleaning=how)

@@ -26,6 +26,7 @@ class Hints:
     weight: str | None = None
     like: Sequence[Column] = ()  # a model's columns, whose types the file's take
     pass_through: bool = False  # all other columns are handed back, so they stay as written
+    training: bool = False  # every row will be read many times, and must not change meanwhile
 
 
 NO_HINTS = Hints()
@@ -41,6 +42,7 @@ class Source:
     label: str = ""  # the user's own text for it, if it has any
     lasting: bool = True  # whether a view over it still works after the job
     notes: tuple[str, ...] = ()  # what the user should know about how it was read
+    row_labels: tuple[str, ...] = ()  # columns that hold a saved index, and are not features
 
     def column(self, wanted: str) -> Column:
         """Find a column by its exact name, or else in any letter case."""
