@@ -67,6 +67,8 @@ class Column(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     missing: float = 0  # training rows without a value
     categories: int = 0  # distinct training values of a categorical column, pooled ones included
     cleaning: Cleaning | None = None
+    labels: tuple[str, ...] = ()  # an ENUM's values, in the order of its type
+    ignores_case: bool = False  # text that its engine compares so, as PostgreSQL's citext
 
     def __post_init__(self) -> None:
         if self.kind is not Kind.OTHER and not re.fullmatch(TYPES[self.kind], self.type):
