@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import EllipsisType
 from typing import Any, NamedTuple
 
-from sqltree.analysis.scored import conform
+from sqltree.analysis.scored import as_trained
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
 from sqltree.model.columns import NUMBERS, Column, Kind
@@ -54,7 +54,7 @@ def labelled(engine: Engine, fitted: Fitted, source: Source, weight: Weight) -> 
     except SqltreeError as error:
         raise SqltreeError(f"The data lacks the target to compare with. {error}") from None
     weights = weight_column(fitted, source, weight)
-    source = conform(engine, source, [*fitted.needed_columns(), fitted.target])
+    source = as_trained(engine, fitted, source, [*fitted.needed_columns(), fitted.target])
     found = source.column(fitted.target.name)
     target = found if found.kind is fitted.target.kind else fitted.target
     return Labelled(source, target, weights)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sqltree.analysis.scored import conform, scored
+from sqltree.analysis.scored import scored
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
-from sqltree.export.sql.scoring import Wanted, scoring_query
+from sqltree.export.sql.scoring import Wanted
 from sqltree.inputs import as_file
 from sqltree.model.fitted import Fitted
 from sqltree.sqlkit.relations import Source
@@ -46,8 +46,7 @@ def predict_into(
         "A view cannot read a data frame or a converted file, which is gone after this call. "
         "Make a table instead.",
     )
-    rows = conform(engine, source, fitted.needed_columns(), for_good=view).relation
-    query = scoring_query(fitted, rows, wanted, [c.name for c in source.columns], engine.dialect)
+    query = scored(engine, fitted, source, wanted, in_order=False, for_good=view)
     try:
         engine.create(into, query, view=view, replace=replace)
     except SqltreeError as error:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sqltree.cli import common
+from sqltree.cli.common import Option
 from sqltree.cli.outputs import check_output, ending_of
 from sqltree.cli.terminal import progress, tell
 from sqltree.errors import require
@@ -16,12 +17,27 @@ from sqltree.errors import require
 if TYPE_CHECKING:
     from sqltree.trained import Model
 
+scoring_options = common.gathered("columns", "New columns", [
+    Option("--proba", is_flag=True, help="Add p_<class>, the probability of each class."),
+    Option("--threshold", type=float, metavar="P",
+           help="Predict the class of interest from this probability up."),
+    Option("--positive", metavar="CLASS",
+           help="The class of interest. [default: yes, true or 1, or else the rarest]"),
+    Option("--contributions", is_flag=True,
+           help="Add contribution_base and contribution_<column>, which add up to the score."),
+    Option("--reasons", type=int, metavar="N",
+           help="Add reason_1 to reason_N: the columns that raised the row's score most."),
+    Option("--segments", is_flag=True, help="Add leaf and rule: where in the tree each row is."),
+    Option("--prefix", metavar="TEXT", help="Put this before the name of each new column."),
+])  # fmt: skip
+
 
 @click.command(
     cls=common.Command,
     epilog="""\b
 Examples:
   sqltree predict churn.json new_customers.csv --proba
+  sqltree predict churn.json new_customers.csv --threshold 0.2 --reasons 3
   sqltree predict churn.json 'sales/*.parquet' -o scored.parquet
   sqltree predict churn.json new_customers --db shop.duckdb --into scored""",
 )
@@ -31,7 +47,7 @@ Examples:
 @click.option("--into", metavar="TABLE", help="Make a table in --db: no row leaves the database.")
 @click.option("--view", is_flag=True, help="With --into, make a view that scores when it is read.")
 @common.replace_option
-@common.scoring_options
+@scoring_options
 @common.file_options
 @common.database_options
 def predict(

@@ -1,10 +1,12 @@
 """sqltree sql"""
 
+import sys
 from typing import Any
 
 import click
 
 from sqltree.cli import common
+from sqltree.cli.predict import scoring_options
 from sqltree.errors import require
 
 
@@ -33,7 +35,7 @@ Examples:
 )
 @click.option("--name", metavar="NAME", help="What to call the view or macro.")
 @common.stored_model_options
-@common.scoring_options
+@scoring_options
 @common.file_options
 def sql(
     model: str,
@@ -50,10 +52,18 @@ def sql(
     MODEL is a file that fit saved or, with --db, the name of a stored model.
     """
     from sqltree.export.sql.scoring import Wanted, export_sql
+    from sqltree.export.text.controls import printable_lines, printable_sql
 
     require(table is not None or form == "macro", "Name the table to score with --table.")
     require(name is None or form in ("view", "macro"), "--name goes with --as view or --as macro.")
     with database.open() as con:
         fitted = database.load(model, con).fitted
     rows = common.optional_source(table, reading)
-    print(export_sql(fitted, rows, Wanted(**columns), dialect, form, name))
+    statement = export_sql(fitted, rows, Wanted(**columns), dialect, form, name)
+    if sys.stdout.isatty() and printable_lines(statement) != statement:
+        require(
+            (dialect, form) == ("duckdb", "select"),
+            "The SQL holds control characters, which a terminal would obey. Redirect it to a file.",
+        )
+        statement = printable_sql(statement)
+    print(statement)

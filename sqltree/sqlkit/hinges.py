@@ -4,8 +4,8 @@ from sqlglot import exp
 
 from sqltree.model.columns import Column, Kind
 from sqltree.model.splines import HUGE, MOST_LOG_ODDS, Hinge
-from sqltree.sqlkit.build import Expr, Part, binary, column, own, sql
-from sqltree.sqlkit.values import cast, is_missing, literal, position
+from sqltree.sqlkit.build import Expr, Part, binary, own, sql
+from sqltree.sqlkit.values import cast, is_missing, literal, operand, position
 
 # The kinds that have infinities, each with a value that parts the two.
 _ZEROS = {
@@ -21,7 +21,7 @@ def place(of: Column, origin: str) -> Expr:
     if not origin:
         return position(of)
     # Beyond the origin, the exact difference cannot overflow the column's type.
-    x, start = column(of.name), literal(origin, of)
+    x, start = operand(of), literal(origin, of)
     return sql(
         "CASE WHEN $beyond THEN $exact ELSE $rounded END",
         beyond=binary(exp.LTE if origin.startswith("-") else exp.GTE, x, start),
@@ -41,7 +41,7 @@ def finite_place(of: Column, origin: str, low: float, typical: float, high: floa
         x=x,
         huge=HUGE,
         missing=is_missing(of),
-        raw=column(of.name),
+        raw=operand(of),
         zero=literal(_ZEROS[of.kind], of),
         low=low,
         typical=typical,

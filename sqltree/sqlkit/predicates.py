@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from sqltree.model.columns import Column, Kind
+from sqltree.model.columns import Column
 from sqltree.model.tree import Cuts, Groups, Tree
 from sqltree.sqlkit.build import Expr, all_of, any_of, binary, column, inline, sql
-from sqltree.sqlkit.values import is_known, is_missing, literal
+from sqltree.sqlkit.values import is_known, is_missing, literal, may_be_nan, operand
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def predicate(test: Condition) -> Expr:
         return exp.true() if test.missing else is_known(of)
     # NaN sorts above every number, so it would pass a test that has no upper bound.
     open_ended = known.high is None if isinstance(known, Range) else known.negated
-    if of.kind is Kind.FLOAT and open_ended and not test.missing:
+    if may_be_nan(of) and open_ended and not test.missing:
         comparisons.append(sql("NOT ISNAN($x)", x=column(of.name)))
     return any_of([all_of(comparisons), is_missing(of)]) if test.missing else all_of(comparisons)
 
@@ -131,14 +131,12 @@ def predicate(test: Condition) -> Expr:
 def _range(of: Column, within: Range) -> list[Expr]:
     above, below = (exp.GT, exp.LTE) if within.inclusive else (exp.GTE, exp.LT)
     ends: list[tuple[type[exp.Binary], str | None]] = [(above, within.low), (below, within.high)]
-    return [
-        binary(sign, column(of.name), literal(cut, of)) for sign, cut in ends if cut is not None
-    ]
+    return [binary(sign, operand(of), literal(cut, of)) for sign, cut in ends if cut is not None]
 
 
 def _members(of: Column, members: Members) -> list[Expr]:
     values = [literal(value, of) for value in members.values]
     if len(values) <= 1:
-        return [binary(exp.NEQ if members.negated else exp.EQ, column(of.name), v) for v in values]
-    listed = exp.In(this=column(of.name), expressions=values)
+        return [binary(exp.NEQ if members.negated else exp.EQ, operand(of), v) for v in values]
+    listed = exp.In(this=operand(of), expressions=values)
     return [exp.Not(this=listed) if members.negated else listed]

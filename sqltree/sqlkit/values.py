@@ -17,6 +17,19 @@ _LITERAL_TYPES = {
 }
 
 
+class WithoutNaN(Column, frozen=True):
+    """A column in which an earlier step has made NaN NULL, so that no test need look for it."""
+
+
+def may_be_nan(of: Column) -> bool:
+    return of.kind is Kind.FLOAT and not isinstance(of, WithoutNaN)
+
+
+def operand(of: Column) -> Expr:
+    """The column, to be compared with its literals."""
+    return reading(column(of.name), of)
+
+
 def cast(value: Expr, type_name: str) -> Expr:
     return exp.Cast(this=own(value), to=exp.DataType.build(type_name, dialect="duckdb"))
 
@@ -29,7 +42,9 @@ def literal(value: str, of: Column) -> Expr:
         # 4-byte column, though, it would be rounded to 4 bytes.
         short = math.isfinite(float(value)) and len(value) <= 15 and of.type == "DOUBLE"
         return number(value) if short else double(float(value))
-    if of.kind in NUMBERS:
+    if of.kind is Kind.DECIMAL:
+        return reading(number(value), of)
+    if of.kind is Kind.INTEGER:
         return number(value)
     if of.kind is Kind.BOOLEAN:
         return exp.Boolean(this=value == "true")
@@ -45,20 +60,22 @@ def as_type_of(value: Expr, of: Column) -> Expr:
 
 
 def is_missing(of: Column) -> Expr:
-    template = "$x IS NULL OR ISNAN($x)" if of.kind is Kind.FLOAT else "$x IS NULL"
+    template = "$x IS NULL OR ISNAN($x)" if may_be_nan(of) else "$x IS NULL"
     return sql(template, x=column(of.name))
 
 
 def is_known(of: Column) -> Expr:
-    template = "$x IS NOT NULL AND NOT ISNAN($x)" if of.kind is Kind.FLOAT else "$x IS NOT NULL"
+    template = "$x IS NOT NULL AND NOT ISNAN($x)" if may_be_nan(of) else "$x IS NOT NULL"
     return sql(template, x=column(of.name))
 
 
 def value(of: Column) -> Expr:
     """The column as training reads it: NULL where it is missing, and ENUM or UUID as text."""
     raw = column(of.name)
-    if of.kind is Kind.FLOAT:
+    if may_be_nan(of):
         return sql("CASE WHEN NOT ISNAN($x) THEN $wide END", x=raw, wide=as_double(of))
+    if of.kind is Kind.FLOAT:
+        return as_double(of)
     return cast(raw, "TEXT") if of.kind is Kind.TEXT and of.type != "VARCHAR" else raw
 
 
@@ -68,7 +85,7 @@ def as_double(of: Column) -> Expr:
 
 def position(of: Column) -> Expr:
     """An ordered column as a double: the number itself, or a time in seconds."""
-    return as_double(of) if of.kind in NUMBERS else reading(sql("EPOCH($x)", x=column(of.name)), of)
+    return as_double(of) if of.kind in NUMBERS else reading(sql("EPOCH($x)", x=operand(of)), of)
 
 
 def as_text(values: Expr, of: Column) -> Expr:

@@ -251,7 +251,7 @@ def test_no_subquery_hides_a_column_on_bigquery(con):
     aliases = {
         each.name for each in sqlglot.parse_one(query, "bigquery").find_all(sqlglot.exp.TableAlias)
     }
-    assert aliases == {"sqltree_source", "sqltree_steps", "sqltree_new_names"}
+    assert aliases == {f"_sqltree_{a}" for a in ("source", "inputs", "steps", "new_names")}
     assert "sqltree_source.*" in query
 
 

@@ -18,13 +18,13 @@ def refuse_clash(new: Iterable[str], existing: Sequence[str]) -> None:
         raise SqltreeError(
             f"The source already has a column named {clash!r}. "
             "Set prefix, such as 'model_', to give the new columns other names."
-            if not clash.lower().startswith("sqltree_")
-            else f"Scoring needs the name {clash!r} for itself. Rename that column."
         )
 
 
-def guarded(rows: Expr, new: Sequence[str], dialect: str | None) -> Expr:
+def guarded(rows: Expr, new: Sequence[str], steps: Sequence[str], dialect: str) -> Expr:
     """The same rows, from a query that does not compile if they have one of the `new` names."""
+    if dialect in ("duckdb", "clickhouse"):  # the others find a step's name ambiguous themselves
+        new = [*new, *steps]
     if dialect == "duckdb":
         # COLUMNS allows no error(), but a cast that fails shows its text.
         listed = ", ".join(inline(text(label.lower())) for label in new)

@@ -6,8 +6,8 @@ from sqlglot import exp
 
 from sqltree.errors import require
 from sqltree.inputs import as_file, is_query
-from sqltree.sqlkit.build import Expr
-from sqltree.sqlkit.relations import table
+from sqltree.sqlkit.build import Expr, sql
+from sqltree.sqlkit.relations import subquery, table
 
 _HOLE = "\0"  # no literal that we write has one
 # Jinja would act on these in the user's names and values, and turn a carriage return into \n.
@@ -26,8 +26,8 @@ def reference(source: object) -> str | None:
 
 
 def hole() -> Expr:
-    """Where the reference will go."""
-    return exp.Table(this=exp.Var(this=_HOLE))
+    """Where the reference will go. It takes no alias, as under --empty it brings its own."""
+    return subquery(sql("SELECT * FROM $rows", rows=exp.Table(this=exp.Var(this=_HOLE))))
 
 
 def model(select: str, reference: str | None) -> str:

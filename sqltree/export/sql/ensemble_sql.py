@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from sqltree.export.sql.case_text import CaseText
 from sqltree.export.sql.ensemble_walk import can_walk, walk_steps
 from sqltree.export.sql.outputs import Outputs, likeliest_class
 from sqltree.export.sql.tree_sql import lookup
-from sqltree.model.columns import Column
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
+from sqltree.model.tree import Tree
 from sqltree.sqlkit.build import Expr, double, ref, sql, total
 from sqltree.sqlkit.values import as_type_of
 
@@ -20,12 +21,7 @@ def forest_outputs(
     """The mean of the trees' values. Without a dialect, in SQL that every engine runs."""
     # The shares add up to 1, so of two classes one is enough.
     wanted = [1] if len(fitted.classes) == 2 else range(len(fitted.classes) or 1)
-    size = sum(len(tree.nodes) for tree in forest.trees) * len(wanted)
-    steps: dict[str, Expr] = {}
-    if dialect == "duckdb" and size > MOST_CASE_NODES and can_walk(fitted.needed_columns()):
-        steps, sums = walk_steps(forest, fitted.features, wanted)
-    else:
-        sums = [_sum_of_cases(forest, fitted.features, index) for index in wanted]
+    steps, sums = sum_trees(fitted, forest, wanted, dialect)
     means = [sql("$total / $trees", total=each, trees=len(forest.trees)) for each in sums]
     if not fitted.is_classifier:
         return Outputs(means[0], steps=steps)
@@ -37,8 +33,17 @@ def forest_outputs(
     return Outputs(prediction, shares if proba else (), steps)
 
 
-def _sum_of_cases(forest: Ensemble, features: Sequence[Column], index: int) -> Expr:
-    return total(
-        lookup(tree, features, [node.value[index] for node in tree.nodes], double)
-        for tree in forest.trees
-    )
+def sum_trees(
+    fitted: Fitted, ensemble: Ensemble, wanted: Sequence[int], dialect: str | None
+) -> tuple[dict[str, Expr], list[Expr]]:
+    """Any steps, and for each wanted place in `Node.value` its sum over a row's leaves."""
+    size = sum(len(tree.nodes) for tree in ensemble.trees) * len(wanted)
+    if dialect == "duckdb" and size > MOST_CASE_NODES and can_walk(fitted.needed_columns()):
+        return walk_steps(ensemble, fitted.features, wanted)
+    as_text = CaseText(fitted.features, dialect) if dialect and dialect != "duckdb" else None
+
+    def value(tree: Tree, index: int) -> Expr:
+        values = [node.value[index] for node in tree.nodes]
+        return as_text(tree, values) if as_text else lookup(tree, fitted.features, values, double)
+
+    return {}, [total(value(tree, index) for tree in ensemble.trees) for index in wanted]

@@ -1,4 +1,4 @@
-"""The one leaf that a row belongs to, if there is one."""
+"""The one leaf that a row belongs to, if there is one, and its rule."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,9 +6,12 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from sqltree.export.sql.tree_sql import Outcome, lookup, shares_rows
+from sqltree.export.words import rule
 from sqltree.model.columns import Column
 from sqltree.model.tree import Groups, Node, Tree
-from sqltree.sqlkit.build import Expr, Part
+from sqltree.sqlkit.build import Expr, Part, all_of, case, text
+from sqltree.sqlkit.predicates import Condition, path_conditions, predicate
+from sqltree.sqlkit.values import is_known
 
 
 def lookup_whole(
@@ -35,3 +38,32 @@ def lookup_whole(
         [*outcomes, None],
         lambda outcome: exp.null() if outcome is None else write(outcome),
     )
+
+
+def leaf_rule(tree: Tree, features: Sequence[Column], named: Sequence[Column]) -> Expr:
+    """Words that are true of the row. They call the features as `named` does.
+
+    A leaf's usual rule describes its training rows. A row that came there by a value that they
+    did not have gets the rule for all that the leaf takes.
+    """
+    paths = dict(tree.walk())
+
+    def words(leaf: int) -> Expr:
+        usual, full = (path_conditions(tree, named, paths[leaf], unseen=u) for u in (False, True))
+        tests = [
+            _holds(test, wide)
+            for test, narrow, wide in zip(
+                path_conditions(tree, features, paths[leaf]), usual, full, strict=True
+            )
+            if narrow != wide
+        ]
+        if not tests:
+            return text(rule(usual))
+        return case([(all_of(tests), text(rule(usual)))], text(rule(full)))
+
+    return lookup_whole(tree, features, range(len(tree.nodes)), words)
+
+
+def _holds(usual: Condition, full: Condition) -> Expr:
+    """Whether the usual condition holds of a row that passes the full one."""
+    return is_known(usual.column) if usual.known == full.known else predicate(usual)

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from sqlglot import exp
+
 from sqltree.export.sql import tree_sql
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import TIE, Tree, majority
-from sqltree.sqlkit.build import Expr, case, double, of_greatest, ref
+from sqltree.sqlkit.build import Expr, Part, binary, case, double, of_greatest, ref, sql, total
 from sqltree.sqlkit.values import as_type_of, literal
 
 
@@ -29,7 +31,19 @@ def likeliest_class(fitted: Fitted, probabilities: Sequence[Expr]) -> Expr:
     return of_greatest(probabilities, labels, TIE)
 
 
-def tree_outputs(fitted: Fitted, tree: Tree, *, proba: bool) -> Outputs:
+def chosen_class(
+    probabilities: Sequence[Expr], outcomes: Sequence[Part], positive: int, threshold: float | None
+) -> Expr:
+    """The positive class's outcome from the threshold up, and otherwise the likeliest other's."""
+    others = [index for index in range(len(outcomes)) if index != positive]
+    if threshold is None or not others:
+        return of_greatest(probabilities, outcomes, TIE)
+    likely = binary(exp.GTE, probabilities[positive].copy(), float(threshold))
+    likeliest = of_greatest([probabilities[k] for k in others], [outcomes[k] for k in others], TIE)
+    return case([(likely, outcomes[positive])], likeliest)
+
+
+def tree_outputs(fitted: Fitted, tree: Tree, *, proba: bool, dialect: str | None) -> Outputs:
     features = fitted.features
     columns = list(zip(*(node.value for node in tree.nodes), strict=True))
     if not fitted.is_classifier:
@@ -39,14 +53,19 @@ def tree_outputs(fitted: Fitted, tree: Tree, *, proba: bool) -> Outputs:
     shares = [tree_sql.lookup(tree, features, c, double) for c in columns] if proba else []
     if not tree_sql.shares_rows(tree):
         return Outputs(as_type_of(prediction, fitted.target), shares)
-    # Blending visits every leaf, so only the rows that lack a value pay for it.
-    lacks = tree_sql.lacks_a_value(tree, features)
-    steps = {
-        f"sqltree_p{k}": case(
-            [(lacks, tree_sql.blend(tree, features, values))], shares[k] if proba else 0.0
-        )
+    # Only the rows that lack a value pay for blending, and the commonest class takes what is left.
+    lacks, commonest = tree_sql.lacks_a_value(tree, features), winners[0]
+    blends = {
+        k: tree_sql.blend(tree, features, values, dialect)
         for k, values in enumerate(columns)
+        if k != commonest
     }
-    blended = [ref(step) for step in steps]
+    others = total(ref(f"sqltree_p{k}") for k in blends)
+    blends[commonest] = sql("GREATEST(1e0 - $others, 0e0)", others=others)
+    steps = {
+        f"sqltree_p{k}": case([(lacks, value)], shares[k] if proba else 0.0)
+        for k, value in blends.items()
+    }
+    blended = [ref(f"sqltree_p{k}") for k in range(len(columns))]
     prediction = case([(lacks, likeliest_class(fitted, blended))], prediction)
     return Outputs(as_type_of(prediction, fitted.target), blended if proba else [], steps)

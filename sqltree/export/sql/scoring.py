@@ -1,121 +1,140 @@
 """Scoring as one SELECT, alone or as a view, a macro or a dbt model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from sqlglot import exp
 
 from sqltree.errors import SqltreeError, require, unknown
-from sqltree.export.sql import dbt
+from sqltree.export.sql import contributions, dbt
 from sqltree.export.sql.clashes import guarded, refuse_clash
-from sqltree.export.sql.dialects import DIALECTS, check_size, translate
+from sqltree.export.sql.contributions import Contributions
+from sqltree.export.sql.dialects import DIALECTS, check_size, check_types, translate
 from sqltree.export.sql.ensemble_sql import forest_outputs
-from sqltree.export.sql.leaves import lookup_whole
+from sqltree.export.sql.inputs import read_inputs
+from sqltree.export.sql.leaves import leaf_rule, lookup_whole
 from sqltree.export.sql.lists import search_in_place
-from sqltree.export.sql.outputs import Outputs, tree_outputs
+from sqltree.export.sql.outputs import Outputs, chosen_class, class_label, tree_outputs
+from sqltree.export.sql.reasons import reasons
 from sqltree.export.sql.splines_sql import splines_outputs
-from sqltree.export.words import rule
+from sqltree.export.sql.steps import free_prefix, renamed, select_after, with_values
+from sqltree.export.sql.wanted import Wanted
 from sqltree.inputs import as_file
+from sqltree.model.columns import Column
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
+from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
 from sqltree.sources.readers import reader
-from sqltree.sqlkit.build import Expr, inline, name, named, own, ref, render, sql, text
-from sqltree.sqlkit.predicates import path_conditions
-from sqltree.sqlkit.relations import relation, subquery, table
+from sqltree.sqlkit.build import Expr, column, inline, own, ref, render
+from sqltree.sqlkit.relations import relation, table
+from sqltree.sqlkit.values import as_type_of
+
+__all__ = ["Wanted", "export_sql", "macro_sql", "outputs", "scoring_query", "with_values"]
 
 FORMS = ("select", "view", "macro", "dbt")
 MACRO_PARAMETER = "sqltree_source"
-
-
 OWN_PREFIX = "sqltree_model_"  # keeps scores that we read apart from a column named `prediction`
 
-
-@dataclass(frozen=True)
-class Wanted:
-    """The columns that scoring adds."""
-
-    proba: bool = False
-    segments: bool = False  # each row's leaf, and its rule
-    prefix: str = ""  # put before every new column's name
+# For each kind of model, what writes its scores and what writes its contributions.
+_WRITERS: dict[type[Any], tuple[Callable[..., Outputs], Callable[..., Contributions]]] = {
+    Tree: (tree_outputs, contributions.of_tree),
+    Ensemble: (forest_outputs, contributions.of_ensemble),
+    Splines: (splines_outputs, contributions.of_splines),
+}
 
 
 def outputs(fitted: Fitted, *, proba: bool, dialect: str | None = None) -> Outputs:
-    """With a dialect, a large forest may take a faster form that only that engine can run."""
-    if proba and not fitted.is_classifier:
-        raise SqltreeError("proba needs classes, but this model predicts an amount.")
-    if isinstance(fitted.body, Tree):
-        return tree_outputs(fitted, fitted.body, proba=proba)
-    if isinstance(fitted.body, Ensemble):
-        return forest_outputs(fitted, fitted.body, proba=proba, dialect=dialect)
-    return splines_outputs(fitted, fitted.body, proba=proba)
+    """Of columns that are as training read them. With a dialect, only that engine may run it."""
+    require(fitted.is_classifier or not proba, "proba needs classes, but the target is numeric.")
+    write, _ = _WRITERS[type(fitted.body)]
+    return write(fitted, fitted.body, proba=proba, dialect=dialect)
 
 
-def new_columns(
-    fitted: Fitted, wanted: Wanted, dialect: str | None = None
+def _new_columns(
+    fitted: Fitted, named: Sequence[Column], wanted: Wanted, dialect: str
 ) -> tuple[dict[str, Expr], dict[str, Expr]]:
-    """The steps that scoring computes first, and the columns that it adds."""
-    require(isinstance(wanted.prefix, str), f"prefix must be text, not {wanted.prefix!r}.")
-    found = outputs(fitted, proba=wanted.proba, dialect=dialect)
-    columns = {"prediction": found.prediction}
-    for label, probability in zip(fitted.classes, found.probabilities, strict=False):
-        # Names ignore case, but the classes "a" and "A" need a column each.
-        label = f"p_{label}"
-        while label.lower() in map(str.lower, columns):
-            label += "_"
-        columns[label] = probability
+    """The steps, and the columns that scoring adds. Their words call the features as `named`."""
+    by_threshold = wanted.threshold is not None
+    require(
+        fitted.is_classifier or not by_threshold,
+        "threshold needs classes, but the target is numeric.",
+    )
+    has_classes = fitted.is_classifier or wanted.positive is not None
+    positive = fitted.positive_class(wanted.positive) if has_classes else 0
+    found = outputs(fitted, proba=wanted.proba or by_threshold, dialect=dialect)
+    steps, prediction, probabilities = dict(found.steps), found.prediction, found.probabilities
+    if by_threshold:
+        if len(probabilities) > 2:  # each is then read several times
+            shares = {f"sqltree_share{k}": each for k, each in enumerate(probabilities)}
+            steps, probabilities = steps | shares, [ref(step) for step in shares]
+        labels = [class_label(fitted, k) for k in range(len(fitted.classes))]
+        chosen = chosen_class(probabilities, labels, positive, wanted.threshold)
+        prediction = as_type_of(chosen, fitted.target)
+    columns = [("prediction", prediction)]
+    if wanted.proba:
+        columns += zip((f"p_{label}" for label in fitted.classes), probabilities, strict=True)
     if wanted.segments:
-        columns |= _segment_columns(fitted)
-    return found.steps, {wanted.prefix + label: value for label, value in columns.items()}
+        tree = fitted.tree("segments")
+        columns.append(("leaf", lookup_whole(tree, fitted.features, range(len(tree.nodes)), own)))
+        columns.append(("rule", leaf_rule(tree, fitted.features, named)))
+    if wanted.contributions or wanted.reasons:
+        _, explain = _WRITERS[type(fitted.body)]
+        why = explain(fitted, fitted.body, positive, found, dialect)
+        if wanted.reasons:
+            why, ranked = reasons(why, fitted.features, named, wanted.reasons)
+        steps |= why.steps
+        if wanted.contributions:
+            columns.append(("contribution_base", why.base))
+            columns += [(f"contribution_{named[f].name}", part) for f, part in why.parts.items()]
+        if wanted.reasons:
+            columns += [(f"reason_{rank}", words) for rank, words in enumerate(ranked, 1)]
+    return steps, _distinct((wanted.prefix + label, value) for label, value in columns)
 
 
-def _segment_columns(fitted: Fitted) -> dict[str, Expr]:
-    tree, features = fitted.tree("segments"), fitted.features
-    rules = [
-        "" if tree.nodes[number].children else rule(path_conditions(tree, features, path))
-        for number, path in tree.walk()
-    ]
-    return {
-        "leaf": lookup_whole(tree, features, range(len(rules)), own),
-        "rule": lookup_whole(tree, features, rules, text),
-    }
+def _distinct(columns: Iterable[tuple[str, Expr]]) -> dict[str, Expr]:
+    """Names ignore case, but the classes "a" and "A" need a column each."""
+    found, taken = {}, set()
+    for label, value in columns:
+        while label.lower() in taken:
+            label += "_"
+        taken.add(label.lower())
+        found[label] = value
+    return found
 
 
 def scoring_query(
     fitted: Fitted,
     rows: Expr,
     wanted: Wanted,
-    existing: Sequence[str] = (),
-    dialect: str | None = None,
+    existing: Sequence[str],
+    dialect: str,
+    raw: Mapping[str, Expr] | None = None,
 ) -> Expr:
     """The source's columns, and then the new ones.
 
-    `existing` names the former. Without it, the query itself checks that no name is taken.
+    `existing` names the former. Without it, the query itself checks that no name is taken. `raw`
+    has the values of any of the model's columns that are not simply the source's of that name.
     """
-    steps, columns = new_columns(fitted, wanted, dialect)
-    refuse_clash([*columns, *steps], existing or [c.name for c in fitted.needed_columns()])
+    needed = fitted.needed_columns()
+    check_types([*needed, fitted.target], dialect)
+    taken = existing or _likely_names(fitted, rows)
+    reading, inputs = read_inputs(fitted, dialect, raw or {}, taken)
+    steps, columns = _new_columns(reading, fitted.features, wanted, dialect)
+    steps = renamed(steps, columns.values(), free_prefix([*taken, *inputs, *columns]))
+    refuse_clash(columns, existing or [of.name for of in needed])
     if not existing:
-        rows = guarded(rows, [*columns, *steps], dialect)
+        rows = guarded(rows, list(columns), [*inputs, *steps], dialect)
     if dialect == "duckdb":
-        search_in_place(fitted.features, [*steps.values(), *columns.values()], shown=not existing)
-    added = [named(value, name(label)) for label, value in columns.items()]
-    star = exp.Star(except_=[ref(step) for step in steps])
-    return sql(
-        "SELECT $star, $added FROM $rows", star=star, added=added, rows=with_values(rows, steps)
-    )
+        search_in_place(reading.features, [*steps.values(), *columns.values()], shown=not existing)
+    return select_after(rows, inputs, steps, columns)
 
 
-def with_values(rows: Expr, steps: Mapping[str, Expr]) -> Expr:
-    """The rows and their steps. A step that reads an earlier one starts a new subquery."""
-    layers: list[dict[str, Expr]] = []
-    for step, value in steps.items():
-        if not layers or any(c.name in layers[-1] for c in value.find_all(exp.Column)):
-            layers.append({})
-        layers[-1][step] = value
-    for layer in layers:
-        values = [named(value, step) for step, value in layer.items()]
-        rows = subquery(sql("SELECT *, $values FROM $rows", values=values, rows=rows), "steps")
-    return rows
+def _likely_names(fitted: Fitted, rows: Expr) -> list[str]:
+    """What a source that nobody has seen may call its columns."""
+    trained_on = [of.name for of in (*fitted.features, fitted.target)]
+    return [*trained_on, *fitted.summary.columns_left_out, *re.findall(r"\w+", inline(rows))]
 
 
 def scoring_sql(fitted: Fitted, source: object, wanted: Wanted, dialect: str) -> str:
@@ -136,20 +155,22 @@ def export_sql(
         return macro_sql(fitted, wanted, table(name or f"predict_{fitted.target.name}"))
     reference = dbt.reference(source) if form == "dbt" else None
     rows = dbt.hole() if reference else _rows(fitted, source, dialect)
-    statement = translate(scoring_query(fitted, rows, wanted, (), dialect), dialect, fitted)
+    query = scoring_query(fitted, rows, wanted, (), dialect)
+    statement = translate(query, dialect, fitted.needed_columns())
     if form == "view":
         view = inline(table(name or f"{fitted.target.name}_scored", dialect), dialect)
         statement = f"CREATE VIEW {view} AS\n{statement}"
-    check_size(statement, dialect, view=form == "view")
+    check_size(len(statement.encode()), dialect, view=form == "view")
     return dbt.model(statement, reference) if form == "dbt" else statement
 
 
 def macro_sql(fitted: Fitted, wanted: Wanted, called: exp.Table) -> str:
     """A DuckDB table macro that scores the table whose name it is given."""
-    # In a macro, a parameter hides any column of its name.
-    refuse_clash([MACRO_PARAMETER], [column.name for column in fitted.needed_columns()])
+    # In a macro, a parameter hides any column of its name, unless that is qualified.
+    hidden = [of.name for of in fitted.features if of.name.lower() == MACRO_PARAMETER]
+    raw = {label: column(label, "source") for label in hidden}
     rows = exp.Table(this=exp.Anonymous(this="query_table", expressions=[ref(MACRO_PARAMETER)]))
-    query = render(scoring_query(fitted, rows, wanted, (), "duckdb"))
+    query = render(scoring_query(fitted, rows, wanted, (), "duckdb", raw))
     return f"CREATE MACRO {inline(called)}({MACRO_PARAMETER}) AS TABLE\n{query}"
 
 

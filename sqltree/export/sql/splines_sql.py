@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from sqltree.export.sql.outputs import Outputs, class_label
 from sqltree.model.fitted import Fitted
-from sqltree.model.splines import Factor, Hinge, Splines
+from sqltree.model.splines import Factor, Hinge, Splines, Term
 from sqltree.sqlkit import hinges
 from sqltree.sqlkit.build import Expr, case, double, product, ref, sql, total
 from sqltree.sqlkit.predicates import Condition, Members, predicate
@@ -13,7 +13,9 @@ from sqltree.sqlkit.values import as_type_of
 LOG_ODDS = "sqltree_log_odds"
 
 
-def splines_outputs(fitted: Fitted, splines: Splines, *, proba: bool) -> Outputs:
+def splines_outputs(
+    fitted: Fitted, splines: Splines, *, proba: bool, dialect: str | None = None
+) -> Outputs:
     if len(fitted.classes) == 1:
         only = as_type_of(class_label(fitted, 0), fitted.target)
         return Outputs(only, [double(1.0)] if proba else [])
@@ -25,10 +27,7 @@ def splines_outputs(fitted: Fitted, splines: Splines, *, proba: bool) -> Outputs
         for feature, axis in splines.axes().items()
         if feature in hinged
     }
-    terms = [
-        product([term.coefficient, *(_factor(fitted, factor) for factor in term.factors)])
-        for term in splines.terms
-    ]
+    terms = [term_value(fitted, term) for term in splines.terms]
     formula = total([splines.intercept, *(exp.Paren(this=term) for term in terms)])  # a line each
     if not fitted.is_classifier:
         return Outputs(formula, steps=steps)
@@ -37,6 +36,11 @@ def splines_outputs(fitted: Fitted, splines: Splines, *, proba: bool) -> Outputs
     prediction = case([(second, class_label(fitted, 1))], class_label(fitted, 0))
     shares = [hinges.probability(ref(LOG_ODDS), of_second=k) for k in (False, True) if proba]
     return Outputs(as_type_of(prediction, fitted.target), shares, steps)
+
+
+def term_value(fitted: Fitted, term: Term) -> Expr:
+    """It reads the steps of `splines_outputs`."""
+    return product([term.coefficient, *(_factor(fitted, factor) for factor in term.factors)])
 
 
 def _step(feature: int) -> str:

@@ -2,55 +2,42 @@
 
 from sqlglot import exp
 
-from sqltree.export.sql.dialects.kinds import MOMENTS, Kinds, finite_moment, requoted
+from sqltree.export.sql.dialects.literals import COMPARISONS, finite_moment
 from sqltree.model.columns import Kind
-from sqltree.sqlkit.build import Expr, binary, named, number, own, sql
-from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to
+from sqltree.sqlkit.build import Expr, binary, named, number, own, sql, verbatim
+from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, kind_of
 
 _JULIAN_1970, _JULIAN_2000 = "2440587.5", "2451544.5"  # a bare time is on the latter day
+_MOMENTS = frozenset({Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TIME})
 _NOT_FINITE = {"Infinity": "9e999", "-Infinity": "-9e999", "NaN": "NULL"}
 
 
-def rules(kinds: Kinds) -> Rules:
-    kinds.refuse(Kind.INTERVAL)
+def _comparison(node: exp.Binary | exp.In) -> Expr:
+    # One moment has many spellings, which would not compare as text.
+    if kind_of(node.this) in _MOMENTS:
+        for operand in list(node.iter_expressions()):
+            operand.replace(call("JULIANDAY", operand.copy()))
+    return node
 
-    def comparison(node: exp.Binary | exp.In) -> Expr:
-        # One moment has many spellings, which would not compare as text.
-        if kinds.of_column(node.this) in MOMENTS:
-            for operand in list(node.iter_expressions()):
-                operand.replace(call("JULIANDAY", operand.copy()))
-        return node
 
-    def epoch(node: exp.TimeToUnix) -> Expr:
-        start = _JULIAN_2000 if kinds.of_column(node.this) is Kind.TIME else _JULIAN_1970
-        days = binary(exp.Sub, call("JULIANDAY", node.this), number(start))
-        return call("ROUND", binary(exp.Mul, days, 86_400), 3)
-
-    return {
-        **dict.fromkeys((exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.In), comparison),
-        exp.TimeToUnix: epoch,
-        exp.Identifier: _identifier,
-        exp.Cast: _cast,
-        exp.IsNan: lambda node: exp.false(),
-        exp.Not: lambda node: exp.true() if node.this == exp.false() else node,
-        exp.And: lambda node: node.this if node.expression == exp.true() else node,
-        exp.Or: lambda node: node.this if node.expression == exp.false() else node,
-        exp.Greatest: lambda node: call("MAX", node.this, *node.expressions),
-        exp.Least: lambda node: call("MIN", node.this, *node.expressions),
-        exp.Select: _without_exclude,
-    }
+def _epoch(node: exp.TimeToUnix) -> Expr:
+    start = _JULIAN_2000 if kind_of(node) is Kind.TIME else _JULIAN_1970
+    days = binary(exp.Sub, call("JULIANDAY", node.this), number(start))
+    return call("ROUND", binary(exp.Mul, days, 86_400), 3)
 
 
 def _identifier(node: exp.Identifier) -> Expr:
     # In double quotes, the name of a column that the table lacks would be taken for a text.
     if not node.quoted:
         return node
-    return requoted(node, "`" + node.name.replace("`", "``") + "`")
+    return verbatim("`" + node.name.replace("`", "``") + "`")
 
 
 def _cast(node: exp.Cast) -> Expr:
     value: Expr = node.this
     finite_moment(node, "sqlite")
+    if node.is_type("text"):
+        return node
     if not node.is_type("double", "float"):
         return value
     if value.is_string and value.name in _NOT_FINITE:
@@ -67,10 +54,15 @@ def _without_exclude(select: exp.Select) -> Expr:
     rows, layers = select.args["from_"].this, []
     while pending:
         layers.append(rows.this.expressions[1:])
-        pending -= {step.alias for step in layers[-1]}
+        pending -= {_name(step) for step in layers[-1]}
         rows = rows.this.args["from_"].this
     columns = [named(_with_steps(each.this, layers), each.args["alias"]) for each in added]
     return sql("SELECT *, $columns FROM $rows", columns=columns, rows=rows)
+
+
+def _name(step: exp.Alias) -> str:
+    """As the columns that read the step spell it."""
+    return str(step.args["alias"].name)
 
 
 def _with_steps(value: Expr, layers: list[list[exp.Alias]]) -> Expr:
@@ -78,7 +70,7 @@ def _with_steps(value: Expr, layers: list[list[exp.Alias]]) -> Expr:
     query = outermost = exp.Select(expressions=[own(value)])
     read = {column.name for column in value.find_all(exp.Column)}
     for layer in layers:
-        if steps := [step.copy() for step in layer if step.alias in read]:
+        if steps := [step.copy() for step in layer if _name(step) in read]:
             read |= {column.name for step in steps for column in step.find_all(exp.Column)}
             if query is not outermost:
                 query.append("expressions", exp.Star())
@@ -87,3 +79,18 @@ def _with_steps(value: Expr, layers: list[list[exp.Alias]]) -> Expr:
             query.set("from_", exp.From(this=exp.Subquery(this=inner)))
             query = inner
     return value if query is outermost else exp.Subquery(this=outermost)
+
+
+RULES: Rules = {
+    **dict.fromkeys(COMPARISONS, _comparison),
+    exp.TimeToUnix: _epoch,
+    exp.Identifier: _identifier,
+    exp.Cast: _cast,
+    exp.IsNan: lambda node: exp.false(),
+    exp.Not: lambda node: exp.true() if node.this == exp.false() else node,
+    exp.And: lambda node: node.this if node.expression == exp.true() else node,
+    exp.Or: lambda node: node.this if node.expression == exp.false() else node,
+    exp.Greatest: lambda node: call("MAX", node.this, *node.expressions),
+    exp.Least: lambda node: call("MIN", node.this, *node.expressions),
+    exp.Select: _without_exclude,
+}

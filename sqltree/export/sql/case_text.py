@@ -1,0 +1,35 @@
+"""An ensemble's CASEs as text. To translate and format their syntax trees takes many seconds."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from sqltree.export.sql.dialects import Speller, check_size, written
+from sqltree.export.sql.tree_sql import as_cases, branch_test
+from sqltree.model.columns import Column
+from sqltree.model.tree import Tree
+from sqltree.sqlkit.build import Expr, double
+
+
+class CaseText:
+    """Writes what `tree_sql.lookup` builds, and translates each distinct test and value once."""
+
+    def __init__(self, features: Sequence[Column], dialect: str) -> None:
+        spell = Speller(dialect)
+        self._features, self._dialect, self._length = features, dialect, 0
+        self._test = cache(lambda split, branch: spell(branch_test(split, branch, features)))
+        self._value = cache(lambda value: spell(double(value)))
+
+    def __call__(self, tree: Tree, values: Sequence[float]) -> Expr:
+        spelt = as_cases(tree, values, self._test, self._case)
+        self._length += len(spelt)
+        check_size(self._length, self._dialect)
+        return written(spelt, (self._features[f] for f in sorted(tree.used_features())))
+
+    def _case(self, arms: list[tuple[str, str]], otherwise: float) -> str:
+        if not arms:
+            return self._value(otherwise)
+        lines = [f"WHEN {test} THEN {result}" for test, result in arms]
+        lines.append(f"ELSE {self._value(otherwise)}")
+        if len(arms) == 1 and "\n" not in lines[0]:
+            return f"CASE {' '.join(lines)} END"
+        return "\n".join(["CASE", *lines]).replace("\n", "\n  ") + "\nEND"

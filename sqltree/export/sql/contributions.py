@@ -1,0 +1,125 @@
+"""Each column's part in a row's score.
+
+A split's column is credited with the change in the estimate from the node to the child that the
+row takes. So each leaf has fixed contributions, and the SQL that scores can look them up.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from sqltree.export.sql import tree_sql
+from sqltree.export.sql.ensemble_sql import sum_trees
+from sqltree.export.sql.outputs import Outputs
+from sqltree.export.sql.splines_sql import LOG_ODDS, term_value
+from sqltree.export.sql.steps import renamed
+from sqltree.model.ensemble import Ensemble
+from sqltree.model.fitted import Fitted
+from sqltree.model.splines import Splines
+from sqltree.model.tree import Tree
+from sqltree.sqlkit.build import Expr, case, double, item, long_list, own, ref, sql, total
+
+
+@dataclass(frozen=True)
+class Contributions:
+    """The base and the parts add up to the prediction, a probability, or a score before a link."""
+
+    base: Expr
+    parts: dict[int, Expr]  # by feature, for those that the model uses
+    steps: dict[str, Expr] = field(default_factory=dict)  # these may read the model's own
+
+
+def along_paths(
+    tree: Tree, features: Sequence[int], index: int, scale: float = 1.0
+) -> list[tuple[float, ...]]:
+    """For each node, how much each of the features changed `value[index]` on the way there."""
+    places = {feature: place for place, feature in enumerate(features)}
+    found = [(0.0,) * len(features)] * len(tree.nodes)
+    for number, node in enumerate(tree.nodes):
+        for child in node.children:
+            assert node.split
+            parts = list(found[number])
+            change = tree.nodes[child].value[index] - node.value[index]
+            parts[places[node.split.feature]] += change * scale
+            found[child] = tuple(parts)
+    return found
+
+
+def of_tree(fitted: Fitted, tree: Tree, index: int, scores: Outputs, dialect: str) -> Contributions:
+    features, used = fitted.features, sorted(tree.used_features())
+    values = dict(zip(used, zip(*along_paths(tree, used, index), strict=True), strict=True))
+    steps = {}
+    if dialect == "duckdb":  # one walk down the tree, and then a list for each column
+        leaves = [number for number, node in enumerate(tree.nodes) if not node.children]
+        places = {leaf: place for place, leaf in enumerate(leaves, 1)}
+        outcomes = [places.get(number, 0) for number in range(len(tree.nodes))]
+        steps["sqltree_leaf"] = tree_sql.lookup(tree, features, outcomes, own)
+        parts = {
+            feature: item(long_list([each[n] for n in leaves], "DOUBLE"), ref("sqltree_leaf"))
+            for feature, each in values.items()
+        }
+    else:
+        parts = {f: tree_sql.lookup(tree, features, each, double) for f, each in values.items()}
+    if tree_sql.shares_rows(tree):
+        steps["sqltree_shared"] = tree_sql.lacks_a_value(tree, features)
+        for feature, each in values.items():
+            blended = tree_sql.blend(tree, features, each, dialect)
+            parts[feature] = case([(ref("sqltree_shared"), blended)], parts[feature])
+    return Contributions(double(tree.nodes[0].value[index]), parts, steps)
+
+
+def of_ensemble(
+    fitted: Fitted, ensemble: Ensemble, index: int, scores: Outputs, dialect: str
+) -> Contributions:
+    """Scores a copy of the ensemble, whose nodes hold their contributions in place of values."""
+    used, scale = sorted(ensemble.used_features()), 1 / len(ensemble.trees)
+    trees = []
+    for tree in ensemble.trees:
+        nodes = zip(tree.nodes, along_paths(tree, used, index, scale), strict=True)
+        trees.append(Tree(tuple(replace(node, value=parts) for node, parts in nodes)))
+    steps, sums = sum_trees(fitted, Ensemble(tuple(trees)), range(len(used)), dialect)
+    base = scale * sum(tree.nodes[0].value[index] for tree in ensemble.trees)
+    parts = dict(zip(used, sums, strict=True))
+    return Contributions(double(base), parts, renamed(steps, sums, "sqltree_why_"))
+
+
+def of_splines(
+    fitted: Fitted, splines: Splines, index: int, scores: Outputs, dialect: str
+) -> Contributions:
+    """A term goes to its columns in equal parts. Of two classes, the score is the log-odds."""
+    sign = -1.0 if len(fitted.classes) == 2 and index == 0 else 1.0
+    base = sign * splines.intercept
+    if not splines.terms:
+        return Contributions(double(base), {})
+    terms: dict[int, list[Expr]] = {feature: [] for feature in sorted(splines.used_features())}
+    for term in splines.terms:
+        shared = replace(term, coefficient=sign * term.coefficient / len(term.factors))
+        for factor in term.factors:
+            terms[factor.feature].append(term_value(fitted, shared))
+    score = ref(LOG_ODDS) if fitted.is_classifier else scores.prediction.copy()
+    parts = {feature: total(each) for feature, each in terms.items()}
+    return _held_to(score if sign > 0 else sql("-$score", score=score), base, parts)
+
+
+def _held_to(score: Expr, base: float, parts: dict[int, Expr]) -> Contributions:
+    """Where a limit has cut the score short, the parts that pushed it there give up the excess."""
+    steps = {f"sqltree_terms{feature}": part for feature, part in parts.items()}
+    terms = {feature: ref(f"sqltree_terms{feature}") for feature in parts}
+    steps["sqltree_excess"] = sql(
+        "$sum - $score", sum=total([base, *(term.copy() for term in terms.values())]), score=score
+    )
+    steps["sqltree_pushed"] = total(
+        sql("CASE WHEN $x * sqltree_excess > 0 THEN $x ELSE 0e0 END", x=term.copy())
+        for term in terms.values()
+    )
+    # A smaller excess is only rounding.
+    steps["sqltree_kept"] = sql(
+        """CASE WHEN sqltree_pushed <> 0 AND ABS(sqltree_excess) > 1e-12 * ABS(sqltree_pushed)
+        THEN 1e0 - sqltree_excess / sqltree_pushed ELSE 1e0 END"""
+    )
+    held = {
+        feature: sql("CASE WHEN $x * sqltree_excess > 0 THEN $x * sqltree_kept ELSE $x END", x=term)
+        for feature, term in terms.items()
+    }
+    return Contributions(double(base), held, steps)
