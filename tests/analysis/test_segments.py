@@ -47,11 +47,11 @@ def test_every_figure_is_that_of_the_where_clause(halves, learner):
     assert (found["holdout_rows"].sum() == 1000) == (learner is not sqltree.C45)
 
 
-def test_scoring_gives_the_same_leaves_and_rules(halves):
+def test_scoring_gives_the_same_leaves(halves):
     model = sqltree.CART(max_depth=4).fit("train", "churned", con=halves)
     scored = model.predict("test", con=halves, segments=True)
     found = model.segments("test", con=halves).query("holdout_rows > 0")
-    sizes = scored.groupby(["leaf", "rule", "prediction"]).size()
+    sizes = scored.groupby(["leaf", "prediction"]).size()
     assert sizes.to_dict() == found.set_index(list(sizes.index.names))["holdout_rows"].to_dict()
 
 

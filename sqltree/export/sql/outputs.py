@@ -53,15 +53,17 @@ def tree_outputs(fitted: Fitted, tree: Tree, *, proba: bool, dialect: str | None
     shares = [tree_sql.lookup(tree, features, c, double) for c in columns] if proba else []
     if not tree_sql.shares_rows(tree):
         return Outputs(as_type_of(prediction, fitted.target), shares)
-    # Only the rows that lack a value pay for blending, and the commonest class takes what is left.
-    lacks, commonest = tree_sql.lacks_a_value(tree, features), winners[0]
+    # Only the rows that lack a value pay for blending.
+    lacks = tree_sql.lacks_a_value(tree, features)
+    # To choose a class, it is exact enough that the commonest takes what the others leave.
+    rest = None if proba else winners[0]
     blends = {
         k: tree_sql.blend(tree, features, values, dialect)
         for k, values in enumerate(columns)
-        if k != commonest
+        if k != rest
     }
-    others = total(ref(f"sqltree_p{k}") for k in blends)
-    blends[commonest] = sql("GREATEST(1e0 - $others, 0e0)", others=others)
+    if rest is not None:
+        blends[rest] = sql("1e0 - $others", others=total(ref(f"sqltree_p{k}") for k in blends))
     steps = {
         f"sqltree_p{k}": case([(lacks, value)], shares[k] if proba else 0.0)
         for k, value in blends.items()
