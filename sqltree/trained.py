@@ -105,29 +105,49 @@ class Model:
         *,
         dialect: str = "duckdb",
         proba: bool = False,
+        threshold: float | None = None,
+        positive: object = None,
+        contributions: bool = False,
+        reasons: int = 0,
         segments: bool = False,
         prefix: str = "",
     ) -> str:
         """A standalone SELECT: the source's columns, then `prediction`.
 
-        `proba` adds `p_<class>`, `segments` adds `leaf` and `rule`, and `prefix` goes before each
-        of these names.
+        `proba` adds `p_<class>`. The class of interest, which `positive` names, is predicted from a
+        probability of `threshold` up. `contributions` adds `contribution_base` and
+        `contribution_<column>`, `reasons=3` adds `reason_1` to `reason_3`, and `segments` adds
+        `leaf` and `rule`. `prefix` goes before each of these names.
         """
         from sqltree.export.sql.scoring import scoring_sql
 
-        return scoring_sql(self.fitted, source, Wanted(proba, segments, prefix), dialect)
+        wanted = Wanted(proba, segments, prefix, threshold, positive, contributions, reasons)
+        return scoring_sql(self.fitted, source, wanted, dialect)
 
     @overload
-    def predict(self, source: object, *, into: str, **options: Any) -> None: ...
+    def predict(
+        self, source: object, *, into: str, con: object = ..., proba: bool = ...,
+        threshold: float | None = ..., positive: object = ..., contributions: bool = ...,
+        reasons: int = ..., segments: bool = ..., prefix: str = ..., view: bool = ...,
+        replace: bool = ...,
+    ) -> None: ...  # fmt: skip
     @overload
-    def predict(self, source: object, **options: Any) -> pd.DataFrame: ...
+    def predict(
+        self, source: object, *, into: None = ..., con: object = ..., proba: bool = ...,
+        threshold: float | None = ..., positive: object = ..., contributions: bool = ...,
+        reasons: int = ..., segments: bool = ..., prefix: str = ...,
+    ) -> pd.DataFrame: ...  # fmt: skip
 
-    def predict(  # type: ignore[misc]
+    def predict(
         self,
         source: object,
         *,
         con: object = None,
         proba: bool = False,
+        threshold: float | None = None,
+        positive: object = None,
+        contributions: bool = False,
+        reasons: int = 0,
         segments: bool = False,
         prefix: str = "",
         into: str | None = None,
@@ -139,7 +159,7 @@ class Model:
 
         require(into is None or con is not None, "into needs con, the database to write to.")
         require(into is not None or not (view or replace), "view and replace go with into.")
-        wanted = Wanted(proba, segments, prefix)
+        wanted = Wanted(proba, segments, prefix, threshold, positive, contributions, reasons)
         with self.reading(source, con) as (engine, rows):
             if into is None:
                 return predict.with_index(
