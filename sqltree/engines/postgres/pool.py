@@ -33,8 +33,8 @@ class TablePool:
         self._engine = engine
         self._tables: list[_Table] = []
         self._savepoint = engine.table("job").name
-        self._rows_written = engine.execute(_ROWS_WRITTEN)
         engine.execute_bare(f"SAVEPOINT {self._savepoint}")
+        self._rows_written = engine.execute(_ROWS_WRITTEN)
 
     def write(self, name: str, select: str, purpose: str) -> None:
         shape = name, self._engine.describe(f"({select}) AS rows")
