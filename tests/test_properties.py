@@ -9,8 +9,7 @@ import sqltree
 from sqltree.engines.duckdb.engine import DuckDB
 from sqltree.engines.remote import Remote
 from sqltree.prepare import encoding
-from sqltree.trees.growth import grower, lookups, workspace
-from sqltree.trees.growth import partition as movers
+from sqltree.trees.growth import lookups, plan
 from tests.learners import assert_leaves_part_the_rows, every_learner, every_tree, quick
 from tests.support import shape
 
@@ -70,16 +69,17 @@ def test_leaves_part_the_rows(con, learner, seed, max_bins):
 
 def act_as_a_server(monkeypatch):
     """DuckDB takes Spark's path, and the deeper levels have too many counts to send."""
-    for name in "local", "bring", "numbers", "_log_as_local":
+    for name in "local", "bring", "numbers":
         monkeypatch.setattr(DuckDB, name, vars(Remote)[name], raising=False)
     monkeypatch.setattr(DuckDB, "moves_by", "look-up")
+    monkeypatch.setattr(DuckDB, "columnar", False)
     monkeypatch.setattr(lookups, "most_steps", lambda layout: 2)
-    monkeypatch.setattr(workspace, "MOST_LOCAL_CELLS", 6000)
+    monkeypatch.setattr(plan, "MOST_LOCAL_CELLS", 6000)
 
 
 @every_tree
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("path", ["by_pack", "by_word", "by_look_up"])
+@pytest.mark.parametrize("path", ["by_pack", "by_join", "by_look_up"])
 def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
     con, learner, weighted, path, monkeypatch
 ):
@@ -92,10 +92,9 @@ def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
 
     plain = fit()
     monkeypatch.setattr(encoding, "PACKED_ROWS", 0)
-    monkeypatch.setattr(movers, "MANY_ROWS", 0 if path == "by_pack" else 10**9)
+    monkeypatch.setattr(plan, "MANY_ROWS", 2500 if path == "by_join" else 0)
     if path == "by_look_up":
         act_as_a_server(monkeypatch)
-    monkeypatch.setattr(grower, "SUBTRACT_FROM_ROWS", 0)
     fast = fit()
     assert any("lineage" in query.sql and "codes_0" in query.sql for query in fast.queries)
     scored_locally = {query.local for query in fast.queries if "score each" in query.purpose}

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from sqltree.model.fitted import Query
 
 OnQuery = Callable[[Query], object]
@@ -14,17 +16,20 @@ class Log:
         self.progress = 0.0  # the share of the job that is done
         self.stage = "reading the source"  # in the user's words, such as "depth 3"
         self._on_query = on_query
-        self._comments: list[str] = []
 
-    def comment(self, lines: Iterable[str]) -> None:
-        """Say something to the log's reader, ahead of the next statement."""
-        self._comments += lines
+    def annotate(
+        self, index: int, *, before: Iterable[str] = (), after: Iterable[str] = ()
+    ) -> None:
+        """Add lines for the log's reader, on either side of a statement that has run."""
+        query = self.queries[index]
+        self.queries[index] = replace(
+            query, before=(*query.before, *before), after=(*query.after, *after)
+        )
 
     def record(
         self, sql: str, purpose: str, seconds: float, rows: int, plan: str, *, local: bool
     ) -> None:
-        comment, self._comments = "\n".join(self._comments), []
-        query = Query(sql, purpose, seconds, rows, self.progress, plan, local, self.stage, comment)
+        query = Query(sql, purpose, seconds, rows, self.progress, plan, local, self.stage)
         self.queries.append(query)
         if self._on_query:
             self._on_query(query)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import wraps
 from inspect import signature
@@ -16,7 +16,12 @@ from sqltree.options import NAMES, declared, option, whole
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine
     from sqltree.engines.log import OnQuery
+    from sqltree.model.columns import Column
+    from sqltree.model.ensemble import Ensemble
     from sqltree.model.fitted import Fitted
+    from sqltree.model.splines import Splines
+    from sqltree.model.tree import Tree
+    from sqltree.prepare.encoding import Encoding
     from sqltree.prepare.profile import Request
     from sqltree.sqlkit.relations import Hints, Source
     from sqltree.trained import Model
@@ -116,9 +121,40 @@ class Learner(metaclass=_ChecksOptionNames):
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
         """Fit within a job that is under way."""
 
-    def options_used(self, **resolved: Any) -> dict[str, Any]:
+    def _fitted(
+        self,
+        engine: Engine,
+        encoding: Encoding,
+        features: tuple[Column, ...],
+        body: Tree | Ensemble | Splines,
+        *,
+        resolved: Mapping[str, Any],
+        notes: Sequence[str] = (),
+        choices: Sequence[str] = (),
+        class_factors: tuple[float, ...] = (),
+    ) -> Fitted:
+        """The finished model. `resolved` has the options that the fit settled."""
+        from sqltree.model.fitted import Fitted
+        from sqltree.prepare.legend import legend
+        from sqltree.prepare.summary import summarise
+
+        profile = encoding.profile
+        engine.log.annotate(0, before=legend(encoding))
+        return Fitted(
+            algorithm=self.algorithm,
+            options=self._options_used({"max_bins": encoding.max_bins, **resolved}),
+            target=profile.target,
+            classes=profile.classes,
+            features=features,
+            summary=summarise(profile, binned=bool(encoding.bins), notes=notes, choices=choices),
+            body=body,
+            class_factors=class_factors,
+            queries=tuple(engine.log.queries),
+        )
+
+    def _options_used(self, resolved: Mapping[str, Any]) -> dict[str, Any]:
         """The options as a model records them: in JSON's types, with defaults resolved."""
-        options = {f.name: getattr(self, f.name) for f in fields(self)} | resolved
+        options = {f.name: getattr(self, f.name) for f in fields(self)} | dict(resolved)
         if isinstance(weights := options.get("class_weight"), Mapping):
             options["class_weight"] = {str(label): factor for label, factor in weights.items()}
         return {name: list(v) if isinstance(v, tuple) else v for name, v in options.items()}

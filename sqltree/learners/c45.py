@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sqltree.trees.criteria.c45 import GainRatio
     from sqltree.trees.dataset import Dataset
     from sqltree.trees.growth.grower import Growth
-    from sqltree.trees.nodes import Sprout
+    from sqltree.trees.nodes import GrowingNode
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -41,18 +41,18 @@ class C45(TreeLearner):
     def _criterion(self, problem: Problem) -> GainRatio:
         from sqltree.trees.criteria.c45 import GainRatio
 
-        return GainRatio(problem, prune=self.prune, confidence=self.confidence)
+        return GainRatio(problem, prune=self.prune)
 
     def _finish(
-        self, data: Dataset, criterion: GainRatio, growth: Growth, root: Sprout
+        self, data: Dataset, criterion: GainRatio, growth: Growth, root: GrowingNode
     ) -> tuple[Tree, dict[str, Any]]:
         from sqltree.trees.freezing import freeze, write_cuts
-        from sqltree.trees.pruning.error_based import prune_by_errors
+        from sqltree.trees.pruning.error_based import collapse, prune_by_errors
 
         raising = self.subtree_raising
         raising = not criterion.problem.large if raising is None else raising
-        criterion.prune(root)
+        collapse(root)
         write_cuts(data, [root], on_a_value=True)
         if self.prune:
-            prune_by_errors(data, criterion, root, raising=raising)
+            prune_by_errors(data, root, self.confidence, raising=raising)
         return freeze(data, root, criterion), {"subtree_raising": raising}

@@ -10,12 +10,12 @@ from sqltree.options import SWITCH, between, one_of, option, whole
 
 if TYPE_CHECKING:
     from sqltree.model.tree import Tree
-    from sqltree.prepare.profile import Task
+    from sqltree.prepare.target import Task
     from sqltree.trees.criteria.base import Problem
     from sqltree.trees.criteria.cart import Impurity
     from sqltree.trees.dataset import Dataset
     from sqltree.trees.growth.grower import Growth
-    from sqltree.trees.nodes import Sprout
+    from sqltree.trees.nodes import GrowingNode
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -45,7 +45,7 @@ class ImpurityLearner(GrowingLearner):
         return "regression" if self.criterion == "mse" else "classification"
 
     def _measure(self, problem: Problem) -> str:
-        return self.criterion or ("gini" if problem.class_totals else "mse")
+        return self.criterion or ("gini" if problem.target.task == "classification" else "mse")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -94,14 +94,15 @@ class CART(ImpurityLearner, TreeLearner):
         )
 
     def _finish(
-        self, data: Dataset, criterion: Impurity, growth: Growth, root: Sprout
+        self, data: Dataset, criterion: Impurity, growth: Growth, root: GrowingNode
     ) -> tuple[Tree, dict[str, Any]]:
         from msgspec.structs import replace
 
+        from sqltree.trees.pruning.by_price import prune_by_price
         from sqltree.trees.pruning.complexity import cp_table
         from sqltree.trees.pruning.cross_validation import best_cp, with_cv_errors
 
-        criterion.prune(root)
+        prune_by_price(root, criterion)
         steps, folds = cp_table(root, criterion), None
         if self.cp == "cv" and len(steps) > 1:
             # Growth reads every row once for each fold but one.
@@ -111,7 +112,7 @@ class CART(ImpurityLearner, TreeLearner):
             criterion.cp = best_cp(steps)
         tree, _ = super()._finish(data, criterion, growth, root)
         resolved = {
-            "task": "regression" if data.is_regression else "classification",
+            "task": data.target.task,
             "criterion": criterion.measure,
             "cp": criterion.cp,
             "cp_folds": folds,
@@ -124,5 +125,6 @@ def _default_cp(problem: Problem) -> float:
     from sqltree.trees.criteria.impurity import gini
 
     # With a rare class the root has little risk, but noise is as large where that class gathers.
-    rarity = max(0.5 / (gini(problem.class_totals) or 0.5), 1)
-    return min(math.log(problem.weight + 1) / problem.weight * math.sqrt(rarity), 0.03)
+    has_classes, weight = problem.target.task == "classification", problem.totals.weight
+    rarity = max(0.5 / (gini(problem.totals.sums) or 0.5), 1) if has_classes else 1
+    return min(math.log(weight + 1) / weight * math.sqrt(rarity), 0.03)

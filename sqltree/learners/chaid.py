@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sqltree.trees.criteria.chaid import ChiSquare
     from sqltree.trees.dataset import Dataset
     from sqltree.trees.growth.grower import Growth
-    from sqltree.trees.nodes import Sprout
+    from sqltree.trees.nodes import GrowingNode
 
 AUTO_BINS = 10
 LARGE_MERGE_SHARE = 0.05
@@ -65,7 +65,7 @@ class CHAID(TreeLearner):
         )
 
     def _finish(
-        self, data: Dataset, criterion: ChiSquare, growth: Growth, root: Sprout
+        self, data: Dataset, criterion: ChiSquare, growth: Growth, root: GrowingNode
     ) -> tuple[Tree, dict[str, Any]]:
         tree, _ = super()._finish(data, criterion, growth, root)
         return tree, {"merge_share": criterion.merging.share}

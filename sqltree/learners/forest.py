@@ -54,49 +54,45 @@ class RandomForest(ImpurityLearner):
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
         from sqltree.ensembles.forest.grow import grow_forest
         from sqltree.ensembles.forest.notes import forest_notes
-        from sqltree.model.fitted import Fitted
-        from sqltree.prepare.summary import summarise
         from sqltree.trees.dataset import prepare
 
         data = prepare(
             engine, source, request, task=self._implied_task(), max_bins=self.max_bins,
             class_weight=self.class_weight,
         )  # fmt: skip
-        plan, profile = self._plan(data), data.encoding.profile
+        plan = self._plan(data)
         forest, scout = grow_forest(data, plan)
-        notes = forest_notes(data, plan, forest, scout)
-        return Fitted(
-            algorithm=self.algorithm,
-            options=self.options_used(
-                task="regression" if data.is_regression else "classification",
-                criterion=plan.measure,
-                min_samples_leaf=plan.min_leaf,
-                min_samples_split=plan.min_split,
-                max_bins=data.encoding.max_bins,
-                max_features=max(plan.columns_per_node, 1),
-                max_samples=plan.draws,
-            ),
-            target=profile.target,
-            classes=profile.classes,
-            features=data.features,
-            summary=summarise(profile, binned=bool(data.encoding.bins), notes=notes),
-            body=forest,
-            class_factors=data.rows.class_weights if self.class_weight else (),
-            queries=tuple(engine.log.queries),
+        resolved = {
+            "task": data.target.task,
+            "criterion": plan.measure,
+            "min_samples_leaf": plan.min_leaf,
+            "min_samples_split": plan.min_split,
+            "max_features": max(plan.columns_per_node, 1),
+            "max_samples": plan.draws,
+        }
+        return self._fitted(
+            engine,
+            data.encoding,
+            data.features,
+            forest,
+            resolved=resolved,
+            notes=forest_notes(data, plan, forest, scout),
+            class_factors=data.class_factors,
         )
 
     def _plan(self, data: Dataset) -> Plan:
         from sqltree.ensembles.forest.grow import Plan, as_sampled
 
-        draws = self._draws(data.weight)
+        draws = self._draws(data.totals.weight)
+        regression = data.target.task == "regression"
         sample = as_sampled(data, draws)
         # Breiman's regression forests split no node of five rows or fewer.
-        textbook = min(max(draws // 50, 1), 3) if data.is_regression else 1
+        textbook = min(max(draws // 50, 1), 3) if regression else 1
         min_leaf = sample.size(self.min_samples_leaf, sample.default_leaf(textbook))
         return Plan(
             n_trees=self.n_estimators,
             draws=draws,
-            columns_per_node=self._columns(len(data.features), data.is_regression),
+            columns_per_node=self._columns(len(data.features), regression),
             measure=self._measure(sample.problem(min_leaf)),
             min_leaf=min_leaf,
             min_split=sample.size(self.min_samples_split, 2 * min_leaf),

@@ -43,9 +43,7 @@ class MARS(Learner):
         from sqltree.mars.design import make_design
         from sqltree.mars.fit import default_max_terms, fit_splines, prepare
         from sqltree.mars.forward import Settings
-        from sqltree.model.fitted import Fitted
         from sqltree.prepare.encoding import DEFAULT_BINS
-        from sqltree.prepare.summary import summarise
 
         max_bins = DEFAULT_BINS if self.max_bins == "auto" else self.max_bins
         encoding = prepare(engine, source, request, max_bins)
@@ -55,13 +53,7 @@ class MARS(Learner):
         design = make_design(engine, encoding)
         settings = Settings(self.degree, max_terms, penalty, self.threshold)
         splines, notes = fit_splines(design, encoding, settings)
-        return Fitted(
-            algorithm=self.algorithm,
-            options=self.options_used(max_bins=max_bins, max_terms=max_terms, penalty=penalty),
-            target=profile.target,
-            classes=profile.classes,
-            features=design.features,
-            summary=summarise(profile, binned=bool(encoding.bins), notes=notes),
-            body=splines,
-            queries=tuple(engine.log.queries),
+        resolved = {"max_terms": max_terms, "penalty": penalty}
+        return self._fitted(
+            engine, encoding, design.features, splines, resolved=resolved, notes=notes
         )

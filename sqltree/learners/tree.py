@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from sqltree.trees.criteria.base import Criterion, Problem
     from sqltree.trees.dataset import Dataset
     from sqltree.trees.growth.grower import Growth
-    from sqltree.trees.nodes import Sprout
+    from sqltree.trees.nodes import GrowingNode
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -53,11 +53,9 @@ class TreeLearner(GrowingLearner):
     )
 
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
-        from sqltree.model.fitted import Fitted
-        from sqltree.prepare.summary import summarise
         from sqltree.trees.dataset import prepare
-        from sqltree.trees.growth.grower import Growth, grow
-        from sqltree.trees.nodes import Sprout
+        from sqltree.trees.growth.grower import Growth, advancing, grow
+        from sqltree.trees.narration import narrate
         from sqltree.trees.notes import tree_notes
 
         steered = [source.column(name).name for name in self.first_splits]
@@ -67,29 +65,26 @@ class TreeLearner(GrowingLearner):
         )  # fmt: skip
         min_leaf = data.size(self.min_samples_leaf, self._default_leaf(data))
         min_split = data.size(self.min_samples_split, 2 * min_leaf)
-        growth = Growth(self.max_depth, min_split, [data.feature_index(name) for name in steered])
-        criterion = self._criterion(data.problem(min_leaf))
-        root = Sprout(data.statistics)
-        grow(data.workspace, criterion, growth, [root])
-        tree, resolved = self._finish(data, criterion, growth, root)
+        advance = advancing(engine.log, self.max_depth, until=0.95)
 
-        profile = data.encoding.profile
-        notes = tree_notes(data, tree, self.single_leaf_advice)
-        return Fitted(
-            algorithm=self.algorithm,
-            options=self.options_used(
-                min_samples_leaf=min_leaf,
-                min_samples_split=min_split,
-                max_bins=data.encoding.max_bins,
-                **resolved,
-            ),
-            target=profile.target,
-            classes=profile.classes,
-            features=data.features,
-            summary=summarise(profile, binned=bool(data.encoding.bins), notes=notes),
-            body=tree,
-            class_factors=data.rows.class_weights if self.class_weight else (),
-            queries=tuple(engine.log.queries),
+        def on_level(depth: int) -> None:
+            engine.log.stage = f"depth {depth + 1}"
+            advance(depth)
+
+        first_splits = [data.feature_index(name) for name in steered]
+        growth = Growth(self.max_depth, min_split, first_splits, data.root.tree, on_level)
+        criterion = self._criterion(data.problem(min_leaf))
+        levels = grow(data.workspace, criterion, growth, [data.root])
+        tree, resolved = self._finish(data, criterion, growth, data.root)
+        narrate(engine.log, levels, data, tree)
+        return self._fitted(
+            engine,
+            data.encoding,
+            data.features,
+            tree,
+            resolved={"min_samples_leaf": min_leaf, "min_samples_split": min_split, **resolved},
+            notes=tree_notes(data, tree, self.single_leaf_advice),
+            class_factors=data.class_factors,
         )
 
     def _default_leaf(self, data: Dataset) -> int:
@@ -102,11 +97,12 @@ class TreeLearner(GrowingLearner):
     def _criterion(self, problem: Problem) -> Criterion: ...
 
     def _finish(
-        self, data: Dataset, criterion: Any, growth: Growth, root: Sprout
+        self, data: Dataset, criterion: Any, growth: Growth, root: GrowingNode
     ) -> tuple[Tree, dict[str, Any]]:
         """Prune and freeze the grown tree. Also gives the options that were settled on the way."""
         from sqltree.trees.freezing import freeze, write_cuts
+        from sqltree.trees.pruning.by_price import prune_by_price
 
-        criterion.prune(root)
+        prune_by_price(root, criterion)
         write_cuts(data, [root])
         return freeze(data, root, criterion), {}

@@ -18,6 +18,7 @@ from sqltree.model.splines import Hinge, Quality, Splines, Term
 from sqltree.prepare.encoding import Encoding, encode
 from sqltree.prepare.profile import Profile, Request, profile
 from sqltree.prepare.summary import leak_note
+from sqltree.prepare.target import Numeric
 from sqltree.sqlkit.relations import Source
 
 
@@ -50,7 +51,8 @@ def fit_splines(
     kept = backward(basis, settings.penalty)
     design.engine.log.progress = 0.9
     coefficients, error, _ = basis.solve(kept)
-    coefficients[0] += encoding.centre
+    if isinstance(encoding.rows.target, Numeric):
+        coefficients[0] += encoding.rows.target.centre
     quality = _quality(basis, kept, error, settings.penalty, stopped)
     notes = _notes(basis, kept, encoding.profile, stopped)
     if len(encoding.profile.classes) == 2:

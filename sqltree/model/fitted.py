@@ -27,7 +27,8 @@ class Query(Struct, frozen=True, omit_defaults=True):
     plan: str = ""
     local: bool = False  # whether it ran in DuckDB, on counts that a server had sent
     stage: str = ""  # what the job was at, such as "depth 3" or "tree 40 of 100"
-    comment: str = ""  # what a reader of the log should know before this statement
+    before: tuple[str, ...] = ()  # comments for the log's reader, such as the legend
+    after: tuple[str, ...] = ()  # and what was decided from the result
 
 
 class Summary(Struct, frozen=True, forbid_unknown_fields=True):

@@ -41,6 +41,14 @@ class Candidate(Struct, frozen=True, array_like=True, gc=False):
     scores: tuple[float, ...]  # named by Tree.score_names
 
 
+class RunnerUp(Struct, frozen=True, array_like=True, gc=False):
+    """The best split on another column than the winner's."""
+
+    split: Cuts | Groups
+    branches: int
+    n_cuts: int
+
+
 class Node(
     Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False
 ):
@@ -54,6 +62,8 @@ class Node(
     candidates: tuple[Candidate, ...] = ()  # best first
     lookahead: tuple[Candidate, ...] = ()  # what each column's children could reach
     reason: str = ""  # why this split won, or why the node is a leaf
+    n_cuts: int = 0  # the two-way splits of its column that it was the best of
+    runner_up: RunnerUp | None = None
 
     @property
     def rates(self) -> tuple[float, ...]:
@@ -78,6 +88,9 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     score_names: tuple[str, ...] = ()
     lookahead_names: tuple[str, ...] = ()
     complexity: tuple[ComplexityStep, ...] = ()
+    # What the criterion knew of the table, so that its scores can be computed again.
+    top_codes: tuple[int, ...] = ()
+    squared_error: float = 0
 
     def walk(self) -> Iterator[tuple[int, tuple[tuple[int, int], ...]]]:
         """Each node's number and its path from the root, as (ancestor, branch) pairs."""
@@ -110,6 +123,7 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
         """Refuse a tree that no fit could have made, as from an edited file."""
         # Depth-first order: each node is the next that its ancestors are waiting for.
         awaited = [0]
+        require(len(self.top_codes) in (0, len(features)), "the codes do not fit the features")
         for number, node in enumerate(self.nodes):
             require(bool(awaited) and awaited.pop() == number, f"node {number} is out of place")
             awaited += reversed(node.children)
@@ -120,6 +134,8 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
             require(bool(node.split) == bool(node.children), f"node {number} has half a split")
             if node.split:
                 _check_split(node.split, len(node.children), features, self.nodes[0])
+            if rival := node.runner_up:
+                _check_split(rival.split, rival.branches, features, self.nodes[0])
             for scored, names in (
                 (node.candidates, self.score_names),
                 (node.lookahead, self.lookahead_names),

@@ -11,6 +11,7 @@ from sqltree.prepare import profile_queries
 from sqltree.prepare.binning import Bins, choose_bins
 from sqltree.prepare.layout import Rows, named_layout, packed_layout
 from sqltree.prepare.profile import Profile
+from sqltree.prepare.target import Classes, Numeric, Target
 from sqltree.sqlkit.build import Expr, name, named, sql
 from sqltree.sqlkit.values import as_double, cast, list_position, value
 
@@ -29,7 +30,6 @@ class Encoding:
     rows: Rows
     max_bins: int | None
     bins: Mapping[int, Bins]  # for each ordered feature, unless cuts are exact
-    centre: float  # taken off a regression target, so that sums keep their precision
 
 
 def bins_to_use(profile: Profile, max_bins: MaxBins) -> int | None:
@@ -106,14 +106,16 @@ def encode(
     else:
         layout = named_layout([column.name for column in profile.features])
 
-    centre = 0.0
-    if profile.classes:
+    kind: Target
+    if profile.target.categorical:
+        kind = Classes((1.0,) * len(profile.classes))
         code = sql("$place - 1", place=place(profile.target, profile.classes))
         target = cast(code, "SMALLINT")
     else:
         median = profile_queries.middle(profile.sample, profile.target)
         centre = engine.fetch(median, "Find the target's median, to centre it on")[0][0] or 0.0
-        target = sql("$y - $centre", y=as_double(profile.target), centre=centre)
+        kind, target = Numeric(centre), as_double(profile.target)
+        target = sql("$y - $centre", y=target, centre=centre) if centre else target
     query = sql(
         "SELECT 0 AS node, $target AS target, $weight, $words, $kept FROM $rows",
         target=target,
@@ -129,5 +131,5 @@ def encode(
     table = engine.store_rows("encoded", query, purpose, profile.rows_used * layout.row_bytes)
     engine.drop("sample")
     engine.drop("source")
-    rows = Rows(table, layout, (1.0,) * len(profile.classes), weighted=bool(profile.weight))
-    return Encoding(profile, rows, max_bins, bins, centre)
+    rows = Rows(table, layout, kind, weighted=bool(profile.weight))
+    return Encoding(profile, rows, max_bins, bins)

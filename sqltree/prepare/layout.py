@@ -2,16 +2,17 @@
 
 A table of *rows* has `node`, `target` and a small whole-number *code* for each feature, where 0
 means missing. It may also have each row's `weight`, and the `share` of the row that is at that
-node. A table of *counts* has `node`, `feature`, `code`, and the statistics of that cell's rows.
+node. A table of *histograms* has `node`, `feature`, `code`, and the totals of that cell's rows.
 """
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from sqltree.prepare.target import Target
 from sqltree.sqlkit.build import Expr, column, pick, ref, sql
+from sqltree.sqlkit.relations import subquery
 
 # A word is built in halves, each summed as a double: far faster than casting every code.
 HALF_WORD_BITS = 31
@@ -37,6 +38,7 @@ class Layout:
     words: tuple[str, ...]  # the columns that hold codes
     fields: tuple[Field, ...]  # one for each feature
     packed: bool  # whether a word holds several codes
+    top_codes: tuple[int, ...] = ()  # each feature's greatest code, once that is known
 
     @property
     def row_bytes(self) -> int:
@@ -94,7 +96,7 @@ def packed_layout(top_codes: Sequence[int]) -> Layout:
         fields[feature] = Field(word, shift, bits)
         shift += bits
     words = tuple(f"codes_{index}" for index in range(word + 1))
-    return Layout(words, tuple(fields[f] for f in range(len(top_codes))), packed=True)
+    return Layout(words, tuple(fields[f] for f in range(len(top_codes))), True, tuple(top_codes))
 
 
 @dataclass(frozen=True)
@@ -103,29 +105,38 @@ class Rows:
 
     table: Expr
     layout: Layout
-    class_weights: tuple[float, ...]  # one for each class; none for regression
+    target: Target
     weighted: bool  # whether there is a `weight` column
     shared: bool = False  # whether there is a `share` column
     subtractable: bool = True  # whether no row is so light that rounding in a sum could hide it
 
-    @cached_property
-    def amounts(self) -> tuple[str, ...]:
-        """The statistics that describe the target: each class's weight, or the weighted sum."""
-        return tuple(f"class_{k}" for k in range(len(self.class_weights))) or ("total",)
+    @property
+    def weight_names(self) -> list[str]:
+        """The columns whose product is what a row counts for."""
+        return [label for label, has in (("share", self.shared), ("weight", self.weighted)) if has]
 
     @property
-    def statistics(self) -> tuple[str, ...]:
-        return ("n_rows", "weight", *self.amounts)
+    def total_names(self) -> tuple[str, ...]:
+        """The columns of a histogram's cell, as in Totals."""
+        return ("n_rows", "weight", *self.target.sum_names)
 
+    def values(self) -> list[Expr]:
+        """The columns that a row takes along, unchanged, to any node."""
+        weight = ["weight"] if self.weighted else []
+        return [*map(column, self.layout.words), *map(ref, [*self.target.carried, *weight])]
 
-def numbered_rows(rows: Rows) -> Expr:
-    """The encoded rows, with a `row_id` from 0 that follows from their values alone.
+    def at_root(self) -> "Rows":
+        """The same rows, all back at node 0."""
+        query = sql("SELECT 0 AS node, $values FROM $rows", values=self.values(), rows=self.table)
+        return replace(self, table=subquery(query, "all_rows"))
 
-    Equal rows get different numbers, and nothing tells which of them got which.
-    """
-    values = [*map(column, rows.layout.words), ref("target"), *[ref("weight")] * rows.weighted]
-    return sql(
-        "SELECT node, $values, ROW_NUMBER() OVER (ORDER BY $values) - 1 AS row_id FROM $rows",
-        values=values,
-        rows=rows.table,
-    )
+    def numbered(self) -> Expr:
+        """The rows, with a `row_id` from 0 that follows from their values alone.
+
+        Equal rows get different numbers, and nothing tells which of them got which.
+        """
+        return sql(
+            "SELECT node, $values, ROW_NUMBER() OVER (ORDER BY $values) - 1 AS row_id FROM $rows",
+            values=self.values(),
+            rows=self.table,
+        )

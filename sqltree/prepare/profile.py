@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -19,11 +18,10 @@ from sqltree.prepare.columns import (
     never_repeat,
     overview,
 )
+from sqltree.prepare.target import Task
 from sqltree.sqlkit.build import Expr
 from sqltree.sqlkit.relations import Source
 from sqltree.sqlkit.values import usable
-
-Task = Literal["classification", "regression"]
 
 SAMPLE_ROWS = 8_000  # on average
 MOST_AMBIGUOUS_VALUES = 20

@@ -11,7 +11,9 @@ LEAK_SHARE = 0.95  # of the target's impurity that one column removes
 LEAK_ROWS = 50  # in fewer, a perfect column is a textbook example
 
 
-def summarise(profile: Profile, *, binned: bool, notes: Sequence[str] = ()) -> Summary:
+def summarise(
+    profile: Profile, *, binned: bool, notes: Sequence[str], choices: Sequence[str]
+) -> Summary:
     return Summary(
         source=profile.label,
         rows_read=profile.rows_read,
@@ -23,6 +25,7 @@ def summarise(profile: Profile, *, binned: bool, notes: Sequence[str] = ()) -> S
         binned=binned,
         class_rows=profile.class_rows,
         notes=(*profile.notes, *_blank_class_notes(profile), *notes),
+        choices=tuple(choices),
     )
 
 

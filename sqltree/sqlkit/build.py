@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from numbers import Real
 
 import sqlglot
 from sqlglot import exp
@@ -27,6 +28,7 @@ _BINDING: dict[type, int] = {
     **dict.fromkeys((exp.Add, exp.Sub), 5),
     **dict.fromkeys((exp.Mul, exp.Div, exp.Mod), 6),
 }
+_UNQUOTED = "text must be quoted with name() or text()"
 OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
 
 
@@ -40,7 +42,7 @@ def sql(template: str, /, **parts: Part | Sequence[Part]) -> Expr:
     tree = _template(template).copy()
     for hole in list(tree.find_all(exp.Placeholder)):
         part, parent = parts[hole.name], hole.parent
-        assert not isinstance(part, str), "text must be quoted with name() or text()"
+        assert not isinstance(part, str), _UNQUOTED
         if isinstance(part, Sequence) and isinstance(parent, exp.Func) and hole.index is None:
             # sqlglot keeps a function's first argument apart from the rest.
             first, *rest = map(own, part)
@@ -65,6 +67,7 @@ def own(part: Part) -> Expr:
     """A node that can join a tree: copied only if it is in one already."""
     if isinstance(part, Expr):
         return part if part.parent is None else part.copy()
+    assert isinstance(part, Real), _UNQUOTED
     return double(part) if isinstance(part, float) else number(str(part))
 
 
@@ -122,6 +125,12 @@ def union_all(selects: Iterable[Expr]) -> Expr:
     return _balanced(join, list(selects))
 
 
+def described(step: Expr, about: str) -> Expr:
+    """A step with a comment for the query's reader. The words are ours, never a user's."""
+    step.meta["about"] = about
+    return step
+
+
 def with_steps(query: Expr, **steps: Expr) -> Expr:
     """Put named steps, in order, before a query and any steps of its own."""
     own_steps = query.args["with_"].expressions if query.args.get("with_") else []
@@ -129,6 +138,9 @@ def with_steps(query: Expr, **steps: Expr) -> Expr:
         exp.CTE(this=own(step), alias=exp.TableAlias(this=exp.Identifier(this=label)))
         for label, step in steps.items()
     ]
+    for step in named:
+        if about := step.this.meta.get("about"):
+            step.add_comments([about])
     query.set("with_", exp.With(expressions=named + own_steps))
     return query
 

@@ -1,20 +1,24 @@
-"""From grown sprouts, in codes, to frozen trees, in the source's own values."""
+"""From grown nodes, in codes, to frozen trees, in the source's own values."""
 
 from collections.abc import Sequence
 
-from sqltree.model.tree import Candidate, Cuts, Groups, Node, Tree
+from msgspec.structs import replace
+
+from sqltree.model.tree import Candidate, Cuts, Groups, Node, RunnerUp, Tree
 from sqltree.prepare.cuts import place_cuts
 from sqltree.trees.criteria.base import Criterion
 from sqltree.trees.dataset import Dataset
-from sqltree.trees.growth.routing import NO_CUT
-from sqltree.trees.nodes import Rule, Sprout
+from sqltree.trees.nodes import NO_CUT, GrowingNode, Rule
 
 MOST_CANDIDATES = 100  # kept for each node, to explain its split
 
 
-def write_cuts(data: Dataset, roots: Sequence[Sprout], *, on_a_value: bool = False) -> None:
+def write_cuts(data: Dataset, roots: Sequence[GrowingNode], *, on_a_value: bool = False) -> None:
     """Give every cut its value. Needed before other rows are routed, and before freezing."""
-    rules = [node.rule for root in roots for node in root.descend() if node.rule and node.rule.gaps]
+    nodes = [node for root in roots for node in root.descend()]
+    rules = [node.rule for node in nodes if node.rule]
+    rules += [rival.rule for node in nodes if (rival := node.runner_up)]
+    rules = [rule for rule in rules if rule.gaps]
     gaps = sorted({(rule.feature, *gap) for rule in rules for gap in rule.gaps})
     placed = place_cuts(data.engine, data.encoding, gaps, on_a_value=on_a_value)
     for rule in rules:
@@ -23,39 +27,51 @@ def write_cuts(data: Dataset, roots: Sequence[Sprout], *, on_a_value: bool = Fal
             rule.cut = placed[rule.feature, *rule.gaps[0]][0]
 
 
-def freeze(data: Dataset, root: Sprout, explained_by: Criterion | None = None) -> Tree:
+def freeze(data: Dataset, root: GrowingNode, explained_by: Criterion | None = None) -> Tree:
     """With a criterion, the tree keeps each node's candidates and reasons."""
-    sprouts = list(root.descend())
-    numbers = {sprout: number for number, sprout in enumerate(sprouts)}
-    inherited: dict[Sprout, tuple[float, ...]] = {}
+    numbers = {node: number for number, node in enumerate(root.descend())}
+    inherited: dict[GrowingNode, tuple[float, ...]] = {}
     nodes = []
-    for sprout in sprouts:
-        if sprout.weight <= 0:
-            value = inherited[sprout]
-        else:
-            centre = data.encoding.centre
-            value = tuple(centre + amount / sprout.weight for amount in sprout.amounts)
-        inherited.update((child, value) for child in sprout.children if child.weight <= 0)
-        best = sorted(sprout.options, key=explained_by.rank, reverse=True) if explained_by else []
-        nodes.append(
-            Node(
-                rows=sprout.rows,
-                weight=sprout.weight,
-                value=value,
-                split=_split(data, sprout, sprout.rule) if sprout.rule else None,
-                children=tuple(numbers[child] for child in sprout.children),
-                gain=sprout.gain,
-                candidates=tuple(Candidate(o.feature, o.scores) for o in best[:MOST_CANDIDATES]),
-                lookahead=tuple(Candidate(*scored) for scored in sprout.lookahead),
-                reason=sprout.reason if explained_by else "",
-            )
+    for node in numbers:
+        value = data.target.value(node.totals) if node.weight > 0 else inherited[node]
+        inherited.update((child, value) for child in node.children if child.weight <= 0)
+        frozen = Node(
+            rows=node.rows,
+            weight=node.weight,
+            value=value,
+            split=_split(data, node.rule, len(node.children)) if node.rule else None,
+            children=tuple(numbers[child] for child in node.children),
+            gain=node.gain,
         )
+        nodes.append(_explained(data, node, frozen, explained_by) if explained_by else frozen)
     if not explained_by:
         return Tree(tuple(nodes))
-    return Tree(tuple(nodes), explained_by.score_names, explained_by.lookahead_names)
+    return Tree(
+        tuple(nodes),
+        explained_by.score_names,
+        explained_by.lookahead_names,
+        top_codes=data.rows.layout.top_codes,
+        squared_error=data.squared_error,
+    )
 
 
-def _split(data: Dataset, sprout: Sprout, rule: Rule) -> Cuts | Groups:
+def _explained(data: Dataset, node: GrowingNode, frozen: Node, criterion: Criterion) -> Node:
+    best = sorted(node.candidates, key=criterion.rank, reverse=True)[:MOST_CANDIDATES]
+    rival = node.runner_up
+    return replace(
+        frozen,
+        candidates=tuple(Candidate(each.feature, each.scores) for each in best),
+        lookahead=tuple(Candidate(*scored) for scored in node.lookahead),
+        reason=node.reason,
+        n_cuts=node.chosen.n_cuts if node.chosen and node.children else 0,
+        runner_up=rival
+        and RunnerUp(
+            _split(data, rival.rule, rival.branches), rival.branches, rival.candidate.n_cuts
+        ),
+    )
+
+
+def _split(data: Dataset, rule: Rule, n_branches: int) -> Cuts | Groups:
     missing = rule.branch_of.get(0, rule.default)
     categories = data.encoding.profile.categories.get(rule.feature)
     if categories is None:
@@ -67,7 +83,7 @@ def _split(data: Dataset, sprout: Sprout, rule: Rule) -> Cuts | Groups:
             missing_seen=0 in rule.branch_of,
             shares=rule.shares,
         )
-    groups: list[list[str]] = [[] for _ in sprout.children]
+    groups: list[list[str]] = [[] for _ in range(n_branches)]
     for code, branch in sorted(rule.branch_of.items()):
         if 0 < code <= len(categories.values):
             groups[branch].append(categories.values[code - 1])

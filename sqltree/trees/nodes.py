@@ -1,74 +1,109 @@
-"""A tree while it grows: in codes, and open to change."""
+"""A tree while it grows: in codes, and open to change.
+
+A split's test sorts a node's rows into *parts*. With a cut, part 1 is the codes up to it and part 2
+the rest; without, each code is a part. Part 0 is always the missing values. A branch takes one or
+more parts.
+"""
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sqltree.prepare.target import Totals
 
-class Option(NamedTuple):
-    """A feature's best split at a node: a row of scores.best_splits."""
+NO_CUT = -1
+
+
+class SplitCandidate(NamedTuple):
+    """A feature's best split at a node: a row of the scoring query."""
 
     feature: int
-    ordering: int
-    code: int
-    place: int
-    branches: int
-    gain: float  # the fall in impurity, times the weight
-    scores: tuple[float, ...]
+    ordering: int = 0  # how the codes were sorted, for a two-way split
+    code: int = NO_CUT  # the last code on the left, in that order
+    place: int = 0  # the number of codes on the left
+    n_cuts: int = 0  # the two-way splits that it was the best of
+    branches: int = 2
+    gain: float = 0.0  # the fall in impurity, times the weight
+    scores: tuple[float, ...] = ()  # as named by Criterion.score_names
     groups: dict[int, int] | None = None  # each code's branch, if the criterion grouped them
 
 
 @dataclass(slots=True)
 class Rule:
-    """A split in terms of codes. See queries.route for grains."""
+    """A split in terms of codes."""
 
     feature: int
+    ordered: bool
     cut: int
-    branch_of: dict[int, int]  # for the grains that the node's rows were in
-    default: int  # the branch for any other grain
+    branch_of: dict[int, int]  # for the parts that the node's rows were in
+    default: int = 0  # the branch for a missing value or a category that they lacked
     gaps: tuple[tuple[int, int], ...] = ()  # the nearest codes on either side of each cut
-    shares: tuple[float, ...] = ()
+    shares: tuple[float, ...] = ()  # C4.5: how much of a row without the value takes each branch
     cuts: tuple[str, ...] = ()  # the value of each cut, once growth is over
+
+    def branch(self, part: int) -> int:
+        """Where the finished tree will send a part, whether or not the node had rows in it."""
+        if part in self.branch_of or not (part and self.ordered):
+            return self.branch_of.get(part, self.default)
+        if self.cut != NO_CUT:
+            return len(self.gaps) if part == 2 else 0
+        return bisect_left([middle(gap) for gap in self.gaps], part)
+
+
+def middle(gap: tuple[int, int]) -> int:
+    """The last code below a cut that lies halfway between two codes."""
+    return (sum(gap) - 1) // 2
+
+
+class Contender(NamedTuple):
+    candidate: SplitCandidate
+    rule: Rule
+    branches: int
 
 
 @dataclass(slots=True, eq=False)
-class Sprout:
-    """A node of a tree that is still growing."""
-
-    statistics: Sequence[float]  # as in Rows.statistics
+class GrowingNode:
+    totals: Totals
     depth: int = 0
     tree: int = 0
-    number: int = 0  # its `node` in the working tables
     rule: Rule | None = None
-    children: list[Sprout] = field(default_factory=list)
-    options: Sequence[Option] = ()
-    chosen: Option | None = None
+    children: list[GrowingNode] = field(default_factory=list)
+    candidates: Sequence[SplitCandidate] = ()
+    chosen: SplitCandidate | None = None
+    contenders: list[Contender] = field(default_factory=list)  # the winner and its nearest rivals
     lookahead: Sequence[tuple[int, tuple[float, ...]]] = ()  # (feature, scores)
     forced: bool = False  # the user asked for this split, so pruning keeps it
-    reason: str = ""
+    reason: str = ""  # why this split won, or why the node is a leaf
 
     @property
     def rows(self) -> float:
-        return self.statistics[0]
+        return self.totals.rows
 
     @property
     def weight(self) -> float:
-        return self.statistics[1]
+        return self.totals.weight
 
     @property
-    def amounts(self) -> Sequence[float]:
-        return self.statistics[2:]
+    def sums(self) -> Sequence[float]:
+        return self.totals.sums
 
     @property
     def gain(self) -> float:
         return self.chosen.gain if self.chosen and self.children else 0.0
 
+    @property
+    def runner_up(self) -> Contender | None:
+        rule = self.rule
+        losers = (c for c in self.contenders if rule and c.rule.feature != rule.feature)
+        return next((loser for loser in losers if loser.branches > 1), None)
+
     def make_leaf(self, reason: str) -> None:
         self.rule, self.children, self.reason = None, [], reason
 
-    def descend(self) -> Iterator[Sprout]:
+    def descend(self) -> Iterator[GrowingNode]:
         """This node and all below it, each before its children, without recursion."""
         stack = [self]
         while stack:
@@ -76,14 +111,24 @@ class Sprout:
             yield node
             stack.extend(reversed(node.children))
 
-    def ascend(self) -> Iterator[Sprout]:
+    def ascend(self) -> Iterator[GrowingNode]:
         """The same nodes, each after its children."""
         return reversed(list(self.descend()))
 
 
-class Trial(NamedTuple):
-    """A split that has been carried out, but may yet lose to another after looking ahead."""
+class Split(NamedTuple):
+    """A candidate that has been worked out. It may yet lose to another, after looking ahead."""
 
-    option: Option
+    node: GrowingNode
+    candidate: SplitCandidate
     rule: Rule
-    children: list[Sprout]
+    children: list[GrowingNode]
+
+    @classmethod
+    def of(cls, node: GrowingNode) -> Split:
+        assert node.chosen and node.rule
+        return cls(node, node.chosen, node.rule, node.children)
+
+    def adopt(self) -> None:
+        self.node.chosen, self.node.rule = self.candidate, self.rule
+        self.node.children = self.children

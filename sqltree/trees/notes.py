@@ -24,10 +24,11 @@ def leak_notes(data: Dataset, tree: Tree) -> list[str]:
             removed += sum(
                 child.weight * (own - parents) ** 2
                 for child in children
-                for own, parents in zip(child.value, node.value, strict=True)
+                for own, parents in zip(child.rates, node.rates, strict=True)
             )
             stack += children
-    variance = data.squared_error / data.weight if data.is_regression else gini(root.value)
+    has_classes = data.target.task == "classification"
+    variance = gini(root.rates) if has_classes else data.squared_error / data.totals.weight
     column = data.features[root.split.feature]
     return leak_note(data.encoding.profile, column, removed / ((variance or 1) * root.weight))
 
@@ -47,14 +48,14 @@ def _single_leaf_notes(data: Dataset, tree: Tree, advice: str) -> list[str]:
         return []
     if not root.candidates and not root.reason.startswith("pruned"):
         advice = "Check the target, the columns left out, and the limits on depth and size."
-    if data.rows.weighted and data.weight < data.statistics[0] / 2:
+    if data.rows.weighted and data.totals.weight < data.totals.rows / 2:
         advice = "Weights count as rows, so scale them to a mean of 1."
     return [f"The tree is a single leaf ({root.reason}). {advice}"]
 
 
 def _one_class_notes(data: Dataset, tree: Tree) -> list[str]:
     winners = {majority(node.value) for node in tree.nodes if not node.children}
-    if data.is_regression or len(tree.nodes) == 1 or len(winners) > 1:
+    if data.target.task == "regression" or len(tree.nodes) == 1 or len(winners) > 1:
         return []
     return [
         f"Every leaf predicts {data.encoding.profile.classes[winners.pop()]!r}. To tell the leaves "

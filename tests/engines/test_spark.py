@@ -13,6 +13,7 @@ import pytest
 from sqltree import CART, SqltreeError
 from sqltree.engines import connect
 from sqltree.prepare.layout import Rows, packed_layout
+from sqltree.prepare.target import Classes
 from sqltree.sqlkit.build import sql
 from sqltree.trees.growth import lookups
 from sqltree.trees.growth.counts import NodeRange
@@ -62,7 +63,7 @@ def test_java_can_compile_the_counting_of_any_width(spark, n_words):
         engine._tune(
             {"spark.sql.codegen.wholeStage": True, "spark.sql.codegen.factoryMode": "FALLBACK"}
         )
-        rows = Rows(table, layout, (1.0, 1.0), weighted=True, shared=True)
+        rows = Rows(table, layout, Classes((1.0, 1.0)), weighted=True, shared=True)
         rows = lookups.routed(rows, [], padded=True)
         scan = by_look_up(rows, NodeRange(0, 1, 9, True), engine.pack_bits)
         [(code,)] = engine.execute(f"EXPLAIN CODEGEN {engine.translate(scan.query)}")

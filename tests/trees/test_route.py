@@ -6,10 +6,10 @@ import pytest
 
 from sqltree.engines import connect
 from sqltree.prepare.layout import Rows, packed_layout
+from sqltree.prepare.target import Classes
 from sqltree.sqlkit.build import sql
 from sqltree.sqlkit.relations import table
-from sqltree.trees.growth import lookups
-from sqltree.trees.growth import routing as route
+from sqltree.trees.growth import lookups, routing
 
 
 @pytest.mark.parametrize("top_code", [5, 63, 64])
@@ -17,20 +17,20 @@ from sqltree.trees.growth import routing as route
 @pytest.mark.parametrize("by", ["update", "look-up"])
 def test_only_the_rows_with_a_move_are_renumbered(con, top_code, n_nodes, by):
     random, layout = Random(top_code + n_nodes), packed_layout([top_code] * 2)
-    cuts = [top_code - 1, route.NO_CUT, *(random.randrange(1, top_code) for _ in range(n_nodes))]
-    tests = [route.Test(node, node % 2, cuts[node], top_code) for node in range(n_nodes)]
-    moves = [route.Move(0, 2, 100)]  # the top code alone, which may be a mask's sign bit
+    cuts = [top_code - 1, routing.NO_CUT, *(random.randrange(1, top_code) for _ in range(n_nodes))]
+    tests = [routing.NodeTest(node, node % 2, cuts[node], top_code) for node in range(n_nodes)]
+    moves = [routing.Move(0, 2, 100)]  # the top code alone, which may be a mask's sign bit
     moves += [
-        route.Move(test.node, grain, 200 + 2 * test.node + random.randrange(2))
+        routing.Move(test.node, part, 200 + 2 * test.node + random.randrange(2))
         for test in tests[1:]
-        for grain in random.sample(range(test.n_grains), test.n_grains // 2)
+        for part in random.sample(range(test.n_parts), test.n_parts // 2)
     ]
-    children = {(move.test, move.grain): move.child for move in moves}
+    children = {(move.test, move.part): move.child for move in moves}
 
     def expected(node, *codes):
         code, cut = codes[node % 2], cuts[node]
-        grain = code if cut == route.NO_CUT else (code > 0) + (code > cut)
-        return children.get((node, grain), node)
+        part = code if cut == routing.NO_CUT else (code > 0) + (code > cut)
+        return children.get((node, part), node)
 
     con.execute(
         f"""CREATE TABLE t AS SELECT n::INT AS node, n AS target,
@@ -38,10 +38,10 @@ def test_only_the_rows_with_a_move_are_renumbered(con, top_code, n_nodes, by):
         FROM range({n_nodes}) x(n),
             (SELECT a, {top_code} - a AS b FROM range({top_code + 1}) y(a))"""
     )
-    rows = Rows(table("t"), layout, (1.0, 1.0), weighted=False)
+    rows = Rows(table("t"), layout, Classes((1.0, 1.0)), weighted=False)
     with connect(con) as engine:
         if by == "update":
-            engine.update(route.move_in_place(rows, tests, moves, engine.constants), "Move")
+            engine.update(routing.move_in_place(rows, tests, moves, engine.constants), "Move")
         else:
             rows = lookups.routed(rows, [(tests, moves)], padded=True)
         codes = [layout.code(0), layout.code(1)]

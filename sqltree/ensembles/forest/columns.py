@@ -7,11 +7,12 @@ from sqltree.engines.base import Engine
 from sqltree.ensembles.forest import sampled_counts
 from sqltree.prepare.layout import Rows
 from sqltree.sqlkit.draws import stream
-from sqltree.trees.criteria.base import FeatureShape, Problem
+from sqltree.trees.criteria.base import Problem
 from sqltree.trees.criteria.cart import Impurity
-from sqltree.trees.growth.counts import Drawn, NodeRange
-from sqltree.trees.growth.workspace import Lineage, Workspace
-from sqltree.trees.nodes import Option, Sprout
+from sqltree.trees.growth import counts
+from sqltree.trees.growth.histograms import Histograms
+from sqltree.trees.growth.workspace import Workspace
+from sqltree.trees.nodes import GrowingNode, SplitCandidate
 
 
 class ColumnDraws:
@@ -20,18 +21,20 @@ class ColumnDraws:
     def __init__(self, trees: Sequence[int], n_features: int, per_node: int, seed: int) -> None:
         self.features, self.per_node = range(n_features), per_node
         self.generators = {tree: Random(stream(seed, "columns", tree)) for tree in trees}
-        self.drawn: dict[Sprout, list[int]] = {}
+        self.drawn: dict[GrowingNode, list[int]] = {}
 
-    def draw(self, node: Sprout) -> list[int]:
+    def draw(self, node: GrowingNode) -> list[int]:
         self.drawn[node] = self.generators[node.tree].sample(self.features, self.per_node)
         return self.drawn[node]
 
-    def contenders(self, node: Sprout, options: Sequence[Option]) -> list[Option]:
-        """The drawn columns' options, in the order drawn, so that ties favour no column. If all
+    def contenders(
+        self, node: GrowingNode, candidates: Sequence[SplitCandidate]
+    ) -> list[SplitCandidate]:
+        """The drawn columns' candidates, in the order drawn, so that ties favour no column. If all
         of those are constant in the node, one other column's."""
-        by_feature = {option.feature: option for option in options}
+        by_feature = {candidate.feature: candidate for candidate in candidates}
         drawn = [by_feature[feature] for feature in self.drawn.pop(node) if feature in by_feature]
-        return drawn or [self.generators[node.tree].choice(options)]
+        return drawn or [self.generators[node.tree].choice(candidates)]
 
 
 class SampledImpurity(Impurity):
@@ -39,36 +42,33 @@ class SampledImpurity(Impurity):
         super().__init__(problem, measure=measure, prune=False)
         self.draws = draws
 
-    def choose(self, node: Sprout, options: Sequence[Option]) -> Sequence[Option]:
-        node.options = ()  # a forest explains no split, and they would fill memory
-        return super().choose(node, self.draws.contenders(node, options))
+    def choose(
+        self, node: GrowingNode, candidates: Sequence[SplitCandidate]
+    ) -> Sequence[SplitCandidate]:
+        node.candidates = ()  # a forest explains no split, and they would fill memory
+        return super().choose(node, self.draws.contenders(node, candidates))
 
 
 class SampledWorkspace(Workspace):
     """Counts the drawn columns, and the rest only at nodes where those are all constant."""
 
     def __init__(
-        self, engine: Engine, rows: Rows, shapes: Sequence[FeatureShape], per_node: int
+        self, engine: Engine, rows: Rows, roots: Sequence[GrowingNode], draws: ColumnDraws
     ) -> None:
-        super().__init__(engine, rows, shapes)
-        self.per_node = per_node
+        self.samples_features = draws.per_node < len(rows.layout.fields)
+        super().__init__(engine, rows, roots)
+        self.draws = draws
 
-    def _scorer_for(self, n_nodes: int) -> Engine:
-        return self.engine  # finding the stuck nodes takes both rows and counts
-
-    def count(
-        self,
-        nodes: NodeRange,
-        purpose: str,
-        lineage: Sequence[Lineage] = (),
-        drawn: Drawn | None = None,
-    ) -> None:
-        if self.per_node == len(self.shapes):  # which is far faster without a join to the draws
-            return super().count(nodes, purpose, lineage)
-        super().count(nodes, purpose, lineage, drawn)
-        engine, rows = self.engine, self.rows
-        query = sampled_counts.stuck_nodes(rows, self.counts, self.per_node)
+    def _count(self, level: Sequence[GrowingNode], into: Histograms) -> None:
+        engine, rows, per_node = self.engine, self.placed.rows, self.draws.per_node
+        drawn = {self.placed.numbers[node]: self.draws.draw(node) for node in level}
+        if not self.samples_features:  # which is far faster without a join to the draws
+            return super()._count(level, into)
+        query = counts.cells(rows, counts.by_join(rows, self._nodes, engine.constants, drawn))
+        purpose = f"Depth {level[0].depth}: count the drawn columns at {len(level):,} node(s)"
+        into.store(query, purpose)
+        query = sampled_counts.stuck_nodes(rows, into.table, per_node)
         stuck = sorted(node for (node,) in engine.fetch(query, "Find nodes that need more columns"))
         if stuck:
-            query = sampled_counts.with_every_column(rows, self.counts, stuck, engine.constants)
-            engine.store("counts", query, f"Count every column at {len(stuck):,} node(s)")
+            query = sampled_counts.with_every_column(rows, into.table, stuck, engine.constants)
+            into.store(query, f"Count every column at {len(stuck):,} node(s)")

@@ -13,12 +13,12 @@ from sqltree.errors import require
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.limits import MAX_NODES
 from sqltree.model.tree import Tree
-from sqltree.prepare.layout import numbered_rows
+from sqltree.prepare.target import Totals
 from sqltree.trees.dataset import Dataset
 from sqltree.trees.freezing import freeze, write_cuts
 from sqltree.trees.growth import counts
-from sqltree.trees.growth.grower import Growth, grow
-from sqltree.trees.nodes import Sprout
+from sqltree.trees.growth.grower import Growth, advancing, grow
+from sqltree.trees.nodes import GrowingNode
 
 # What the trees that grow together may hold: rows × columns in the engine, and nodes in Python.
 BATCH_VALUES = 8_000_000
@@ -45,18 +45,20 @@ class Plan:
 
 def as_sampled(data: Dataset, draws: float) -> Dataset:
     """The totals that a tree can expect, so that the rules for sizes follow its sample."""
-    rate = draws / data.weight
-    statistics = (draws, draws, *(rate * amount for amount in data.statistics[2:]))
-    return replace(data, statistics=statistics, squared_error=rate * data.squared_error)
+    rate = draws / data.totals.weight
+    totals = Totals(draws, draws, data.totals.scaled(rate).sums)
+    return replace(data, totals=totals, squared_error=rate * data.squared_error)
 
 
 def grow_forest(data: Dataset, plan: Plan) -> tuple[Ensemble, Tree]:
     """The forest, and a small tree that tried every column, in which a leak would show."""
     engine = data.engine
     numbered = engine.store(
-        "numbered", numbered_rows(data.rows), "Number the rows in order of their values"
+        "numbered", data.rows.numbered(), "Number the rows in order of their values"
     )
-    bootstrap = Bootstrap(replace(data.rows, table=numbered), plan.draws / data.weight, plan.seed)
+    bootstrap = Bootstrap(
+        replace(data.rows, table=numbered), plan.draws / data.totals.weight, plan.seed
+    )
     votes = Votes(engine, bootstrap, data.encoding.profile.rows_used) if plan.out_of_bag else None
     scout = _scout(data, plan, bootstrap)
     trees: list[Tree] = []
@@ -64,6 +66,7 @@ def grow_forest(data: Dataset, plan: Plan) -> tuple[Ensemble, Tree]:
     for batch in _batches(data, plan):
         until = start + (LAST_PROGRESS - start) * batch.stop / plan.n_trees
         label = f"trees {batch.start + 1:,} to {batch.stop:,}"
+        engine.log.stage = f"tree {batch.stop:,} of {plan.n_trees:,}"
         with _no_garbage_collection():
             roots = _grow(data, plan, bootstrap, batch, until, label)
             trees += [_freeze(data, root) for root in roots]
@@ -78,7 +81,7 @@ def grow_forest(data: Dataset, plan: Plan) -> tuple[Ensemble, Tree]:
     return Ensemble(tuple(trees), votes.score() if votes else None), _freeze(data, scout)
 
 
-def _scout(data: Dataset, plan: Plan, bootstrap: Bootstrap) -> Sprout:
+def _scout(data: Dataset, plan: Plan, bootstrap: Bootstrap) -> GrowingNode:
     share = min(SCOUT_DRAWS / plan.draws, 1)
     small = replace(
         plan,
@@ -106,9 +109,9 @@ def _no_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _freeze(data: Dataset, root: Sprout) -> Tree:
+def _freeze(data: Dataset, root: GrowingNode) -> Tree:
     # A tree that drew no row, as may happen on a tiny table, knows only the table's totals.
-    return freeze(data, root if root.weight else Sprout(data.statistics))
+    return freeze(data, root if root.weight else GrowingNode(data.totals))
 
 
 def _batches(data: Dataset, plan: Plan) -> list[range]:
@@ -122,24 +125,25 @@ def _batches(data: Dataset, plan: Plan) -> list[range]:
 
 def _grow(
     data: Dataset, plan: Plan, bootstrap: Bootstrap, trees: range, progress_until: float, label: str
-) -> list[Sprout]:
+) -> list[GrowingNode]:
     engine = data.engine
     query = bootstrap.drawn(trees, engine.constants)
     rows = bootstrap.drawn_rows(engine.store("rows", query, f"Draw the rows of {label}"))
-    width = len(rows.statistics)
-    totals = engine.fetch(counts.node_statistics(rows), f"Total the rows of {label}")
-    statistics = {row[0]: row[1 : 1 + width] for row in totals}
+    found = engine.fetch(counts.node_totals(rows), f"Total the rows of {label}")
+    totals = {number: Totals.read(own) for number, *own in found}
     roots = [
-        Sprout(statistics.get(number, [0.0] * width), tree=tree, number=number)
+        GrowingNode(totals.get(number, rows.target.nothing()), tree=tree)
         for number, tree in enumerate(trees)
     ]
     draws = ColumnDraws(trees, len(data.features), plan.columns_per_node, plan.seed)
     problem = as_sampled(data, plan.draws).problem(plan.min_leaf)
     grow(
-        SampledWorkspace(engine, rows, data.shapes, plan.columns_per_node),
+        SampledWorkspace(engine, rows, roots, draws),
         SampledImpurity(problem, plan.measure, draws),
         Growth(
-            plan.max_depth, plan.min_split, features_at=draws.draw, progress_until=progress_until
+            plan.max_depth,
+            plan.min_split,
+            on_level=advancing(engine.log, plan.max_depth, progress_until),
         ),
         roots,
     )
@@ -148,10 +152,9 @@ def _grow(
     return roots
 
 
-def _narrow_gaps(roots: Sequence[Sprout]) -> None:
+def _narrow_gaps(roots: Sequence[GrowingNode]) -> None:
     """Put each cut between two neighbouring codes. Then the rows that a tree did not draw go the
     same way by their codes, out of bag, as by their values in the finished model."""
     for node in (node for root in roots for node in root.descend()):
         if node.rule and node.rule.gaps:
-            middle = (sum(node.rule.gaps[0]) - 1) // 2
-            node.rule.gaps = ((middle, middle + 1),)
+            node.rule.gaps = ((node.rule.cut, node.rule.cut + 1),)

@@ -9,9 +9,9 @@ from sqltree.trees.notes import leak_notes, pooling_notes
 
 def forest_notes(data: Dataset, plan: Plan, forest: Ensemble, scout: Tree) -> list[str]:
     notes = leak_notes(data, scout) + pooling_notes(data, forest.used_features())
-    if data.rows.weighted and data.weight < data.statistics[0] / 2:
+    if data.rows.weighted and data.totals.weight < data.totals.rows / 2:
         notes.append("Weights count as rows, so the trees draw few. Scale them to a mean of 1.")
-    if plan.draws < round(data.weight):
+    if plan.draws < round(data.totals.weight):
         notes.append(f"Each tree drew about {plan.draws:,.0f} rows (max_samples).")
     if not forest.used_features():
         notes.append(f"Every tree is a single leaf: {_why_no_split(data)}.")
@@ -21,6 +21,6 @@ def forest_notes(data: Dataset, plan: Plan, forest: Ensemble, scout: Tree) -> li
 def _why_no_split(data: Dataset) -> str:
     if not data.features:
         return "there is no usable column"
-    if len(data.rows.class_weights) == 1 or (data.is_regression and not data.squared_error):
+    if not data.squared_error and len(data.totals.sums) == 1:
         return "the target has one value"
     return "no column can part the rows. Check min_samples_leaf and min_samples_split"

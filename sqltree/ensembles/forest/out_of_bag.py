@@ -8,8 +8,7 @@ from sqltree.ensembles.forest import votes as queries
 from sqltree.ensembles.forest.bootstrap import Bootstrap
 from sqltree.model.ensemble import OutOfBag
 from sqltree.sqlkit.build import Expr, sql
-from sqltree.trees.growth.routing import NO_CUT
-from sqltree.trees.nodes import Sprout
+from sqltree.trees.nodes import NO_CUT, GrowingNode
 
 MOST_ROWS = 25_000  # enough for an accuracy to within about half a point
 
@@ -25,7 +24,7 @@ class Votes:
             table = engine.store("oob_sample", query, "Out of bag: pick the rows to score")
             self.bootstrap = replace(bootstrap, rows=replace(bootstrap.rows, table=table))
 
-    def add(self, roots: Sequence[Sprout]) -> None:
+    def add(self, roots: Sequence[GrowingNode]) -> None:
         engine = self.engine
         nodes = [node for root in roots for node in root.descend()]
         numbers = {node: number for number, node in enumerate(nodes)}
@@ -36,13 +35,13 @@ class Votes:
             step = engine.keep_rendered(self._step_down(table, numbers))
             for level in range(1, depth + 1):
                 engine.store("oob_rows", step, f"Out of bag: send each row to depth {level}")
-        regression = not self.bootstrap.rows.class_weights
+        regression = self.bootstrap.rows.target.task == "regression"
         leaf, class_code, amount = zip(
             *(
                 (numbers[node], class_code, amount / node.weight)
                 for node in nodes
                 if not node.children
-                for class_code, amount in enumerate(node.amounts)
+                for class_code, amount in enumerate(node.sums)
                 if amount or regression
             ),
             strict=True,
@@ -58,7 +57,7 @@ class Votes:
         [(rows, wrong, baseline)] = self.engine.fetch(query, "Out of bag: score the votes")
         return OutOfBag(1 - float(wrong) / float(baseline), rows) if baseline else None
 
-    def _step_down(self, table: Expr, numbers: Mapping[Sprout, int]) -> Expr:
+    def _step_down(self, table: Expr, numbers: Mapping[GrowingNode, int]) -> Expr:
         tests, members = [], [(-1, 0, 0)]  # a table of constants cannot be empty
         for node, number in numbers.items():
             rule, children = node.rule, [numbers[child] for child in node.children]

@@ -54,7 +54,7 @@ def add_votes(at_leaves: Expr, leaves: Expr, earlier: Expr | None) -> Expr:
 def errors(rows: Rows, votes: Expr) -> Expr:
     """(rows, error, baseline). The score, accuracy or R², is 1 - error / baseline."""
     weight = ref("weight") if rows.weighted else own(1)
-    if rows.class_weights:
+    if rows.target.task == "classification":
         # Rounded to single precision, sums that differ only by the order of their terms are tied.
         template = """
             WITH ranked AS (

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
-from sqltree.prepare.layout import Rows
+from sqltree.prepare.target import SLACK, Target, Totals
 from sqltree.sqlkit.build import Expr
 from sqltree.sqlkit.relations import Constants
-from sqltree.trees.criteria import search as scores
+from sqltree.trees.criteria.formula import Formula
 from sqltree.trees.criteria.merging import merge_values
-from sqltree.trees.criteria.search import SLACK, Search
-from sqltree.trees.nodes import Option, Sprout, Trial
+from sqltree.trees.criteria.search import MISSING_FIRST, MISSING_LAST, Search, best_splits
+from sqltree.trees.nodes import GrowingNode, Split, SplitCandidate
 
+LARGE_WEIGHT = 10_000
 HUGE_WEIGHT = 100_000
 RELATIVE_TIE = 1e-9  # scores this close are equal, whatever order their sums were added in
 
@@ -32,32 +33,36 @@ class Problem:
     """The whole training table, in outline."""
 
     features: tuple[FeatureShape, ...]
-    class_totals: tuple[float, ...]  # empty for regression
-    weight: float
+    target: Target
+    totals: Totals
     squared_error: float  # about the mean, in regression
-    large: bool  # whether the rules for large tables apply
     min_leaf: float
 
     def cut_orderings(self) -> dict[int, list[int]]:
         """For each ordered feature, the sides that its missing values may take."""
         return {
-            index: [scores.MISSING_FIRST, scores.MISSING_LAST][: 1 + feature.has_missing]
+            index: [MISSING_FIRST, MISSING_LAST] if feature.has_missing else [MISSING_FIRST]
             for index, feature in enumerate(self.features)
             if feature.ordered
         }
 
+    def categorical(self) -> list[int]:
+        return [index for index, feature in enumerate(self.features) if not feature.ordered]
+
     @property
     def branch_charge(self) -> float:
         """½·ln(rows): what a branch must earn, in nats or in rows' worth of a node's impurity."""
-        return math.log(max(self.weight, 1)) / 2
+        return math.log(max(self.totals.weight, 1)) / 2
+
+    @property
+    def large(self) -> bool:
+        """Whether a branch for every value would leave too few rows for later splits."""
+        return self.totals.weight >= LARGE_WEIGHT
 
     @property
     def huge(self) -> bool:
         """Whether a pass over the rows costs enough to give up the long shots."""
-        return self.weight >= HUGE_WEIGHT
-
-    def categorical(self) -> list[int]:
-        return [index for index, feature in enumerate(self.features) if not feature.ordered]
+        return self.totals.weight >= HUGE_WEIGHT
 
 
 class Criterion(ABC):
@@ -65,83 +70,94 @@ class Criterion(ABC):
 
     shares_missing: ClassVar[bool] = False  # whether a row without the value takes every branch
     lookahead_names: ClassVar[tuple[str, ...]] = ()
+    keeps_empty_branches = False  # for the values that a node has no rows of
 
     def __init__(self, problem: Problem, *, prune: bool) -> None:
         self.problem = problem
         self.prunes = prune
 
     @cached_property
-    def search(self) -> Search | None:
-        """The splits to try. A criterion without a search overrides `query` and `options`."""
-        return None
+    @abstractmethod
+    def formula(self) -> Formula:
+        """How a split is scored."""
+
+    @property
+    def search(self) -> Search:
+        """The splits to try: by default a cut for a number, and a branch for each category."""
+        return Search(orderings=self.problem.cut_orderings(), many_way=self.problem.categorical())
 
     @property
     def score_names(self) -> tuple[str, ...]:
-        return tuple(self.search.scores) if self.search else ()
+        return self.formula.scores
 
-    def query(self, rows: Rows, counts: Expr, constants: Constants) -> Expr:
-        assert self.search
-        return scores.best_splits(rows, counts, self.search, constants)
+    def query(self, histograms: Expr, constants: Constants) -> Expr:
+        problem = self.problem
+        return best_splits(
+            problem.target, histograms, self.search, self.formula, problem.min_leaf, constants
+        )
 
-    def options(self, result: list[tuple[Any, ...]]) -> dict[int, list[Option]]:
-        """Each node's options, in column order, from the query's rows."""
-        by_node: dict[int, list[Option]] = {}
+    def candidates(self, result: list[tuple[Any, ...]]) -> dict[int, list[SplitCandidate]]:
+        """Each node's candidates, in column order, from the query's rows."""
+        by_node: dict[int, list[SplitCandidate]] = {}
+        end = 1 + SplitCandidate._fields.index("scores")
+        n_scores = len(self.score_names)  # the gain may be the first of them
         for row in sorted(result):
-            by_node.setdefault(row[0], []).append(Option._make((*row[1:7], row[7:], None)))
+            candidate = SplitCandidate._make((*row[1:end], row[-n_scores:], None))
+            by_node.setdefault(row[0], []).append(candidate)
         return by_node
 
-    def rank(self, option: Option) -> float:
-        """Higher is better: the order in which a node's options are shown."""
-        return option.scores[0]
+    def score(self, candidate: SplitCandidate, name: str) -> float:
+        return candidate.scores[self.score_names.index(name)]
+
+    def rank(self, candidate: SplitCandidate) -> float:
+        """Higher is better: the order in which a node's candidates are shown."""
+        return candidate.scores[0]
 
     @abstractmethod
-    def choose(self, node: Sprout, options: Sequence[Option]) -> Sequence[Option]:
+    def choose(
+        self, node: GrowingNode, candidates: Sequence[SplitCandidate]
+    ) -> Sequence[SplitCandidate]:
         """None for a leaf, one to split, or several to look ahead on, the favourite first.
 
         Says why in node.reason.
         """
 
-    def group_values(self, node: Sprout, amounts: Sequence[Sequence[float]]) -> list[list[int]]:
+    def group_values(
+        self, node: GrowingNode, weights: Sequence[Sequence[float]]
+    ) -> list[list[int]]:
         """The values in each branch of a many-way split, given each value's class weights."""
-        return merge_values(amounts, self.problem.min_leaf - SLACK, price=0)
+        return merge_values(weights, self.problem.min_leaf - SLACK, price=0)
 
-    def impurity(self, node: Sprout) -> float:
-        """Times the weight, in the units of Option.gain. Needed where values share a branch."""
+    def impurity(self, node: GrowingNode) -> float:
+        """Times the weight, in the units of the gain. Needed where values share a branch."""
         raise NotImplementedError
 
-    def look_ahead(self, node: Sprout, trials: Sequence[Trial]) -> Trial:
-        """Choose among splits whose children now have options of their own."""
-        return trials[0]
+    def look_ahead(self, node: GrowingNode, splits: Sequence[Split]) -> Split:
+        """Choose among splits whose children now have candidates of their own."""
+        return splits[0]
 
-    def price(self, node: Sprout, split: Option) -> float:
+    def price(self, node: GrowingNode, split: SplitCandidate) -> float:
         """What a split must gain for pruning to keep it on its own merits."""
         return 0.0
 
-    def hopeless(self, node: Sprout) -> bool:
+    def hopeless(self, node: GrowingNode) -> bool:
         """Whether pruning would remove any subtree here, so that none need be grown."""
         return False
 
-    def removed(self, node: Sprout) -> float:
+    def removed(self, node: GrowingNode) -> float:
         """What a node's split earns, in the units of `price`."""
         return node.gain
 
-    def prune(self, root: Sprout) -> None:
-        """Keep a subtree only if its splits together earn more than their prices."""
-        worth: dict[Sprout, float] = {}
-        for node in root.ascend() if self.prunes else ():
-            if node.children and node.chosen:
-                price = self.price(node, node.chosen)
-                net = self.removed(node) - price + sum(worth.pop(c, 0.0) for c in node.children)
-                if net > RELATIVE_TIE * price or node.forced:
-                    worth[node] = net
-                else:
-                    node.make_leaf(
-                        "pruned: its splits did not gain enough to pay for their branches"
-                    )
 
-
-def first_best(options: Sequence[Option], values: Sequence[float]) -> Option:
-    """The option of highest value. The earlier column wins a tie."""
+def first_best(
+    candidates: Sequence[SplitCandidate], values: Sequence[float], rounding: float = 0.0
+) -> SplitCandidate:
+    """The candidate of highest value. The earlier column wins a tie."""
     best = max(values)
-    floor = best - RELATIVE_TIE * abs(best)
-    return next(option for option, value in zip(options, values, strict=True) if value >= floor)
+    floor = best - RELATIVE_TIE * abs(best) - rounding
+    return next(each for each, value in zip(candidates, values, strict=True) if value >= floor)
+
+
+def class_rounding(node: GrowingNode) -> float:
+    """How far rounding can move a fall in the impurity of classes."""
+    return 1e-13 * node.weight

@@ -1,14 +1,21 @@
-"""CART: two-way splits by Gini impurity, entropy or squared error, and cost-complexity pruning."""
+"""CART: two-way splits by Gini impurity, entropy or squared error."""
 
 from collections.abc import Sequence
 from functools import cached_property
 
-from sqltree.sqlkit.build import Expr, own, ref, sql, total
-from sqltree.trees.criteria import search as scores
-from sqltree.trees.criteria.base import Criterion, Problem, first_best
-from sqltree.trees.criteria.impurity import entropy, errors, gini, information_gain, squares_gain
-from sqltree.trees.criteria.search import Search
-from sqltree.trees.nodes import Option, Sprout
+from sqltree.sqlkit.build import Expr, sql
+from sqltree.trees.criteria.base import Criterion, Problem, class_rounding, first_best
+from sqltree.trees.criteria.formula import Formula, Step
+from sqltree.trees.criteria.impurity import (
+    entropy,
+    entropy_fall,
+    entropy_steps,
+    errors,
+    gini,
+    gini_sql,
+)
+from sqltree.trees.criteria.search import BY_COMMONEST_CLASS, BY_RATE, Search
+from sqltree.trees.nodes import GrowingNode, SplitCandidate
 
 ALL_SUBSETS_UP_TO = 8  # values, on a small table of three or more classes
 RATE_ORDERINGS = 8  # the commonest classes by whose rates other categories are sorted
@@ -20,28 +27,72 @@ class Impurity(Criterion):
         self, problem: Problem, *, measure: str, prune: bool, cp: float = 0, on_error: bool = False
     ) -> None:
         super().__init__(problem, prune=prune)
-        self.measure, self.cp, self.on_error = measure, cp, on_error
+        self.measure, self.cp = measure, cp
+        self.has_classes = problem.target.task == "classification"
+        self.on_error = on_error and self.has_classes
 
     @cached_property
+    def formula(self) -> Formula:
+        problem = self.problem
+        of_node, of_branch, fall, noise = self._measure()
+        many = [i for i in problem.categorical() if problem.features[i].top_code > FEW_VALUES]
+        summed = "fall" if many else "improvement"
+        # On pure noise, parting a column's values gains up to a row's impurity for each value.
+        # Without a charge for that luck, such columns crowd out real signal.
+        luck = sql(
+            "CASE WHEN feature IN ($many) THEN LEAST((n_values - 1) * $noise, fall) ELSE 0 END",
+            many=many,
+            noise=noise,
+        )
+        charged = [
+            Step("luck", "what so many values would gain on pure noise", {"luck": luck}),
+            Step("improvements", "", {"improvement": sql("fall - luck")}),
+        ]
+        variance = {"variance": problem.squared_error / problem.totals.weight}
+        return Formula(
+            constants=variance if many and not self.has_classes else {},
+            node=[of_node],
+            branch=[of_branch],
+            sums=Step("falls", "the impurity that a split removes", {summed: fall}),
+            split=charged if many else [],
+            objective=summed,
+            gain="improvement",
+            scores=("improvement",),
+        )
+
+    def _measure(self) -> tuple[Step, Step, Expr, Expr]:
+        """The node's step, a branch's, its part of the fall, and what one value gains on noise."""
+        target = self.problem.target
+        if self.measure == "entropy":
+            return *entropy_steps(target), entropy_fall(), sql("1")
+        if self.measure == "gini":
+            free = target.n_keys - 1
+            return (
+                Step("node_ginis", "", {"node_gini": gini_sql(target, "node_")}),
+                Step("ginis", "each branch's impurity", {"gini": gini_sql(target)}),
+                sql("weight * (node_gini - gini)"),
+                sql("node_gini / $free" if free > 1 else "node_gini", free=free),
+            )
+        return (
+            Step("node_means", "", {"node_mean": sql("node_total / node_weight")}),
+            Step(
+                "deviations", "of a branch's mean", {"deviation": sql("total / weight - node_mean")}
+            ),
+            sql("weight * deviation * deviation"),
+            sql("variance"),
+        )
+
+    @property
     def search(self) -> Search:
         orderings = self.problem.cut_orderings()
         orderings |= {index: self._subset_orderings(index) for index in self.problem.categorical()}
-        measure = information_gain if self.measure == "entropy" else squares_gain
-        return Search(
-            orderings=orderings,
-            many_way=(),
-            objective=measure,
-            measures={"fall": measure},
-            gain=sql("fall - $luck", luck=self._luck()),
-            scores={"improvement": sql("fall - $luck", luck=self._luck())},
-            min_leaf=self.problem.min_leaf,
-        )
+        return Search(orderings=orderings)
 
     def _subset_orderings(self, index: int) -> list[int]:
         """Sorting by one rate finds the best subset for two classes, and in regression."""
-        totals, feature = self.problem.class_totals, self.problem.features[index]
+        totals, feature = self.problem.totals.sums, self.problem.features[index]
         if len(totals) <= 2:
-            return [scores.BY_RATE + max(len(totals) - 1, 0)]
+            return [BY_RATE + len(totals) - 1]
         n_values = feature.top_code + feature.has_missing
         if n_values <= (4 if self.problem.large else ALL_SUBSETS_UP_TO):
             shift = int(not feature.has_missing)
@@ -49,65 +100,44 @@ class Impurity(Criterion):
         commonest = sorted(range(len(totals)), key=lambda k: -totals[k])
         if len(totals) > RATE_ORDERINGS:
             commonest = commonest[:2] if self.problem.large else commonest[:RATE_ORDERINGS]
-        return [scores.BY_COMMONEST_CLASS, *(scores.BY_RATE + k for k in commonest)]
+        return [BY_COMMONEST_CLASS, *(BY_RATE + k for k in commonest)]
 
-    def _luck(self) -> Expr:
-        """The most that parting a column's values gains on pure noise, on average: a row's
-        impurity for each value. Without this charge, such columns crowd out real signal."""
-        problem = self.problem
-        many = [i for i in problem.categorical() if problem.features[i].top_code > FEW_VALUES]
-        if not many:
-            return own(0)
-        classes = [ref(f"all_class_{k}") for k in range(len(problem.class_totals))]
-        if self.measure == "mse":
-            noise = own(problem.squared_error / problem.weight)
-        elif self.measure == "entropy":
-            noise = own(1.0)
-        else:
-            shares = (sql("POWER($c / all_weight, 2)", c=c) for c in classes)
-            noise = sql(
-                "(1 - $purity) / $free", purity=total(shares), free=max(len(classes) - 1, 1)
-            )
-        return sql(
-            "CASE WHEN feature IN ($many) THEN LEAST((n_values - 1) * $noise, fall) ELSE 0 END",
-            many=many,
-            noise=noise,
-        )
-
-    def choose(self, node: Sprout, options: Sequence[Option]) -> Sequence[Option]:
-        best = first_best(options, [option.gain for option in options])
-        if best.gain <= self._rounding(node) and (self.measure == "mse" or self.on_error):
+    def choose(
+        self, node: GrowingNode, candidates: Sequence[SplitCandidate]
+    ) -> Sequence[SplitCandidate]:
+        rounding = self._rounding(node)
+        best = first_best(candidates, [each.gain for each in candidates], rounding)
+        if best.gain <= rounding and (self.on_error or not self.has_classes):
             node.reason = "no split improves on it"
             return []
         node.reason = "highest improvement"
         return [best]
 
-    def _rounding(self, node: Sprout) -> float:
+    def _rounding(self, node: GrowingNode) -> float:
         """The most that a split of a constant target can seem to gain."""
-        if self.measure != "mse":
-            return 1e-20 * node.weight
-        inherited = 1e-24 * self.problem.squared_error * self.problem.large
-        return (1e-11 * node.amounts[0]) ** 2 / node.weight + inherited
+        if self.has_classes:
+            return class_rounding(node)
+        [total] = node.sums
+        inherited = 1e-24 * self.problem.squared_error if self.problem.large else 0.0
+        return (1e-11 * total) ** 2 / node.weight + inherited
 
-    def _class_risk(self, amounts: Sequence[float]) -> float:
+    def _class_risk(self, weights: Sequence[float]) -> float:
         if self.on_error:
-            return sum(amounts) - max(amounts)
-        return sum(amounts) * (entropy if self.measure == "entropy" else gini)(amounts)
+            return sum(weights) - max(weights)
+        return sum(weights) * (entropy if self.measure == "entropy" else gini)(weights)
 
     @cached_property
     def root_risk(self) -> float:
-        totals = self.problem.class_totals
-        return self._class_risk(totals) if totals else self.problem.squared_error
+        problem = self.problem
+        return self._class_risk(problem.totals.sums) if self.has_classes else problem.squared_error
 
-    def removed(self, node: Sprout) -> float:
-        if self.on_error and self.measure != "mse":
-            return errors(node) - sum(map(errors, node.children))
-        return node.gain
+    def removed(self, node: GrowingNode) -> float:
+        return errors(node) - sum(map(errors, node.children)) if self.on_error else node.gain
 
-    def hopeless(self, node: Sprout) -> bool:
-        if not self.prunes or self.measure == "mse":
+    def hopeless(self, node: GrowingNode) -> bool:
+        if not (self.prunes and self.has_classes):
             return False
-        return self._class_risk(node.amounts) <= self.cp * self.root_risk
+        return self._class_risk(node.sums) <= self.cp * self.root_risk
 
-    def price(self, node: Sprout, split: Option) -> float:
+    def price(self, node: GrowingNode, split: SplitCandidate) -> float:
         return self.cp * self.root_risk

@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from sqltree.prepare.layout import Rows
-from sqltree.sqlkit.build import Expr, ref, sql
+from sqltree.prepare.target import SLACK
+from sqltree.sqlkit.build import Expr, ref, sql, total
 from sqltree.sqlkit.relations import Constants
 from sqltree.trees.criteria.base import Criterion, Problem, first_best
 from sqltree.trees.criteria.chaid_merging import Merging, Tables, merge
 from sqltree.trees.criteria.chi_square import Ints, gini_fall, log_bonferroni, log_tail, pearson
-from sqltree.trees.criteria.search import SLACK
-from sqltree.trees.growth.routing import NO_CUT
-from sqltree.trees.nodes import Option, Sprout
+from sqltree.trees.criteria.formula import Formula, Step
+from sqltree.trees.nodes import GrowingNode, SplitCandidate
 
-LOG10_P = 2  # its place in Option.scores
 MOST_VALUES, MOST_VALUES_IF_HUGE = 64, 16  # whose every pair is compared
 
 
@@ -31,20 +30,37 @@ class ChiSquare(Criterion):
         self.merging = Merging(alpha_merge, merge_share, problem.min_leaf - SLACK, most)
         self._ordered = np.array([feature.ordered for feature in problem.features], bool)
 
+    @cached_property
+    def formula(self) -> Formula:
+        """Pearson's statistic, for values that are already merged."""
+        classes = self.problem.target.sum_names
+        expected = {f"expected_{n}": sql(f"weight * node_{n} / node_weight") for n in classes}
+        terms = (
+            sql(f"COALESCE(POWER({n} - expected_{n}, 2) / NULLIF(expected_{n}, 0), 0)")
+            for n in classes
+        )
+        return Formula(
+            branch=[Step("expected", "if the column told nothing of the class", expected)],
+            sums=Step("chi_squares", "", {"chi_square": total(terms)}),
+            objective="chi_square",
+            gain="chi_square",
+            scores=("chi_square",),
+        )
+
     @property
     def score_names(self) -> tuple[str, ...]:
         return ("chi_square", "dof", "log10_p")
 
-    def query(self, rows: Rows, counts: Expr, constants: Constants) -> Expr:
+    def query(self, histograms: Expr, constants: Constants) -> Expr:
         """Merging is a loop, which does not suit SQL, so the level's counts come back."""
         return sql(
-            """SELECT node, feature, code, $classes FROM $counts
+            """SELECT node, feature, code, $classes FROM $histograms
             ORDER BY node, feature, code = 0, code""",
-            classes=[ref(label) for label in rows.amounts],
-            counts=counts,
+            classes=[ref(label) for label in self.problem.target.sum_names],
+            histograms=histograms,
         )
 
-    def options(self, result: list[tuple[Any, ...]]) -> dict[int, list[Option]]:
+    def candidates(self, result: list[tuple[Any, ...]]) -> dict[int, list[SplitCandidate]]:
         cells = np.fromiter(chain.from_iterable(result), float).reshape(len(result), -1)
         nodes, features, codes = cells[:, :3].T.astype(np.int64)
         starts = np.flatnonzero(np.diff(nodes, prepend=-1) | np.diff(features, prepend=-1))
@@ -54,14 +70,16 @@ class ChiSquare(Criterion):
         tables = Tables(amounts, ends - starts, ordered, ordered & (codes[ends - 1] == 0))
         groups, scored = self._score(tables)
 
-        by_node: dict[int, list[Option]] = {}
+        by_node: dict[int, list[SplitCandidate]] = {}
         code_list, group_list = codes.tolist(), groups.tolist()
         places = np.column_stack([nodes[starts], features[starts], starts, ends]).tolist()
         for table, branches, gain, scores in scored:
             node, feature, start, end = places[table]
             branch_of = dict(zip(code_list[start:end], group_list[start:end], strict=True))
-            option = Option(feature, 0, NO_CUT, 0, branches, gain, scores, branch_of)
-            by_node.setdefault(node, []).append(option)
+            candidate = SplitCandidate(
+                feature, branches=branches, gain=gain, scores=scores, groups=branch_of
+            )
+            by_node.setdefault(node, []).append(candidate)
         return by_node
 
     def _score(
@@ -84,14 +102,14 @@ class ChiSquare(Criterion):
         columns = split.tolist(), branches[split].tolist(), gain[split].tolist()
         return groups, list(zip(*columns, map(tuple, scores.tolist()), strict=True))
 
-    def rank(self, option: Option) -> float:
-        return -option.scores[LOG10_P]
+    def rank(self, candidate: SplitCandidate) -> float:
+        return -self.score(candidate, "log10_p")
 
-    def choose(self, node: Sprout, options: Sequence[Option]) -> Sequence[Option]:
-        best = first_best(options, [self.rank(option) for option in options])
-        # The tree keeps every option's scores, but the losers' groups would only fill memory.
-        node.options = [Option(*option[:-1]) for option in options]
-        if best.scores[LOG10_P] > math.log10(self.alpha_split):
+    def choose(
+        self, node: GrowingNode, candidates: Sequence[SplitCandidate]
+    ) -> Sequence[SplitCandidate]:
+        best = first_best(candidates, [self.rank(candidate) for candidate in candidates])
+        if self.score(best, "log10_p") > math.log10(self.alpha_split):
             node.reason = f"no column's adjusted p is within alpha_split = {self.alpha_split:g}"
             return []
         node.reason = "least adjusted p"

@@ -2,25 +2,26 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
-from sqltree.sqlkit.build import Expr, case, ref, sql, total
+from sqltree.prepare.target import SLACK
+from sqltree.sqlkit.build import ref, sql, total
 from sqltree.trees.criteria.base import RELATIVE_TIE, Criterion, Problem
-from sqltree.trees.criteria.impurity import gini, squares_gain
+from sqltree.trees.criteria.formula import Formula, Step
+from sqltree.trees.criteria.impurity import gini, gini_sql, sum_of_squares
 from sqltree.trees.criteria.merging import merge_values
-from sqltree.trees.criteria.search import SLACK, Search, Tally
-from sqltree.trees.nodes import Option, Sprout, Trial
-
-POWER, GAIN = 0, 1  # places in Option.scores
+from sqltree.trees.nodes import GrowingNode, Split, SplitCandidate
 
 
-def grain_ratio(grain: Tally, node: Tally) -> Expr:
-    """Leaf weight / branch count."""
-    present = (sql("CAST($amount > 1e-9 AS INT)", amount=amount) for amount in grain.amounts)
-    return sql("$weight / GREATEST($classes, 1)", weight=grain.weight, classes=total(present))
+class Reach(NamedTuple):
+    """What a split achieves together with its children's best."""
+
+    power: float
+    gain: float
 
 
 class GrainRatio(Criterion):
-    lookahead_names = ("power", "gain")
+    lookahead_names = Reach._fields
 
     def __init__(
         self, problem: Problem, *, prune: bool, strict: bool, tolerance: float, lookahead: int
@@ -36,83 +37,110 @@ class GrainRatio(Criterion):
         ]
 
     @cached_property
-    def search(self) -> Search:
-        # Effective power is the sum of leaf weight × Σp², so its rise is the fall in Gini impurity.
-        classes = [ref(f"all_class_{k}") for k in range(len(self.problem.class_totals))]
-        node_power = sql(
-            "$squares / all_weight", squares=total(sql("$c * $c", c=c) for c in classes)
-        )
-        twice = sql("feature IN ($doubled)", doubled=self._doubled), 2 * self.problem.branch_charge
-        doubled = [twice] if self._doubled else []
-        return Search(
-            orderings=self.problem.cut_orderings(),
-            many_way=self.problem.categorical(),
-            objective=grain_ratio if self.strict else squares_gain,
-            measures={"power": grain_ratio, "rise": squares_gain},
-            gain=ref("rise"),
-            scores={
-                "power": ref("power"),
-                "gain": sql(
-                    "rise - $rate * (1 - $node_power / all_weight) * (branches - 1)",
-                    rate=case(doubled, self.problem.branch_charge),
-                    node_power=node_power,
-                ),
-                "effective_power": sql("$node_power + rise", node_power=node_power),
-            },
-            min_leaf=self.problem.min_leaf,
+    def formula(self) -> Formula:
+        target = self.problem.target
+        unsplit = {
+            "unsplit_power": sql("$squares / node_weight", squares=sum_of_squares(target, "node_")),
+            "node_gini": gini_sql(target, "node_"),
+        }
+        present = (sql("CAST($n > 1e-9 AS INT)", n=ref(label)) for label in target.sum_names)
+        grains = {
+            "leaf_weight": ref("weight"),
+            "branch_count": sql("GREATEST($classes, 1)", classes=total(present)),
+            "effective_branch_count": sql(
+                "weight * weight / $squares", squares=sum_of_squares(target)
+            ),
+        }
+        ratios = {
+            "grain_ratio": sql("leaf_weight / branch_count"),
+            "effective_grain_ratio": sql("leaf_weight / effective_branch_count"),
+        }
+        powers = {"power": ref("grain_ratio"), "effective_power": ref("effective_grain_ratio")}
+        charge = sql("(branches - 1) * branch_charge * node_gini")
+        if len(self._doubled) == len(self.problem.features):
+            charge = sql("$charge * 2", charge=charge)
+        elif self._doubled:
+            twice = "$charge * CASE WHEN feature IN ($doubled) THEN 2 ELSE 1 END"
+            charge = sql(twice, charge=charge, doubled=self._doubled)
+        rises = {"rise": sql("effective_power - unsplit_power"), "charge": charge}
+        return Formula(
+            constants={"branch_charge": self.problem.branch_charge},
+            node=[Step("unsplit", "the effective power of a node as one grain", unsplit)],
+            branch=[
+                Step("grains", "a grain's rows, and how many classes they have", grains),
+                Step("grain_ratios", "", ratios),
+            ],
+            sums=Step("powers", "a column's power is the sum of its grain ratios", powers),
+            split=[
+                Step("charges", "each branch past the first must pay for itself", rises),
+                Step("gains", "", {"gain": sql("rise - charge")}),
+            ],
+            objective="power" if self.strict else "rise",
+            gain="rise",
+            scores=("power", "gain", "effective_power"),
         )
 
-    def rank(self, option: Option) -> float:
-        return option.scores[POWER if self.strict else GAIN]
+    def _power(self, candidate: SplitCandidate) -> float:
+        return self.score(candidate, "power")
 
-    def choose(self, node: Sprout, options: Sequence[Option]) -> Sequence[Option]:
-        kept = sorted(options, key=lambda o: -round(self.rank(o) / node.weight, 12))
+    def _gain(self, candidate: SplitCandidate) -> float:
+        return self.score(candidate, "gain")
+
+    def rank(self, candidate: SplitCandidate) -> float:
+        return self._power(candidate) if self.strict else self._gain(candidate)
+
+    def choose(
+        self, node: GrowingNode, candidates: Sequence[SplitCandidate]
+    ) -> Sequence[SplitCandidate]:
+        kept = sorted(candidates, key=lambda each: -round(self.rank(each) / node.weight, 12))
         if not self.strict:
-            best = kept[0].scores[GAIN]
-            kept = [o for o in kept if o.scores[GAIN] > best / 2] or kept[: self.lookahead or 1]
-        kept = [kept[i] for i in self._near_best(node, [o.scores[POWER] for o in kept])]
+            half = self._gain(kept[0]) / 2
+            kept = [each for each in kept if self._gain(each) > half] or kept[: self.lookahead or 1]
+        kept = [kept[i] for i in self._near_best(node, [self._power(each) for each in kept])]
         node.reason = "highest power" + ("" if self.strict else " among the columns of high gain")
-        if kept[0].scores[POWER] >= node.weight * (1 - RELATIVE_TIE):
+        if self._power(kept[0]) >= node.weight * (1 - RELATIVE_TIE):
             return kept[:1]  # it decides the class, so looking ahead can find nothing better
         if len(kept) > 1 and not self.strict:
             node.reason = "highest gain among the columns of nearly equal power"
-            if self.problem.huge and kept[0].scores[GAIN] > 0:
+            if self.problem.huge and self._gain(kept[0]) > 0:
                 return kept[:1]
         return kept[: self.lookahead or 1]
 
-    def _near_best(self, node: Sprout, powers: Sequence[float]) -> list[int]:
+    def _near_best(self, node: GrowingNode, powers: Sequence[float]) -> list[int]:
         floor = max(powers) - (self.tolerance + RELATIVE_TIE) * node.weight
         return [index for index, power in enumerate(powers) if power >= floor]
 
-    def look_ahead(self, node: Sprout, trials: Sequence[Trial]) -> Trial:
-        trials = sorted(trials, key=lambda trial: trial.option.feature)
-        reach = [self._reach(node, trial) for trial in trials]
-        node.lookahead = [(t.option.feature, r) for t, r in zip(trials, reach, strict=True)]
-        by, contenders = POWER, list(range(len(trials)))
+    def look_ahead(self, node: GrowingNode, splits: Sequence[Split]) -> Split:
+        splits = sorted(splits, key=lambda split: split.candidate.feature)
+        reach = [self._reach(split) for split in splits]
+        node.lookahead = [(s.candidate.feature, (*r,)) for s, r in zip(splits, reach, strict=True)]
+        contenders, decided_by = list(range(len(splits))), [each.power for each in reach]
         if not self.strict:
-            by, contenders = GAIN, self._near_best(node, [scores[POWER] for scores in reach])
-        decider = "power" if by == POWER or len(contenders) == 1 else "gain"
+            contenders = self._near_best(node, decided_by)
+            decided_by = [each.gain for each in reach]
+        decider = "power" if self.strict or len(contenders) == 1 else "gain"
         node.reason = f"powers were nearly tied, and its children reach the highest {decider}"
-        return trials[max(contenders, key=lambda i: round(reach[i][by] / node.weight, 12))]
+        return splits[max(contenders, key=lambda i: round(decided_by[i] / node.weight, 12))]
 
-    def _reach(self, node: Sprout, trial: Trial) -> tuple[float, float]:
-        """The power and the gain of a split together with its children's best."""
-        power, gain = 0.0, trial.option.gain - self.price(node, trial.option)
-        for child in trial.children:
-            unsplit = child.weight / max(sum(amount > 1e-9 for amount in child.amounts), 1)
-            power += max([unsplit, *(option.scores[POWER] for option in child.options)])
-            gain += max([0.0, *(option.scores[GAIN] for option in child.options)])
-        return power, gain
+    def _reach(self, split: Split) -> Reach:
+        power, gain = 0.0, split.candidate.gain - self.price(split.node, split.candidate)
+        for child in split.children:
+            unsplit = child.weight / max(sum(weight > 1e-9 for weight in child.sums), 1)
+            power += max([unsplit, *map(self._power, child.candidates)])
+            gain += max([0.0, *map(self._gain, child.candidates)])
+        return Reach(power, gain)
 
-    def price(self, node: Sprout, split: Option) -> float:
-        charges = (split.branches - 1) * (1 + (split.feature in self._doubled))
-        return charges * self.problem.branch_charge * gini(node.amounts)
+    def price(self, node: GrowingNode, split: SplitCandidate) -> float:
+        charges = (split.branches - 1) * (2 if split.feature in self._doubled else 1)
+        return charges * self.problem.branch_charge * gini(node.sums)
 
-    def impurity(self, node: Sprout) -> float:
-        return node.weight * gini(node.amounts)
+    def impurity(self, node: GrowingNode) -> float:
+        return node.weight * gini(node.sums)
 
-    def group_values(self, node: Sprout, amounts: Sequence[Sequence[float]]) -> list[list[int]]:
+    def group_values(
+        self, node: GrowingNode, weights: Sequence[Sequence[float]]
+    ) -> list[list[int]]:
         # A branch for every value would leave a large table too few rows for later splits.
         joins = self.problem.large and not self.strict
-        price = 2 * self.problem.branch_charge * gini(node.amounts) if joins else 0
-        return merge_values(amounts, self.problem.min_leaf - SLACK, price)
+        price = 2 * self.problem.branch_charge * gini(node.sums) if joins else 0
+        return merge_values(weights, self.problem.min_leaf - SLACK, price)

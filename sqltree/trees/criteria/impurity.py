@@ -1,56 +1,59 @@
-"""Impurity measures that several criteria share."""
+"""Impurity measures that several criteria share, in SQL and in Python."""
 
 import math
 from collections.abc import Sequence
 
-from sqltree.sqlkit.build import Expr, sql, total
-from sqltree.trees.criteria.search import Tally
-from sqltree.trees.nodes import Sprout
+from sqltree.prepare.target import Target
+from sqltree.sqlkit.build import Expr, ref, sql, total
+from sqltree.trees.criteria.formula import Step
+from sqltree.trees.nodes import GrowingNode
 
 
-def squares_gain(grain: Tally, node: Tally) -> Expr:
-    """A grain's part of the fall in squared error, or in Gini impurity, times the weight.
-
-    It squares the distance from the node's mean, so that large sums never cancel.
-    """
-    # Two classes' distances mirror each other.
-    mirrored = len(grain.amounts) == 2
-    distances = [
-        sql("$own - $weight * $all / $all_weight", own=own, weight=grain.weight, all=whole,
-            all_weight=node.weight)
-        for own, whole in list(zip(grain.amounts, node.amounts, strict=True))[mirrored:]
-    ]  # fmt: skip
-    return sql(
-        "2 * $squares / $weight" if mirrored else "$squares / $weight",
-        squares=total(sql("$d * $d", d=distance) for distance in distances),
-        weight=grain.weight,
-    )
+def sum_of_squares(target: Target, prefix: str = "") -> Expr:
+    return total(sql("$n * $n", n=ref(prefix + label)) for label in target.sum_names)
 
 
-def information_gain(grain: Tally, node: Tally) -> Expr:
-    """A grain's part of the fall in entropy, in bits, times the weight."""
+def gini_sql(target: Target, prefix: str = "") -> Expr:
+    """1 - Σp²"""
+    squares, weight = sum_of_squares(target, prefix), ref(f"{prefix}weight")
+    return sql("1 - $squares / ($weight * $weight)", squares=squares, weight=weight)
+
+
+def entropy_sql(target: Target, prefix: str = "") -> Expr:
+    """Σ p·log₂(1/p)"""
     nats = total(
         sql(
-            "CASE WHEN $n > 1e-9 THEN $n * LN($n * $all_weight / ($weight * $all)) ELSE 0 END",
-            n=own,
-            weight=grain.weight,
-            all=whole,
-            all_weight=node.weight,
+            "CASE WHEN $n > 1e-9 THEN $n / $weight * LN($weight / $n) ELSE 0 END",
+            n=ref(prefix + label),
+            weight=ref(f"{prefix}weight"),
         )
-        for own, whole in zip(grain.amounts, node.amounts, strict=True)
+        for label in target.sum_names
     )
     return sql("$nats / LN(2)", nats=nats)
 
 
-def gini(amounts: Sequence[float]) -> float:
-    weight = sum(amounts)
-    return 1 - sum(amount * amount for amount in amounts) / weight**2 if weight else 0.0
+def entropy_steps(target: Target) -> tuple[Step, Step]:
+    """The node's entropy, and each branch's."""
+    return (
+        Step("node_entropies", "in bits", {"node_entropy": entropy_sql(target, "node_")}),
+        Step("entropies", "each branch's, in bits", {"entropy": entropy_sql(target)}),
+    )
 
 
-def entropy(amounts: Sequence[float]) -> float:
-    weight = sum(amounts)
-    return -sum(a / weight * math.log2(a / weight) for a in amounts if a > 0)
+def entropy_fall() -> Expr:
+    """A branch's part of the information gain, times the node's weight."""
+    return sql("weight * (node_entropy - entropy)")
 
 
-def errors(node: Sprout) -> float:
-    return node.weight - max(node.amounts)
+def gini(weights: Sequence[float]) -> float:
+    whole = sum(weights)
+    return 1 - sum(weight * weight for weight in weights) / whole**2 if whole else 0.0
+
+
+def entropy(weights: Sequence[float]) -> float:
+    whole = sum(weights)
+    return -sum(w / whole * math.log2(w / whole) for w in weights if w > 0)
+
+
+def errors(node: GrowingNode) -> float:
+    return node.weight - max(node.sums)

@@ -4,25 +4,25 @@ from collections.abc import Sequence
 
 
 def merge_values(
-    amounts: Sequence[Sequence[float]], min_leaf: float, price: float
+    weights: Sequence[Sequence[float]], min_leaf: float, price: float
 ) -> list[list[int]]:
     """Group values, given each one's class weights, until every group is heavy enough and differs
     from its neighbours by more than `price`, in weighted Gini impurity.
 
     Only neighbours in an order by class shares merge, which keeps thousands of values quick.
     """
-    totals = [sum(column) for column in zip(*amounts, strict=True)]
+    totals = [sum(column) for column in zip(*weights, strict=True)]
     whole = sum(totals)
 
     def leaning(index: int) -> tuple[int, float]:
-        weight = sum(amounts[index])
-        excess = [a / weight - t / whole for a, t in zip(amounts[index], totals, strict=True)]
+        weight = sum(weights[index])
+        excess = [a / weight - t / whole for a, t in zip(weights[index], totals, strict=True)]
         most = max(excess)
         return excess.index(most), round(most if excess.index(most) else -most, 9)
 
-    order = sorted(range(len(amounts)), key=leaning)
+    order = sorted(range(len(weights)), key=leaning)
     groups = [[index] for index in order]
-    sums = [amounts[index] for index in order]
+    sums = [weights[index] for index in order]
 
     def cost(left: int) -> float:
         """Of merging two neighbours. Infinite if they need not merge."""

@@ -1,7 +1,7 @@
 """The GROUP BY queries that count one level of a tree: every node and feature at once.
 
 Each `by_…` is a way to fill `class_counts`, with the same result. `cells` turns any of them into
-a table of counts. packed_counts.py has the faster ways for packed rows.
+a table of histograms. packed_counts.py has the faster ways for packed rows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,10 +12,7 @@ from sqlglot import exp
 from sqltree.prepare.layout import Rows
 from sqltree.sqlkit.build import (
     Expr,
-    case,
     named,
-    own,
-    pick,
     product,
     ref,
     sql,
@@ -38,33 +35,25 @@ class NodeRange(NamedTuple):
 
 def aggregates(rows: Rows, table: str | None = None) -> list[Expr]:
     """What is summed over the rows of a cell and class."""
-    share = [ref("share", table)] * rows.shared
-    weight = share + [ref("weight", table)] * rows.weighted
-    sums = [sql("SUM($x) AS n_rows", x=share[0]) if share else sql("COUNT(*) AS n_rows")]
+    weights = [ref(label, table) for label in rows.weight_names]
+    count = sql("SUM($x)", x=ref("share", table)) if rows.shared else sql("COUNT(*)")
+    sums = [named(count, "n_rows")]
     if rows.weighted:
-        sums.append(sql("SUM($x) AS weight", x=product(weight)))
-    if not rows.class_weights:
-        sums.append(sql("SUM($x) AS total", x=product([*weight, ref("target", table)])))
-    return sums
+        sums.append(sql("SUM($x) AS weight", x=product(weights)))
+    return sums + rows.target.aggregates(weights, table)
 
 
 def class_key(rows: Rows, table: str | None = None) -> list[Expr]:
-    return [ref("target", table)] if rows.class_weights else []
+    return [ref(key, table) for key in rows.target.keys]
 
 
-def statistics(rows: Rows) -> list[Expr]:
-    """From the aggregates of each class to Rows.statistics."""
-    weight = ref("weight" if rows.weighted else "n_rows")
-    if any(factor != 1 for factor in rows.class_weights):
-        factors = [own(factor) for factor in rows.class_weights]
-        weight = product([weight, pick(ref("target"), factors)])
-    by_class = [
-        case([(sql("target = $k", k=k), weight)], 0) for k in range(len(rows.class_weights))
-    ]
-    terms = [ref("n_rows"), weight, *(by_class or [ref("total")])]
+def totals(rows: Rows) -> list[Expr]:
+    """From the aggregates of each class to Rows.total_names."""
+    weight = rows.target.weighted(ref("weight" if rows.weighted else "n_rows"))
+    terms = [ref("n_rows"), weight, *rows.target.sums(weight)]
     return [
-        named(sql("SUM(CAST($term AS DOUBLE))", term=term), label)
-        for term, label in zip(terms, rows.statistics, strict=True)
+        named(sql("CAST(SUM($term) AS DOUBLE)", term=term), label)
+        for term, label in zip(terms, rows.total_names, strict=True)
     ]
 
 
@@ -101,13 +90,13 @@ def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | N
     if drawn:
         columns["node"] = [node for node, own in drawn.items() for _ in own]
     keys = [ref("node", "r"), ref("feature", "f"), named(code, "code"), *class_key(rows, "r")]
+    join = "JOIN $features ON f.node = r.node" if drawn else "CROSS JOIN $features"
     select = sql(
-        "SELECT $keys, $sums FROM $rows AS r JOIN $features ON $match GROUP BY $positions",
+        f"SELECT $keys, $sums FROM $rows AS r {join} GROUP BY $positions",
         keys=keys,
         sums=aggregates(rows, "r"),
         rows=rows.table,
         features=constants("f", feature=features, **columns),
-        match=sql("f.node = r.node") if drawn else exp.true(),
         positions=range(1, len(keys) + 1),
     )
     return only_at(select, nodes)
@@ -115,9 +104,9 @@ def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | N
 
 def cells(rows: Rows, class_counts: Expr) -> Expr:
     query = sql(
-        """SELECT CAST(node AS INT) AS node, feature, CAST(code AS INT) AS code, $statistics
+        """SELECT CAST(node AS INT) AS node, feature, CAST(code AS INT) AS code, $totals
         FROM class_counts GROUP BY 1, 2, 3""",
-        statistics=statistics(rows),
+        totals=totals(rows),
     )
     return with_steps(query, class_counts=class_counts)
 
@@ -127,23 +116,23 @@ def with_subtraction(rows: Rows, counted: Expr, parents: Expr, lineage: Expr) ->
 
     `lineage` says which node's counts go into which, and with what sign.
     """
-    whole = rows.class_weights and not (rows.shared or rows.weighted)
-    exact = whole and all(factor == 1 for factor in rows.class_weights)
+    exact = rows.target.counts_rows and not rows.weight_names
     # Where fractions cancel, rounding leaves a trace that must not pass for a class.
     cleaned = "CASE WHEN ABS(SUM(sign * $x)) > 1e-11 * MAX(ABS($x)) THEN SUM(sign * $x) ELSE 0 END"
     sums = [
         named(sql("SUM(sign * $x)" if exact else cleaned, x=ref(label)), label)
-        for label in rows.statistics
+        for label in rows.total_names
     ]
     query = sql(
         """
-        SELECT * FROM (
+        WITH known AS (
+            SELECT * FROM counted UNION ALL SELECT * FROM $parents
+        ), derived AS (
             SELECT lineage.heir AS node, feature, code, $sums
-            FROM (SELECT * FROM counted UNION ALL SELECT * FROM $parents) AS known
-            JOIN $lineage ON lineage.node = known.node
+            FROM known JOIN $lineage ON lineage.node = known.node
             GROUP BY 1, 2, 3
-        ) AS derived
-        WHERE n_rows > 0 AND weight > 0
+        )
+        SELECT * FROM derived WHERE n_rows > 0 AND weight > 0
         """,
         sums=sums,
         parents=parents,
@@ -152,32 +141,33 @@ def with_subtraction(rows: Rows, counted: Expr, parents: Expr, lineage: Expr) ->
     return with_steps(query, counted=counted)
 
 
-def census(rows: Rows, counts: Expr) -> Expr:
-    """From the root's counts: each feature's missing rows, top code, and the statistics."""
+def census(rows: Rows, histograms: Expr) -> Expr:
+    """From the roots' histograms: (node, feature, missing rows, top code, totals…)."""
     return sql(
-        """SELECT feature, SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
-        MAX(code) AS top_code, $sums FROM $counts GROUP BY feature ORDER BY feature""",
-        sums=[named(sql("SUM($x)", x=ref(label)), label) for label in rows.statistics],
-        counts=counts,
+        """SELECT node, feature, SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
+        MAX(code) AS top_code, $sums FROM $histograms GROUP BY node, feature""",
+        sums=[named(sql("SUM($x)", x=ref(label)), label) for label in rows.total_names],
+        histograms=histograms,
     )
 
 
-def node_statistics(rows: Rows, centre: float = 0.0) -> Expr:
-    """Each node's statistics, straight from its rows. In regression, the squared error about
-    `centre` follows them."""
-    squares = [ref("share")] * rows.shared + [ref("weight")] * rows.weighted
-    squares += [sql("target - $centre", centre=centre) for _ in range(2)]
-    regression = not rows.class_weights
-    return sql(
-        """
-        SELECT node, $statistics, $squared_error
-        FROM (SELECT node, $target, $sums, $squares FROM $rows GROUP BY node, $target) AS classes
-        GROUP BY node
-        """,
-        statistics=statistics(rows),
-        squared_error=[sql("SUM(squares) AS squared_error")] * regression,
+def node_totals(rows: Rows) -> Expr:
+    """(node, totals…), straight from the rows."""
+    class_counts = sql(
+        "SELECT node, $target, $sums FROM $rows GROUP BY node, $target",
         target=class_key(rows),
         sums=aggregates(rows),
-        squares=[sql("SUM($x) AS squares", x=product(squares))] * regression,
+        rows=rows.table,
+    )
+    query = sql("SELECT node, $totals FROM class_counts GROUP BY node", totals=totals(rows))
+    return with_steps(query, class_counts=class_counts)
+
+
+def squared_errors(rows: Rows, about: float) -> Expr:
+    """(node, the sum of a numeric target's squared distances from `about`)."""
+    distance = sql("target - $about", about=about) if about else ref("target")
+    return sql(
+        "SELECT node, SUM($square) AS squared_error FROM $rows GROUP BY node",
+        square=product([*map(ref, rows.weight_names), distance, distance.copy()]),
         rows=rows.table,
     )

@@ -1,22 +1,24 @@
-"""The level-wise grower: score, choose, split, route and count, for all of a level's nodes at once.
+"""The level-wise grower: count, score, split and partition, for all of a level's nodes at once.
 
 It grows several trees as easily as one: each root's rows are simply at another node.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from sqltree.errors import SqltreeError
+from sqltree.engines.log import Log
+from sqltree.errors import require
 from sqltree.model.limits import MAX_DEPTH, MAX_NODES
+from sqltree.prepare.target import SLACK
 from sqltree.trees.criteria.base import Criterion
-from sqltree.trees.criteria.search import SLACK
-from sqltree.trees.growth.counts import NodeRange
-from sqltree.trees.growth.splitting import carry_out
-from sqltree.trees.growth.workspace import Lineage, Routing, Workspace
-from sqltree.trees.nodes import Option, Sprout, Trial
+from sqltree.trees.growth.histograms import Histograms
+from sqltree.trees.growth.splitting import work_out
+from sqltree.trees.growth.workspace import Workspace
+from sqltree.trees.nodes import Contender, GrowingNode, Split, SplitCandidate
 
 LONG_SHOT_SHARE = 0.05  # of a huge table; a smaller node must gain at once to be split
-SUBTRACT_FROM_ROWS = 200_000  # below this, counting a node is cheaper than deriving it
 
 
 @dataclass(frozen=True)
@@ -26,185 +28,151 @@ class Growth:
     max_depth: int | None
     min_split: float
     first_splits: Sequence[int] = ()  # the feature to split on at each of the first depths
-    features_at: Callable[[Sprout], Sequence[int]] | None = None  # if only some may be tried
-    progress_until: float = 0.95  # where the job's progress stands when growth ends
+    explained_tree: int | None = None  # the tree that keeps each split's runner-up
+    on_level: Callable[[int], object] = lambda depth: None
+
+
+class Level(NamedTuple):
+    """What the log's reader must know of a level, to follow its decisions."""
+
+    numbers: dict[GrowingNode, int]  # each node's `node` in the statements
+    last_statement: int
 
 
 def grow(
-    workspace: Workspace, criterion: Criterion, growth: Growth, roots: Sequence[Sprout]
-) -> None:
-    """Grow the roots, numbered from 0, whose rows are in the workspace."""
-    _Grower(workspace, criterion, growth, roots).run()
+    workspace: Workspace, criterion: Criterion, growth: Growth, roots: Sequence[GrowingNode]
+) -> list[Level]:
+    """Grow the roots whose rows are in the workspace."""
+    level = [root for root in roots if _may_split(root, criterion, growth)]
+    splits: list[Split] = []
+    levels: list[Level] = []
+    n_nodes = len(roots)
+    while level:
+        depth = level[0].depth
+        growth.on_level(depth)
+        histograms = workspace.histograms(level)
+        histograms.score(level, criterion)
+        level = _look_ahead(splits, level, criterion)
+        splits = _split(level, histograms, criterion, growth)
+        numbers = {node: histograms.numbers[node] for node in level}
+        levels.append(Level(numbers, len(workspace.engine.log.queries) - 1))
+
+        n_nodes += sum(len(node.children) for node in level)
+        require(
+            n_nodes <= MAX_NODES and depth < MAX_DEPTH,
+            f"The model has outgrown the limits of {MAX_NODES:,} nodes and {MAX_DEPTH:,} "
+            "levels. Set max_depth, or raise min_samples_leaf.",
+        )
+        children = (child for split in splits for child in split.children)
+        level = [child for child in children if _may_split(child, criterion, growth)]
+        if level:
+            workspace.partition(splits, level, last=depth + 2 == growth.max_depth)
+    _look_ahead(splits, [], criterion)
+    return levels
 
 
-class _Grower:
-    def __init__(
-        self, workspace: Workspace, criterion: Criterion, growth: Growth, roots: Sequence[Sprout]
-    ) -> None:
-        self.workspace, self.criterion, self.growth = workspace, criterion, growth
-        self.engine, self.roots = workspace.engine, roots
-        self.next_number = self.n_nodes = len(roots)
-        self.table_rows = sum(root.rows for root in roots)
-        self.depth = 0
+def advancing(log: Log, max_depth: int | None, until: float) -> Callable[[int], None]:
+    """An `on_level` that moves the job's progress towards `until`."""
 
-    def run(self) -> None:
-        level = [root for root in self.roots if self._may_split(root)]
-        if not level:
-            return
-        if not self.workspace.is_counted:
-            self._count(level, NodeRange(0, len(self.roots), self.table_rows, True), ())
-        trials: dict[Sprout, list[Trial]] = {}
-        while level:
-            purpose = f"Depth {self.depth}: score each column's best split"
-            options = self.criterion.options(self.workspace.score(self.criterion, purpose))
-            for node in level:
-                node.options = options.get(node.number, ())
-            if trials:
-                kept = set(self._settle(trials))
-                level = [node for node in level if node in kept]
-            trials = self._split(level)
-            self.depth += 1
-            self.engine.log.progress += (
-                self.growth.progress_until - self.engine.log.progress
-            ) / self._levels_left()
-            level = self._descend(trials)
-        self._settle(trials)
+    def advance(depth: int) -> None:
+        levels_left = min((max_depth or MAX_DEPTH) - depth + 1, 8)
+        log.progress += (until - log.progress) / levels_left
 
-    def _levels_left(self) -> int:
-        return min(max((self.growth.max_depth or MAX_DEPTH) - self.depth + 1, 1), 8)
+    return advance
 
-    def _may_split(self, node: Sprout) -> bool:
-        least = max(self.growth.min_split, 2 * self.criterion.problem.min_leaf)
-        steered = node.depth < len(self.growth.first_splits)
-        if node.weight <= 0:
-            node.reason = "no training row arrives"
-        elif self.criterion.problem.class_totals and max(node.amounts) >= node.weight - min(
-            SLACK, node.weight * SLACK
-        ):
-            node.reason = "all its rows are of one class"
-        elif not self.criterion.problem.features:
-            node.reason = "there is no usable column"
-        elif self.growth.max_depth is not None and node.depth >= self.growth.max_depth:
-            node.reason = f"it is at max_depth = {self.growth.max_depth}"
-        elif node.weight < least - SLACK:
-            node.reason = f"a split needs a weight of {least:g} rows, and it has less"
-        elif not steered and self.criterion.hopeless(node):
-            node.reason = "pruned: too little is left to gain to pay for a split"
-        else:
-            return True
-        return False
 
-    def _choose(self, node: Sprout) -> Sequence[Option]:
-        if node.depth < len(self.growth.first_splits):
-            wanted = [o for o in node.options if o.feature == self.growth.first_splits[node.depth]]
-            if wanted:
-                node.forced, node.reason = True, "named in first_splits"
-                return wanted
-        if not node.options:
-            node.reason = "no column can part its rows into branches that are large enough"
-            return ()
-        options = self.criterion.choose(node, node.options)
-        if options and self._is_long_shot(node, options[0]):
-            node.reason = "pruned: it is a small node, and its best split does not pay for itself"
-            return ()
-        # At the last level there are no further splits to look ahead to.
-        return options[:1] if node.depth + 1 == self.growth.max_depth else options
+def _may_split(node: GrowingNode, criterion: Criterion, growth: Growth) -> bool:
+    """If not, the node says why."""
+    problem = criterion.problem
+    least = max(growth.min_split, 2 * problem.min_leaf)
+    steered = node.depth < len(growth.first_splits)
+    if node.weight <= 0:
+        node.reason = "no training row arrives"
+    elif problem.target.is_pure(node.totals):
+        node.reason = "all its rows are of one class"
+    elif not problem.features:
+        node.reason = "there is no usable column"
+    elif growth.max_depth is not None and node.depth >= growth.max_depth:
+        node.reason = f"it is at max_depth = {growth.max_depth}"
+    elif node.weight < least - SLACK:
+        node.reason = f"a split needs a weight of {least:g} rows, and it has less"
+    elif not steered and criterion.hopeless(node):
+        node.reason = "pruned: too little is left to gain to pay for a split"
+    else:
+        return True
+    return False
 
-    def _is_long_shot(self, node: Sprout, best: Option) -> bool:
-        criterion = self.criterion
-        small = criterion.problem.huge and node.weight < LONG_SHOT_SHARE * criterion.problem.weight
-        return small and criterion.prunes and best.gain <= criterion.price(node, best)
 
-    def _split(self, level: Sequence[Sprout]) -> dict[Sprout, list[Trial]]:
-        picks = [(node, option) for node in level for option in self._choose(node)]
-        trials: dict[Sprout, list[Trial]] = {}
-        if picks:
-            purpose = f"Depth {self.depth}: total the branches of the chosen splits"
-            done = carry_out(self.workspace, self.criterion, picks, purpose)
-            for (node, _), trial in zip(picks, done, strict=True):
-                if len(trial.children) > 1:
-                    trials.setdefault(node, []).append(trial)
-                elif node not in trials:
-                    node.reason = "the best column's values cannot fill two branches"
-        return trials
+def _choose(node: GrowingNode, criterion: Criterion, growth: Growth) -> Sequence[SplitCandidate]:
+    """None for a leaf, one to split, or several to look ahead on."""
+    if node.depth < len(growth.first_splits):
+        wanted = [c for c in node.candidates if c.feature == growth.first_splits[node.depth]]
+        if wanted:
+            node.forced, node.reason = True, "named in first_splits"
+            return wanted
+    if not node.candidates:
+        node.reason = "no column can part its rows into branches that are large enough"
+        return ()
+    chosen = criterion.choose(node, node.candidates)
+    problem = criterion.problem
+    small = problem.huge and node.weight < LONG_SHOT_SHARE * problem.totals.weight
+    if chosen and small and criterion.prunes and chosen[0].gain <= criterion.price(node, chosen[0]):
+        node.reason = "pruned: its best split does not pay for itself"
+        return ()
+    # At the last level there are no further splits to look ahead to.
+    return chosen[:1] if node.depth + 1 == growth.max_depth else chosen
 
-    def _settle(self, trials: dict[Sprout, list[Trial]]) -> list[Sprout]:
-        """Give each node its one split, and return the children."""
-        children = []
-        for node, tried in trials.items():
-            best = self.criterion.look_ahead(node, tried) if len(tried) > 1 else tried[0]
-            node.chosen, node.rule, node.children = best
-            children += node.children
-        self.n_nodes += len(children)
-        if self.n_nodes > MAX_NODES or self.depth > MAX_DEPTH:
-            raise SqltreeError(
-                f"The model has outgrown the limits of {MAX_NODES:,} nodes and {MAX_DEPTH:,} "
-                "levels. Set max_depth, or raise min_samples_leaf."
-            )
-        return children
 
-    def _descend(self, trials: dict[Sprout, list[Trial]]) -> list[Sprout]:
-        """Route and count the rows of the children that may split, and return those children."""
-        splits = [
-            (node.number, t.rule, t.children) for node, tried in trials.items() for t in tried
-        ]
-        level = [child for _, _, children in splits for child in children if self._may_split(child)]
-        if not level:
-            return []
-        is_open = set(level)
-        subtracts = self.workspace.can_subtract(len(level)) and not self.growth.features_at
-        subtracts = subtracts and sum(child.rows for child in level) >= SUBTRACT_FROM_ROWS
-        counted: list[Sprout] = []
-        derived: dict[Sprout, tuple[int, list[Sprout]]] = {}
-        for parent, _, children in splits:
-            largest = max(children, key=lambda child: child.rows)
-            others = [child for child in children if child is not largest and child.rows]
-            closed_rows = sum(child.rows for child in others if child not in is_open)
-            if subtracts and largest in is_open and largest.rows > closed_rows:
-                derived[largest] = parent, others
-                counted += others
-            else:
-                counted += [child for child in children if child in is_open]
-        self._route(splits, counted, derived, level)
-        return level
+def _split(
+    level: Sequence[GrowingNode], histograms: Histograms, criterion: Criterion, growth: Growth
+) -> list[Split]:
+    """Split each node by its favourite. The result also has the splits to look ahead on."""
+    chosen = [(node, each) for node in level for each in _choose(node, criterion, growth)]
+    rivals = _runners_up(chosen, criterion, growth)
+    splits = []
+    found = work_out(histograms, criterion, [*chosen, *rivals])
+    for node, candidate, rule, children in found:
+        if node.tree == growth.explained_tree:
+            node.contenders.append(Contender(candidate, rule, len(children)))
+    for split in found[: len(chosen)]:
+        if len(split.children) > 1:
+            splits.append(split)
+            if not split.node.children:
+                split.adopt()
+        elif not split.node.children:
+            split.node.reason = "the best column's values cannot fill two branches"
+    for node in level:
+        # The tree keeps every candidate's scores, but the losers' groups would only fill memory.
+        if node.candidates and node.candidates[0].groups:
+            node.candidates = [each._replace(groups=None) for each in node.candidates]
+    return splits
 
-    def _route(
-        self,
-        splits: Sequence[Routing],
-        counted: Sequence[Sprout],
-        derived: dict[Sprout, tuple[int, list[Sprout]]],
-        level: Sequence[Sprout],
-    ) -> None:
-        # Renumbering in place moves only the counted children: a derived one takes over its
-        # parent's number. But it leaves finished rows behind, so now and then a rewrite pays.
-        live_rows = sum(child.rows for child in (*counted, *derived))
-        in_place = bool(derived) and live_rows > self.table_rows / 2
-        in_place = in_place and self.workspace.can_move_in_place(splits)
-        for heir, (parent, _) in derived.items():
-            heir.number = parent if in_place else self._new_number()
-        first = self.next_number
-        for child in counted:
-            child.number = self._new_number()
-        # A derived node's rows are needed only if its own children will be counted.
-        carried = () if in_place or self.depth + 1 == self.growth.max_depth else derived
-        purpose = f"Depth {self.depth}: send each row to its branch"
-        self.workspace.route(splits, {*counted, *carried}, purpose, in_place=in_place)
-        self.table_rows = self.table_rows if in_place else live_rows
 
-        lineage = [(n.number, n.number, 1) for n in level if derived and n not in derived]
-        for heir, (parent, siblings) in derived.items():
-            lineage += [(parent, heir.number, 1), *((s.number, heir.number, -1) for s in siblings)]
-        alone = not (in_place or carried)
-        rows = sum(child.rows for child in counted)
-        self._count(level, NodeRange(first, len(counted), rows, alone), lineage)
+def _runners_up(
+    chosen: Sequence[tuple[GrowingNode, SplitCandidate]], criterion: Criterion, growth: Growth
+) -> list[tuple[GrowingNode, SplitCandidate]]:
+    """The best loser at each node of the tree that `explain` will be asked about."""
+    tried = Counter(node for node, _ in chosen)
+    return [
+        (node, max(others, key=criterion.rank))
+        for node, winner in chosen
+        if node.tree == growth.explained_tree and tried[node] == 1
+        if (others := [each for each in node.candidates if each.feature != winner.feature])
+    ]
 
-    def _new_number(self) -> int:
-        self.next_number += 1
-        return self.next_number - 1
 
-    def _count(self, level: Sequence[Sprout], nodes: NodeRange, lineage: Sequence[Lineage]) -> None:
-        features_at = self.growth.features_at
-        drawn = {node.number: features_at(node) for node in level} if features_at else None
-        which = "the drawn columns" if features_at else "every column"
-        purpose = f"Depth {self.depth}: count {which} at {len(level):,} node(s)"
-        self.workspace.count(nodes, purpose, lineage, drawn)
+def _look_ahead(
+    splits: Sequence[Split], level: Sequence[GrowingNode], criterion: Criterion
+) -> list[GrowingNode]:
+    """Now that their children are scored, give each node that tried several splits its best.
+
+    Returns the level without the losers' children.
+    """
+    tried: dict[GrowingNode, list[Split]] = {}
+    for split in splits:
+        tried.setdefault(split.node, []).append(split)
+    for node, own in tried.items():
+        if len(own) > 1:
+            criterion.look_ahead(node, own).adopt()
+    kept = {child for node in tried for child in node.children}
+    return [node for node in level if node in kept or not splits]

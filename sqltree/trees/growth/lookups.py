@@ -10,13 +10,13 @@ from dataclasses import replace
 from sqltree.prepare.layout import Layout, Rows
 from sqltree.sqlkit.build import Expr, item, long_list, ref, sql
 from sqltree.sqlkit.relations import subquery
-from sqltree.trees.growth.routing import Move, Test, child_of_each_code, kept_columns
+from sqltree.trees.growth.routing import Move, NodeTest, child_of_each_code
 
 # Java runs a method of over 8 kB ten times slower. That limits the words that a scan may name, and
 # the steps before it, each of which names them again.
 WORDS_PER_SCAN = 16
 
-Step = tuple[Sequence[Test], Sequence[Move]]
+Step = tuple[Sequence[NodeTest], Sequence[Move]]
 
 
 def most_steps(layout: Layout) -> int:
@@ -46,20 +46,20 @@ def look_up(items: Expr, key: Expr) -> Expr:
 
 def routed(rows: Rows, steps: Sequence[Step], *, padded: bool = False) -> Rows:
     """The rows as these steps would renumber them. If `padded`, idle steps make up the most."""
-    idle: Sequence[Step] = [((), ())] * (most_steps(rows.layout) - len(steps)) * padded
+    idle: Sequence[Step] = [((), ())] * (most_steps(rows.layout) - len(steps)) if padded else []
     for tests, moves in [*steps, *idle]:
         rows = replace(rows, table=subquery(_step(rows, tests, moves), "moved"))
     return rows
 
 
-def _step(rows: Rows, tests: Sequence[Test], moves: Sequence[Move]) -> Expr:
+def _step(rows: Rows, tests: Sequence[NodeTest], moves: Sequence[Move]) -> Expr:
     firsts, children = child_of_each_code(tests, moves)
     fields = [rows.layout.fields[test.feature] for test in tests]
     columns, code = rows.layout.locate_fields(fields, range(len(rows.layout.words)))
     return sql(
         "SELECT COALESCE($child, node) AS node, $kept FROM (SELECT *, $test AS f FROM $rows) AS r",
         child=look_up(numbers(children), sql("f.test + $code", code=code)),
-        kept=[*[ref("share")] * rows.shared, *kept_columns(rows)],
+        kept=[ref("share"), *rows.values()] if rows.shared else rows.values(),
         test=look_up(records([test.node for test in tests], test=firsts, **columns), ref("node")),
         rows=rows.table,
     )

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from sqltree.engines.base import ARRAY_BITS
 from sqltree.prepare.layout import Field, Rows
-from sqltree.sqlkit.build import Expr, column, ref, sql, union_all, with_steps
+from sqltree.sqlkit.build import Expr, column, named, ref, sql, total, union_all, with_steps
 from sqltree.sqlkit.relations import Constants
-from sqltree.trees.growth.counts import NodeRange, aggregates, only_at
+from sqltree.trees.growth.counts import NodeRange, aggregates, class_key, only_at
 from sqltree.trees.growth.lookups import WORDS_PER_SCAN, look_up, numbers, records
 
 
@@ -48,44 +48,10 @@ def by_pack(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
 
     query = with_steps(
         union_all(counted(index, pack) for index, pack in enumerate(packs)),
-        slots=_slots(rows, nodes, width, rows.layout.words),
+        slots=_slots(rows, nodes, width),
     )
     query.args["with_"].expressions[0].set("materialized", True)
     return Scan(query, packs)
-
-
-def by_word(rows: Rows, nodes: NodeRange, key_bits: int, constants: Constants) -> Scan:
-    """A GROUP BY for each word, with each row joined to the word's packs: far less to plan."""
-    packs: list[_Pack] = []
-    counted = []
-    for word, run in groupby(_packs(rows, nodes, key_bits), lambda pack: pack.field.word):
-        own = list(run)
-        width = max(pack.width for pack in own)
-        size = _n_slots(rows, nodes) << width
-        key = sql(
-            "(slot | (($word >> shift) & mask)) + start", word=column(rows.layout.words[word])
-        )
-        counted.append(
-            sql(
-                """SELECT $first + k // $size AS pack, k % $size AS cell, $labels FROM (
-                    SELECT $key AS k, $sums FROM ($slots) AS slots CROSS JOIN $packs GROUP BY 1
-                ) AS counted""",
-                first=len(packs),
-                size=size,
-                labels=[ref(item.alias) for item in aggregates(rows)],
-                key=_provably_small(key, size * len(own), nodes.n_rows * len(own)),
-                sums=aggregates(rows),
-                slots=_slots(rows, nodes, width, [rows.layout.words[word]]),
-                packs=constants(
-                    "packs",
-                    start=range(0, size * len(own), size),
-                    shift=[pack.field.shift for pack in own],
-                    mask=[pack.field.mask for pack in own],
-                ),
-            )
-        )
-        packs += [pack._replace(width=width) for pack in own]
-    return Scan(union_all(counted), packs)
 
 
 def by_look_up(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
@@ -95,7 +61,6 @@ def by_look_up(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
     sizes = (n_slots << pack.width for pack in packs[:-1])
     offsets = {index: total % 2**31 for index, total in enumerate(accumulate(sizes, initial=0))}
     places = numbers({nodes.first + place: place for place in range(nodes.size)})
-    target = ref("target") if rows.class_weights else 0
 
     def counted(own: Sequence[int]) -> Expr:
         starts = [(index << 40) + offsets[index] for index in own]
@@ -111,12 +76,7 @@ def by_look_up(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
             codes=codes,
             sums=aggregates(rows),
             packs=records(range(len(own)), "BIGINT", start=starts, **columns),
-            slot=sql(
-                "$place * $n + $target",
-                place=look_up(places, ref("node")),
-                n=len(rows.amounts),
-                target=target,
-            ),
+            slot=_slot(rows, look_up(places, ref("node"))),
             rows=rows.table,
         )
 
@@ -133,7 +93,7 @@ def by_look_up(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
 
 
 def _n_slots(rows: Rows, nodes: NodeRange) -> int:
-    return nodes.size * len(rows.amounts)
+    return nodes.size * rows.target.n_keys
 
 
 def _packs(rows: Rows, nodes: NodeRange, key_bits: int) -> list[_Pack]:
@@ -150,23 +110,6 @@ def _packs(rows: Rows, nodes: NodeRange, key_bits: int) -> list[_Pack]:
     return packs
 
 
-def _slots(rows: Rows, nodes: NodeRange, width: int, words: Sequence[str]) -> Expr:
-    """The rows to count, each with its slot moved clear of `width` bits."""
-    summed = ["share"] * rows.shared + ["weight"] * rows.weighted
-    summed += [] if rows.class_weights else ["target"]
-    select = sql(
-        """SELECT CAST((r.node - $first) * $n_classes + $target AS BIGINT) * $size AS slot, $kept
-        FROM $rows AS r""",
-        first=nodes.first,
-        n_classes=len(rows.amounts),
-        target=ref("target", "r") if rows.class_weights else 0,
-        size=1 << width,
-        kept=[*map(ref, summed), *map(column, words)],
-        rows=rows.table,
-    )
-    return only_at(select, nodes)
-
-
 def _provably_small(key: Expr, size: int, n_updates: float) -> Expr:
     """The engine counts into an array only if it can prove the key small. A type proves it for
     nothing. A remainder costs a little for each row, but leaves less of an array to clear."""
@@ -177,19 +120,40 @@ def _provably_small(key: Expr, size: int, n_updates: float) -> Expr:
     return key
 
 
+def _slot(rows: Rows, place: Expr) -> Expr:
+    """A row's node, by its place among those counted, and its class, as one number."""
+    if not rows.target.keys:
+        return place
+    return sql("$place * $n + $key", place=place, n=rows.target.n_keys, key=class_key(rows)[0])
+
+
+def _slots(rows: Rows, nodes: NodeRange, width: int) -> Expr:
+    """The rows to count, each with its slot moved clear of `width` bits."""
+    place = sql("node - $first", first=nodes.first) if nodes.first else ref("node")
+    select = sql(
+        "SELECT CAST($slot AS BIGINT) * $size AS slot, $summed, $words FROM $rows AS r",
+        slot=_slot(rows, place),
+        size=1 << width,
+        summed=[ref(label) for label in (*rows.weight_names, *rows.target.summed)],
+        words=[column(word) for word in rows.layout.words],
+        rows=rows.table,
+    )
+    return only_at(select, nodes)
+
+
 def by_feature(rows: Rows, nodes: NodeRange, scan: Scan, constants: Constants) -> Expr:
     """From a scan to `class_counts`: a row for each of a pack's features."""
     members = [(i, pack, feature) for i, pack in enumerate(scan.packs) for feature in pack.features]
-    fields = rows.layout.fields
+    fields, n_keys = rows.layout.fields, rows.target.n_keys
+    slot = sql("CAST(cell AS BIGINT) >> width")
+    node = sql("$slot // $n", slot=slot, n=n_keys) if rows.target.keys else slot
     query = sql(
         """
-        SELECT $first + (cell >> width) // $n_classes AS node, feature,
-            (cell >> shift) & mask AS code, (cell >> width) % $n_classes AS target, $sums
-        FROM (SELECT pack, CAST(cell AS BIGINT) AS cell, $sums FROM pack_counts) AS cells
-        JOIN $members USING (pack)
+        SELECT $node AS node, feature, (CAST(cell AS BIGINT) >> shift) & mask AS code, $key, $sums
+        FROM pack_counts JOIN $members USING (pack)
         """,
-        first=nodes.first,
-        n_classes=len(rows.amounts),
+        node=total([nodes.first, node]) if nodes.first else node,
+        key=[named(sql("$slot % $n", slot=slot, n=n_keys), key) for key in rows.target.keys],
         sums=[ref(item.alias) for item in aggregates(rows)],
         members=constants(
             "members",

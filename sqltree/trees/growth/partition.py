@@ -1,88 +1,123 @@
-"""The ways to keep a fit's rows at their nodes. An engine names the one that is cheapest for it."""
+"""Which node each working row is at, and the three ways to move rows on.
 
-from collections.abc import Sequence
+Any engine can *rewrite* the table, dropping the rows that are finished with. DuckDB can instead
+*update* just the rows that are counted next. Spark writes nothing for several levels: each scan
+*looks up* their steps.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from sqltree.engines.base import Engine
 from sqltree.prepare.layout import Rows
-from sqltree.trees.growth import lookups, packed_counts, routing
-from sqltree.trees.growth.counts import NodeRange
-from sqltree.trees.growth.routing import Move, Test
+from sqltree.prepare.target import SLACK, Totals
+from sqltree.trees.growth import lookups, routing
+from sqltree.trees.growth.plan import LevelPlan
+from sqltree.trees.growth.routing import Move, NodeTest
+from sqltree.trees.nodes import GrowingNode, Split
 
-MANY_ROWS = 200_000  # from here, a GROUP BY for each column is worth the time to plan it
-PADDED_FROM_ROWS = 50_000  # from here, reusing compiled code is worth some idle steps
+PADDED_FROM_ROWS = 50_000  # from here, reusing Spark's compiled code is worth some idle steps
 
 
-class Rewriter:
-    """Writes the rows anew at each level. Any engine can."""
+class Partition:
+    def __init__(
+        self, engine: Engine, rows: Rows, roots: Sequence[GrowingNode], role: str = "rows"
+    ) -> None:
+        self.engine, self.rows, self.role = engine, rows, role
+        self.numbers: dict[GrowingNode, int] = {}  # each node's `node` in the working tables
+        self._next_number = 0
+        self._stored, self._steps = rows, list[lookups.Step]()
+        self._stored_rows = sum(root.rows for root in roots)
+        self.number(roots)
 
-    def __init__(self, engine: Engine, rows: Rows) -> None:
-        self.engine, self.rows = engine, rows
+    def describe(self, rows: Rows) -> None:
+        """The same rows, of which more is now known."""
+        self.rows = self._stored = rows
 
-    @property
-    def can_renumber(self) -> bool:
-        return False
-
-    def renumber(self, tests: Sequence[Test], moves: Sequence[Move], purpose: str) -> None:
-        """Move the rows that have a move, and leave the rest where they are."""
-        raise NotImplementedError
+    def number(self, nodes: Iterable[GrowingNode]) -> None:
+        for node in nodes:
+            self.numbers[node] = self._next_number
+            self._next_number += 1
 
     def rewrite(
-        self, tests: Sequence[Test], moves: Sequence[Move], purpose: str, n_rows: float
+        self, splits: Sequence[Split], wanted: Collection[GrowingNode], purpose: str
     ) -> None:
-        """Move the rows that have a move, and drop the rest."""
-        rows = self.rows
+        """Send rows to the wanted children, which have their numbers, and drop the rest."""
+        rows, (tests, moves) = self.rows, self._moves(splits, wanted)
         shared = rows.shared or any(move.share != 1 for move in moves)
         query = routing.route(rows, tests, moves, self.engine.constants, shared=shared)
-        table = self.engine.store_rows("rows", query, purpose, n_rows * rows.layout.row_bytes)
-        self.rows = replace(rows, table=table, shared=shared)
+        self._stored_rows = sum(child.rows for child in wanted)
+        n_bytes = self._stored_rows * rows.layout.row_bytes
+        table = self.engine.store_rows(self.role, query, purpose, n_bytes)
+        self.rows = self._stored = replace(rows, table=table, shared=shared)
+        self._steps = []
 
-    def scan(self, nodes: NodeRange) -> packed_counts.Scan:
-        """The query that counts packed rows."""
-        engine = self.engine
-        if engine.columnar and nodes.n_rows < MANY_ROWS:
-            return packed_counts.by_word(self.rows, nodes, engine.pack_bits, engine.constants)
-        return packed_counts.by_pack(self.rows, nodes, engine.pack_bits)
+    def should_update(self, splits: Sequence[Split], plan: LevelPlan) -> bool:
+        """Updating leaves finished rows behind, so now and then a rewrite pays. Nor can it copy
+        a row, to look ahead or to share it among branches."""
+        layout, moves_by = self.rows.layout, self.engine.moves_by
+        has_room = moves_by == "look-up" and len(self._steps) < lookups.most_steps(layout)
+        live_rows = plan.counted_rows + sum(node.rows for node in plan.derived)
+        copies = len({split.node for split in splits}) < len(splits) or any(
+            split.rule.shares and 0 in split.rule.branch_of for split in splits
+        )
+        return (
+            (moves_by == "update" or has_room)
+            and layout.packed
+            and bool(plan.derived)
+            and live_rows > self._stored_rows / 2
+            and not copies
+        )
 
+    def update(self, splits: Sequence[Split], plan: LevelPlan, purpose: str) -> None:
+        """Move only the counted children's rows: a derived one takes over its parent's number."""
+        for heir, derived in plan.derived.items():
+            self.numbers[heir] = self.numbers[derived.parent]
+        self.number(plan.counted)
+        tests, moves = self._moves(splits, set(plan.counted))
+        if self.engine.moves_by == "update":
+            statement = routing.move_in_place(self.rows, tests, moves, self.engine.constants)
+            self.engine.update(statement, purpose)
+        else:
+            self._steps.append((tests, moves))
+            self.rows = lookups.routed(self._stored, self._steps)
 
-class Updater(Rewriter):
-    """Changes `node` where it lies."""
+    def padded(self, n_rows: float) -> Rows:
+        """The rows, through a statement that is alike at each level."""
+        return lookups.routed(self._stored, self._steps, padded=n_rows >= PADDED_FROM_ROWS)
 
-    @property
-    def can_renumber(self) -> bool:
-        return True
+    def part_totals(self, splits: Sequence[Split], purpose: str) -> list[dict[int, Totals]]:
+        """For each split, the totals of its parts, straight from the rows."""
+        tests = [self._test(split) for split in splits]
+        query = routing.part_totals(self.rows, tests, self.engine.constants)
+        found: list[dict[int, Totals]] = [{} for _ in splits]
+        for test, part, *totals in sorted(self.engine.fetch(query, purpose)):
+            found[test][part] = Totals.read(totals)
+        return found
 
-    def renumber(self, tests: Sequence[Test], moves: Sequence[Move], purpose: str) -> None:
-        statement = routing.move_in_place(self.rows, tests, moves, self.engine.constants)
-        self.engine.update(statement, purpose)
+    def _test(self, split: Split) -> NodeTest:
+        feature = split.rule.feature
+        top_code = self.rows.layout.top_codes[feature]
+        return NodeTest(self.numbers[split.node], feature, split.rule.cut, top_code)
 
-
-class LookUp(Rewriter):
-    """Writes nothing for several levels: each scan follows their steps from the stored rows."""
-
-    def __init__(self, engine: Engine, rows: Rows) -> None:
-        super().__init__(engine, rows)
-        self.stored, self.steps = rows, list[lookups.Step]()
-
-    @property
-    def can_renumber(self) -> bool:
-        return len(self.steps) < lookups.most_steps(self.rows.layout)
-
-    def renumber(self, tests: Sequence[Test], moves: Sequence[Move], purpose: str) -> None:
-        self.steps.append((tests, moves))
-        self.rows = lookups.routed(self.stored, self.steps)
-
-    def rewrite(
-        self, tests: Sequence[Test], moves: Sequence[Move], purpose: str, n_rows: float
-    ) -> None:
-        super().rewrite(tests, moves, purpose, n_rows)
-        self.stored, self.steps = self.rows, []
-
-    def scan(self, nodes: NodeRange) -> packed_counts.Scan:
-        rows = lookups.routed(self.stored, self.steps, padded=nodes.n_rows >= PADDED_FROM_ROWS)
-        return packed_counts.by_look_up(rows, nodes, self.engine.pack_bits)
-
-
-def mover_for(engine: Engine, rows: Rows) -> Rewriter:
-    kind = {"rewrite": Rewriter, "update": Updater, "look-up": LookUp}[engine.moves_by]
-    return kind(engine, rows)
+    def _moves(
+        self, splits: Sequence[Split], wanted: Collection[GrowingNode]
+    ) -> tuple[list[NodeTest], list[Move]]:
+        tests: list[NodeTest] = []
+        moves: list[Move] = []
+        for split in splits:
+            rule, children = split.rule, split.children
+            numbers = {b: self.numbers[c] for b, c in enumerate(children) if c in wanted}
+            if not numbers:
+                continue
+            for part, branch in rule.branch_of.items():
+                if branch in numbers and (part or not rule.shares):
+                    moves.append(Move(len(tests), part, numbers[branch]))
+            if rule.shares and 0 in rule.branch_of:
+                moves += [
+                    Move(len(tests), 0, number, rule.shares[branch])
+                    for branch, number in numbers.items()
+                    if rule.shares[branch] > SLACK
+                ]
+            tests.append(self._test(split))
+        return tests, moves

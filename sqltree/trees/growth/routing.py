@@ -1,25 +1,19 @@
-"""The query that sends every row of a level to its child node.
-
-A split sorts rows into *grains*. With a cut, grain 1 is the codes up to it and grain 2 the rest;
-without, each code is a grain. Grain 0 is always the missing values.
-"""
+"""The queries that send every row of a level to its child node. trees/nodes.py explains parts."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from ctypes import c_int64
-from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
 from sqltree.prepare.layout import Rows
-from sqltree.sqlkit.build import Expr, column, ref, sql
+from sqltree.sqlkit.build import Expr, ref, sql
 from sqltree.sqlkit.relations import Constants, subquery
-from sqltree.trees.growth.counts import aggregates, class_key, statistics
+from sqltree.trees.growth.counts import aggregates, class_key, totals
+from sqltree.trees.nodes import NO_CUT
 
-NO_CUT = -1
 
-
-class Test(NamedTuple):
+class NodeTest(NamedTuple):
     """What is asked of a node's rows. If a node has several tests, each gets all its rows."""
 
     node: int
@@ -28,26 +22,26 @@ class Test(NamedTuple):
     top_code: int
 
     @property
-    def n_grains(self) -> int:
+    def n_parts(self) -> int:
         return self.top_code + 1 if self.cut == NO_CUT else 3
 
-    def codes(self, grain: int) -> range:
-        if self.cut == NO_CUT or not grain:
-            return range(grain, grain + 1)
-        return range(1, self.cut + 1) if grain == 1 else range(self.cut + 1, self.top_code + 1)
+    def codes(self, part: int) -> range:
+        if self.cut == NO_CUT or not part:
+            return range(part, part + 1)
+        return range(1, self.cut + 1) if part == 1 else range(self.cut + 1, self.top_code + 1)
 
 
 class Move(NamedTuple):
-    """Where one grain of a test goes. A grain with no move is finished with, and is dropped."""
+    """Where one part of a test goes. A part with no move is finished with, and is dropped."""
 
     test: int
-    grain: int
+    part: int
     child: int
     share: float = 1.0
 
 
-def grain(code: Expr, cuts: Sequence[int]) -> Expr:
-    """A code's grain under the column `cut`, as simply as these cuts allow."""
+def part_of(code: Expr, cuts: Sequence[int]) -> Expr:
+    """A code's part under the column `cut`, as simply as these cuts allow."""
     if all(cut == NO_CUT for cut in cuts):
         return code
     side = sql("CAST($code > 0 AS INT) + CAST($code > cut AS INT)", code=code)
@@ -57,9 +51,9 @@ def grain(code: Expr, cuts: Sequence[int]) -> Expr:
 
 
 def _tested(
-    rows: Rows, tests: Sequence[Test], keys: Sequence[int], constants: Constants
+    rows: Rows, tests: Sequence[NodeTest], keys: Sequence[int], constants: Constants
 ) -> tuple[Expr, Expr]:
-    """The rows `r`, each with its node's test and the code that it reads; and a row's grain."""
+    """The rows `r`, each with its node's test and the code that it reads; and a row's part."""
     columns, code = rows.layout.locate([test.feature for test in tests])
     cuts = [test.cut for test in tests]
     tested = sql(
@@ -68,57 +62,57 @@ def _tested(
         rows=rows.table,
         tests=constants("f", node=[test.node for test in tests], test=keys, cut=cuts, **columns),
     )
-    return subquery(tested, "r"), grain(ref("code"), cuts)
-
-
-def kept_columns(rows: Rows) -> list[Expr]:
-    """What a row takes along to any node."""
-    return [ref("target"), *[ref("weight")] * rows.weighted, *map(column, rows.layout.words)]
+    return subquery(tested, "r"), part_of(ref("code"), cuts)
 
 
 def route(
-    rows: Rows, tests: Sequence[Test], moves: Sequence[Move], constants: Constants, *, shared: bool
+    rows: Rows,
+    tests: Sequence[NodeTest],
+    moves: Sequence[Move],
+    constants: Constants,
+    *,
+    shared: bool,
 ) -> Expr:
     """The rows at their new nodes."""
-    # All the tests' grains are numbered in one range, which the engine joins through an array.
-    firsts = list(accumulate((test.n_grains for test in tests[:-1]), initial=0))
-    tested, row_grain = _tested(rows, tests, firsts, constants)
+    # All the tests' parts are numbered in one range, which the engine joins through an array.
+    firsts = list(accumulate((test.n_parts for test in tests[:-1]), initial=0))
+    tested, row_part = _tested(rows, tests, firsts, constants)
     branches: dict[str, Sequence[float]] = {
-        "test": [firsts[move.test] + move.grain for move in moves],
+        "test": [firsts[move.test] + move.part for move in moves],
         "node": [move.child for move in moves],
     }
-    share = [ref("share", "r")] * shared
+    share = [ref("share", "r")] if shared else []
     if any(move.share != 1 for move in moves):
         branches["share"] = [move.share for move in moves]
         share = [sql("r.share * branches.share AS share" if rows.shared else "branches.share")]
     return sql(
         """SELECT branches.node, $share, $kept FROM $tested CROSS JOIN $branches
-        WHERE branches.test = r.test + $grain""",
+        WHERE branches.test = r.test + $part""",
         share=share,
-        kept=kept_columns(rows),
+        kept=rows.values(),
         tested=tested,
         branches=constants("branches", **branches),
-        grain=row_grain,
+        part=row_part,
     )
 
 
 def child_of_each_code(
-    tests: Sequence[Test], moves: Sequence[Move]
+    tests: Sequence[NodeTest], moves: Sequence[Move]
 ) -> tuple[list[int], dict[int, int]]:
     """All the tests' codes, numbered in one range: where each test's begin, and the children.
 
-    Listing every code of a cut spares each row the arithmetic of finding its grain.
+    Listing every code of a cut spares each row the arithmetic of finding its part.
     """
     firsts = list(accumulate((test.top_code + 1 for test in tests), initial=0))[:-1]
     return firsts, {
         firsts[move.test] + code: move.child
         for move in moves
-        for code in tests[move.test].codes(move.grain)
+        for code in tests[move.test].codes(move.part)
     }
 
 
 def move_in_place(
-    rows: Rows, tests: Sequence[Test], moves: Sequence[Move], constants: Constants
+    rows: Rows, tests: Sequence[NodeTest], moves: Sequence[Move], constants: Constants
 ) -> Expr:
     """Renumber the rows that have a move, and leave the rest where they are."""
     if all(test.top_code < 64 for test in tests):
@@ -137,13 +131,13 @@ def move_in_place(
 
 
 def _move_by_masks(
-    rows: Rows, tests: Sequence[Test], moves: Sequence[Move], constants: Constants
+    rows: Rows, tests: Sequence[NodeTest], moves: Sequence[Move], constants: Constants
 ) -> Expr:
     """With a bit for each code that goes to a child, one join is enough."""
-    masks: dict[tuple[Test, int], int] = defaultdict(int)
+    masks: dict[tuple[NodeTest, int], int] = defaultdict(int)
     for move in moves:
         test = tests[move.test]
-        codes = test.codes(move.grain)
+        codes = test.codes(move.part)
         masks[test, move.child] |= (1 << codes.stop) - (1 << codes.start)
     columns, code = rows.layout.locate([test.feature for test, _ in masks])
     return sql(
@@ -161,26 +155,20 @@ def _move_by_masks(
     )
 
 
-def at_root(rows: Rows) -> Rows:
-    """The same rows, all back at node 0."""
-    query = sql("SELECT 0 AS node, $kept FROM $rows", kept=kept_columns(rows), rows=rows.table)
-    return replace(rows, table=subquery(query, "all_rows"))
-
-
-def grain_statistics(rows: Rows, tests: Sequence[Test], constants: Constants) -> Expr:
-    """(test, grain, statistics…), straight from the rows."""
-    tested, row_grain = _tested(rows, tests, range(len(tests)), constants)
+def part_totals(rows: Rows, tests: Sequence[NodeTest], constants: Constants) -> Expr:
+    """(test, part, totals…), straight from the rows."""
+    tested, row_part = _tested(rows, tests, range(len(tests)), constants)
     target = class_key(rows, "r")
     return sql(
         """
-        SELECT test, grain, $statistics
+        SELECT test, part, $totals
         FROM (
-            SELECT test, $grain AS grain, $target, $sums FROM $tested GROUP BY $positions
+            SELECT test, $part AS part, $target, $sums FROM $tested GROUP BY $positions
         ) AS class_counts
-        GROUP BY test, grain
+        GROUP BY test, part
         """,
-        statistics=statistics(rows),
-        grain=row_grain,
+        totals=totals(rows),
+        part=row_part,
         target=target,
         sums=aggregates(rows, "r"),
         tested=tested,

@@ -1,133 +1,106 @@
-"""The working tables of a fit, and the statements that move them on by one level."""
+"""The working tables of a fit: the rows, each at its node, and the histograms of one level."""
 
 from collections.abc import Sequence
+from functools import cache
 
-from sqltree.engines.base import Engine, Row
+from sqltree.engines.base import Engine
 from sqltree.prepare.layout import Rows
 from sqltree.sqlkit.build import Expr
-from sqltree.trees.criteria.base import Criterion, FeatureShape
 from sqltree.trees.growth import counts, packed_counts
-from sqltree.trees.growth import partition as movers
-from sqltree.trees.growth.counts import Drawn, NodeRange
-from sqltree.trees.growth.routing import Move, Test
-from sqltree.trees.nodes import Rule, Sprout
-
-MOST_SCANS = 10  # with more features and few rows, one join beats planning a GROUP BY for each
-MOST_LOCAL_CELLS = 4_000_000  # a level that may have more counts keeps them on the server
-
-Lineage = tuple[int, int, int]  # a node's counts go into this heir's, with this sign
-Routing = tuple[int, Rule, Sequence[Sprout]]  # a node's number, its rule and its children
+from sqltree.trees.growth.counts import NodeRange
+from sqltree.trees.growth.histograms import Histograms
+from sqltree.trees.growth.partition import Partition
+from sqltree.trees.growth.plan import LevelPlan, Shape, plan_level
+from sqltree.trees.nodes import GrowingNode, Split
 
 
 class Workspace:
-    """Holds the rows at the current level's nodes in `engine`, and their counts in `scorer`."""
+    """Gives the grower `histograms` and `partition`. Subtraction and renumbering stay in here."""
 
-    def __init__(self, engine: Engine, rows: Rows, shapes: Sequence[FeatureShape] = ()) -> None:
-        self.engine, self.shapes = engine, shapes
-        self._mover = movers.mover_for(engine, rows)
-        self.scorer = engine
-        self.is_counted = False
-        self._plain_counts: dict[tuple[str, bool, bool], Expr] = {}
-        self._scoring: dict[Engine, Expr] = {}
+    samples_features = False  # whether each node counts only some features
 
-    @property
-    def rows(self) -> Rows:
-        return self._mover.rows
+    def __init__(self, engine: Engine, rows: Rows, roots: Sequence[GrowingNode]) -> None:
+        """The rows' `node` numbers the roots from 0."""
+        self.engine = engine
+        self.placed = Partition(engine, rows, roots)
+        self.plan = self._plan(roots, (), None)
+        self._nodes = NodeRange(0, len(roots), self.plan.counted_rows, whole_table=True)
+        self._lineage: list[tuple[int, int, int]] = []
+        self._histograms_in = cache(lambda scorer: Histograms(scorer, rows, self.placed.numbers))
+        self._is_counted = False
 
-    @property
-    def counts(self) -> Expr:
-        return self.scorer.table("counts")
+    def histograms(self, level: Sequence[GrowingNode]) -> Histograms:
+        """Count the level's rows by node, feature and code."""
+        scorer = self.engine.local if self.plan.scored_locally else self.engine
+        histograms = self._histograms_in(scorer)
+        if not self._is_counted:
+            self._count(level, histograms)
+            self._is_counted = True
+        return histograms
 
-    def _scorer_for(self, n_nodes: int) -> Engine:
-        """Exact codes have about as many counts as rows, so only packed ones leave a server."""
-        layout = self.rows.layout
-        cells = n_nodes * len(self.rows.amounts) * sum(1 << field.bits for field in layout.fields)
-        return self.engine.local if layout.packed and cells <= MOST_LOCAL_CELLS else self.engine
-
-    def can_subtract(self, n_nodes: int) -> bool:
-        """Whether a level of so many nodes can derive counts from the present level's."""
-        return self.rows.subtractable and self._scorer_for(n_nodes) is self.scorer
-
-    def count(
-        self,
-        nodes: NodeRange,
-        purpose: str,
-        lineage: Sequence[Lineage] = (),
-        drawn: Drawn | None = None,
+    def partition(
+        self, splits: Sequence[Split], level: Sequence[GrowingNode], *, last: bool
     ) -> None:
-        """Count every feature at these nodes, or only those drawn for each."""
-        rows = self.rows
-        scorer = self.scorer = self.scorer if lineage else self._scorer_for(nodes.size)
-        if rows.layout.packed and not drawn:
-            scan = self._mover.scan(nodes)
-            if scorer is not self.engine:
-                scan = scan._replace(query=self.engine.bring(scan.query, purpose))
-            by_feature = packed_counts.by_feature(rows, nodes, scan, scorer.constants)
-            query = counts.cells(rows, by_feature)
-        elif drawn or lineage or not nodes.whole_table:
-            query = self._plain_cells(nodes, drawn)
+        """Send the rows down the splits, to the children in `level`. None follows the `last`."""
+        plan = self.plan = self._plan(level, splits, self.plan)
+        numbers, purpose = (
+            self.placed.numbers,
+            f"Depth {level[0].depth}: send each row to its branch",
+        )
+        if self.placed.should_update(splits, plan):
+            self.placed.update(splits, plan, purpose)
+            whole_table = False
         else:
-            # Every such level is counted by the same statement, so it is built once.
-            key = rows.table.name, rows.shared, nodes.n_rows >= movers.MANY_ROWS
-            if key not in self._plain_counts:
-                self._plain_counts[key] = scorer.keep_rendered(self._plain_cells(nodes, None))
-            query = self._plain_counts[key]
-        if lineage:
-            node, heir, sign = zip(*lineage, strict=True)
-            table = scorer.constants("lineage", node=node, heir=heir, sign=sign)
-            query = counts.with_subtraction(rows, query, self.counts, table)
-        scorer.store("counts", query, purpose)
-        self.is_counted = True
+            # A derived node's rows are needed only if its own children will be counted.
+            self.placed.number(plan.derived)
+            self.placed.number(plan.counted)
+            carried = [] if last else list(plan.derived)
+            self.placed.rewrite(splits, {*carried, *plan.counted}, purpose)
+            whole_table = not carried
+        first = numbers[plan.counted[0]]
+        self._nodes = NodeRange(first, len(plan.counted), plan.counted_rows, whole_table)
+        self._lineage = self._signs(level, plan) if plan.derived else []
+        self._is_counted = False
 
-    def _plain_cells(self, nodes: NodeRange, drawn: Drawn | None) -> Expr:
-        engine, rows = self.engine, self.rows
-        scans_pay = nodes.n_rows >= movers.MANY_ROWS or len(rows.layout.fields) <= MOST_SCANS
-        if engine.columnar and scans_pay and not drawn:
-            return counts.cells(rows, counts.by_column(rows, nodes))
-        return counts.cells(rows, counts.by_join(rows, nodes, engine.constants, drawn))
+    def _plan(
+        self, level: Sequence[GrowingNode], splits: Sequence[Split], before: LevelPlan | None
+    ) -> LevelPlan:
+        return plan_level(
+            level, splits, self.placed.rows, self.engine, before=before,
+            samples_features=self.samples_features,
+        )  # fmt: skip
 
-    def score(self, criterion: Criterion, purpose: str) -> list[Row]:
-        """The criterion's query, on the present counts. It is the same at every level."""
-        scorer = self.scorer
-        if scorer not in self._scoring:
-            query = criterion.query(self.rows, self.counts, scorer.constants)
-            self._scoring[scorer] = scorer.keep_rendered(query)
-        return scorer.fetch(self._scoring[scorer], purpose)
+    def _signs(self, level: Sequence[GrowingNode], plan: LevelPlan) -> list[tuple[int, int, int]]:
+        """(node, heir, sign): whose histograms go into whose, added or taken away."""
+        numbers = self.placed.numbers
+        signs = [(numbers[node], numbers[node], 1) for node in level if node not in plan.derived]
+        for heir, (parent, siblings) in plan.derived.items():
+            signs.append((numbers[parent], numbers[heir], 1))
+            signs += [(numbers[sibling], numbers[heir], -1) for sibling in siblings]
+        return signs
 
-    def can_move_in_place(self, splits: Sequence[Routing]) -> bool:
-        """Not if a row may need copies: to look ahead, or to share it among branches."""
-        once_each = len({node for node, _, _ in splits}) == len(splits)
-        shares = any(rule.shares and 0 in rule.branch_of for _, rule, _ in splits)
-        return self._mover.can_renumber and self.rows.layout.packed and once_each and not shares
+    def _count(self, level: Sequence[GrowingNode], into: Histograms) -> None:
+        purpose = f"Depth {level[0].depth}: count every column at {len(level):,} node(s)"
+        rows, scorer = self.placed.rows, into.engine
+        query = counts.cells(rows, self._class_counts(scorer, purpose))
+        if self._lineage:
+            node, heir, sign = zip(*self._lineage, strict=True)
+            lineage = scorer.constants("lineage", node=node, heir=heir, sign=sign)
+            query = counts.with_subtraction(rows, query, into.table, lineage)
+        into.store(query, purpose)
 
-    def route(
-        self,
-        splits: Sequence[Routing],
-        wanted: set[Sprout],
-        purpose: str,
-        *,
-        in_place: bool = False,
-    ) -> None:
-        """Send rows to the wanted children. The other rows are dropped or, `in_place`, left."""
-        tests: list[Test] = []
-        moves: list[Move] = []
-        for node, rule, children in splits:
-            if wanted.isdisjoint(children):
-                continue
-            for grain, branch in rule.branch_of.items():
-                if children[branch] in wanted and (grain or not rule.shares):
-                    moves.append(Move(len(tests), grain, children[branch].number))
-            if rule.shares and 0 in rule.branch_of:
-                moves += [
-                    Move(len(tests), 0, child.number, share)
-                    for child, share in zip(children, rule.shares, strict=True)
-                    if share > 1e-6 and child in wanted
-                ]
-            tests.append(self.test(node, rule))
-        if in_place:
-            self._mover.renumber(tests, moves, purpose)
-        else:
-            self._mover.rewrite(tests, moves, purpose, sum(child.rows for child in wanted))
-
-    def test(self, node: int, rule: Rule) -> Test:
-        return Test(node, rule.feature, rule.cut, self.shapes[rule.feature].top_code)
+    def _class_counts(self, scorer: Engine, purpose: str) -> Expr:
+        engine, rows, nodes = self.engine, self.placed.rows, self._nodes
+        match self.plan.shape:
+            case Shape.BY_COLUMN:
+                return counts.by_column(rows, nodes)
+            case Shape.BY_JOIN:
+                return counts.by_join(rows, nodes, engine.constants)
+            case Shape.BY_PACK:
+                scan = packed_counts.by_pack(rows, nodes, engine.pack_bits)
+            case Shape.BY_LOOK_UP:
+                rows = self.placed.padded(nodes.n_rows)
+                scan = packed_counts.by_look_up(rows, nodes, engine.pack_bits)
+        if scorer is not engine:
+            scan = scan._replace(query=engine.bring(scan.query, purpose))
+        return packed_counts.by_feature(rows, nodes, scan, scorer.constants)

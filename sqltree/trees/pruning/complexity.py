@@ -5,12 +5,12 @@ import math
 from sqltree.model.tree import ComplexityStep
 from sqltree.trees.criteria.base import RELATIVE_TIE
 from sqltree.trees.criteria.cart import Impurity
-from sqltree.trees.nodes import Sprout
+from sqltree.trees.nodes import GrowingNode
 
 
-def collapse_prices(root: Sprout, criterion: Impurity) -> dict[Sprout, float]:
+def collapse_prices(root: GrowingNode, criterion: Impurity) -> dict[GrowingNode, float]:
     """For each split, the cp from which pruning removes it. No cp removes a forced one."""
-    prices: dict[Sprout, float] = {}
+    prices: dict[GrowingNode, float] = {}
     tops = [root]
     while tops:
         top = tops.pop()
@@ -23,9 +23,9 @@ def collapse_prices(root: Sprout, criterion: Impurity) -> dict[Sprout, float]:
     return prices
 
 
-def _groups(top: Sprout, criterion: Impurity) -> list[tuple[float, list[Sprout]]]:
+def _groups(top: GrowingNode, criterion: Impurity) -> list[tuple[float, list[GrowingNode]]]:
     """The groups of splits that pruning removes together, as (risk removed, splits)."""
-    groups: dict[Sprout, list[tuple[float, list[Sprout]]]] = {}
+    groups: dict[GrowingNode, list[tuple[float, list[GrowingNode]]]] = {}
     for node in top.ascend():
         if not node.children:
             continue
@@ -41,7 +41,7 @@ def _groups(top: Sprout, criterion: Impurity) -> list[tuple[float, list[Sprout]]
     return groups.get(top, [])
 
 
-def cp_table(root: Sprout, criterion: Impurity) -> list[ComplexityStep]:
+def cp_table(root: GrowingNode, criterion: Impurity) -> list[ComplexityStep]:
     """From the smallest subtree to the tree as it stands, each with the least cp that gives it."""
     steps: list[ComplexityStep] = []
     error = 1.0

@@ -1,7 +1,7 @@
 """Choosing CART's cp by k-fold cross-validation. All the folds' trees grow in the same passes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -9,17 +9,17 @@ import msgspec
 import numpy as np
 
 from sqltree.model.tree import ComplexityStep, majority
+from sqltree.prepare.target import Totals, add_up
 from sqltree.trees.criteria.base import RELATIVE_TIE
 from sqltree.trees.criteria.cart import Impurity
 from sqltree.trees.criteria.chi_square import Floats
 from sqltree.trees.dataset import Dataset
-from sqltree.trees.freezing import write_cuts
 from sqltree.trees.growth import counts
 from sqltree.trees.growth.grower import Growth, grow
-from sqltree.trees.growth.recount import copy_tree, recount
-from sqltree.trees.growth.splitting import add_up
+from sqltree.trees.growth.recount import Recount
 from sqltree.trees.growth.workspace import Workspace
-from sqltree.trees.nodes import Sprout
+from sqltree.trees.nodes import GrowingNode
+from sqltree.trees.pruning.by_price import prune_by_price
 from sqltree.trees.pruning.complexity import collapse_prices
 from sqltree.trees.pruning.folds import held_in, held_out
 
@@ -28,36 +28,41 @@ def with_cv_errors(
     data: Dataset, criterion: Impurity, growth: Growth, steps: Sequence[ComplexityStep], folds: int
 ) -> list[ComplexityStep]:
     """The cp table, with each step's risk on held-out rows relative to the root's on all rows."""
-    engine, width = data.engine, len(data.statistics)
+    engine = data.engine
     table = engine.store("folds", held_out(data.rows, folds), f"Deal the rows into {folds} folds")
     dealt = replace(data.rows, table=table)
-    totals = sorted(engine.fetch(counts.node_statistics(dealt), "Total each fold"))
-    # In regression, a sum of squares follows the statistics.
-    tests = [row[1:] for row in totals]
-    trains = [add_up(tests[:fold] + tests[fold + 1 :], width) for fold in range(folds)]
+    found = sorted(engine.fetch(counts.node_totals(dealt), "Total each fold"))
+    tests = [Totals.read(totals) for _, *totals in found]
+    if criterion.has_classes:
+        squares = [test.weight for test in tests]  # a row's class is a 1 among zeros
+    else:
+        query = counts.squared_errors(dealt, 0)
+        squares = [own for _, own in sorted(engine.fetch(query, "Total each fold's squares"))]
 
     query = held_in(dealt, folds, engine.constants)
     table = engine.store("rows", query, "Give each fold's tree the rows of the other folds")
-    roots = [Sprout(own[:width], tree=fold, number=fold) for fold, own in enumerate(trains)]
-    grow(Workspace(engine, replace(dealt, table=table), data.shapes), criterion, growth, roots)
+    roots = [GrowingNode(add_up(tests[:k] + tests[k + 1 :]), tree=k) for k in range(folds)]
+    workspace = Workspace(engine, replace(dealt, table=table), roots)
+    grow(workspace, criterion, replace(growth, explained_tree=None), roots)
     for root in roots:
-        criterion.prune(root)
-    write_cuts(data, roots)
-    tested = [
-        replace(copy_tree(root), statistics=own[:width])
-        for root, own in zip(roots, tests, strict=True)
-    ]
-    recount(Workspace(engine, dealt, data.shapes), tested, "Test each fold's tree")
+        prune_by_price(root, criterion)
+    held = Recount(engine, dealt, dict(zip(roots, tests, strict=True)), "Test each fold's tree")
+    held.catch_up()
     engine.drop("folds")
 
-    tried, losses = typical_cps(steps), []
-    for root, held, train, test in zip(roots, tested, trains, tests, strict=True):
-        by_cp = _losses(root, held, _for_fold(criterion, root, sum(train[width:])), tried)
-        losses.append(by_cp + sum(test[width:]))
-    whole = Sprout(data.statistics)
-    unit = data.squared_error if data.is_regression else _loss(whole, whole, criterion)
-    weights = np.array([held.weight for held in tested])
-    rates = np.maximum(losses, 0) / weights[:, None] * data.weight / unit
+    tried = typical_cps(steps)
+    losses = [
+        _losses(root, held.totals, _for_fold(criterion, root, sum(squares) - own), tried) + own
+        for root, own in zip(roots, squares, strict=True)
+    ]
+    whole = data.totals
+    unit = (
+        _loss(whole, whole, criterion) + whole.weight
+        if criterion.has_classes
+        else data.squared_error
+    )
+    weights = np.array([test.weight for test in tests])
+    rates = np.maximum(losses, 0) / weights[:, None] * whole.weight / unit
     means = np.average(rates, axis=0, weights=weights)
     spreads = np.sqrt(np.average((rates - means) ** 2, axis=0, weights=weights) / (folds - 1))
     return [
@@ -78,20 +83,18 @@ def best_cp(steps: Sequence[ComplexityStep]) -> float:
     return next(cp for cp, risk in zip(typical_cps(steps), risks, strict=True) if risk <= least)
 
 
-def _for_fold(criterion: Impurity, root: Sprout, squares: float) -> Impurity:
+def _for_fold(criterion: Impurity, root: GrowingNode, squares: float) -> Impurity:
     """The criterion with this fold's root risk, of which cp is a share."""
-    if criterion.problem.class_totals:
-        problem = replace(criterion.problem, class_totals=tuple(root.amounts))
-    else:
-        squared_error = squares - root.amounts[0] ** 2 / root.weight
-        problem = replace(criterion.problem, squared_error=squared_error)
+    squared_error = squares - sum(total**2 for total in root.sums) / root.weight
+    problem = replace(criterion.problem, totals=root.totals, squared_error=squared_error)
     return Impurity(problem, measure=criterion.measure, prune=True, on_error=criterion.on_error)
 
 
-def _losses(root: Sprout, held: Sprout, criterion: Impurity, cps: Sequence[float]) -> Floats:
-    """The loss on held-out rows of the tree pruned at each cp. `held` is its recounted copy."""
-    pairs = zip(root.descend(), held.descend(), strict=True)
-    loss = {node: _loss(node, copy, criterion) for node, copy in pairs}
+def _losses(
+    root: GrowingNode, held: Mapping[GrowingNode, Totals], criterion: Impurity, cps: Sequence[float]
+) -> Floats:
+    """The loss on held-out rows of the tree pruned at each cp."""
+    loss = {node: _loss(node.totals, held[node], criterion) for node in root.descend()}
     prices = sorted(collapse_prices(root, criterion).items(), key=lambda pair: -pair[1])
     changes = [sum(loss[child] for child in node.children) - loss[node] for node, _ in prices]
     kept = np.searchsorted([-price for _, price in prices], -np.array(cps) * (1 + RELATIVE_TIE))
@@ -99,12 +102,10 @@ def _losses(root: Sprout, held: Sprout, criterion: Impurity, cps: Sequence[float
     return losses
 
 
-def _loss(trained: Sprout, held: Sprout, criterion: Impurity) -> float:
-    """What a node as a leaf loses on some rows: errors, Brier score, or squared error less the
-    rows' own sum of squares."""
-    values = [amount / trained.weight for amount in trained.amounts]
-    is_class = bool(criterion.problem.class_totals)
-    if is_class and criterion.on_error:
-        return held.weight - held.amounts[majority(values)]
-    terms = (v * (v * held.weight - 2 * a) for v, a in zip(values, held.amounts, strict=True))
-    return sum(terms) + held.weight * is_class
+def _loss(trained: Totals, held: Totals, criterion: Impurity) -> float:
+    """What a node as a leaf loses on some rows, less their own sum of squares: errors, the Brier
+    score or squared error."""
+    values = [total / trained.weight for total in trained.sums]
+    if criterion.on_error:
+        return -held.sums[majority(values)]
+    return sum(v * (v * held.weight - 2 * a) for v, a in zip(values, held.sums, strict=True))

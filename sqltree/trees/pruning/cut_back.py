@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from sqltree.errors import require
 from sqltree.model.fitted import Fitted
-from sqltree.model.tree import TIE, ComplexityStep, Tree
+from sqltree.model.tree import TIE, ComplexityStep, Node, Tree
 from sqltree.options import whole
+from sqltree.prepare.target import Classes, Numeric, Totals
 from sqltree.trees.criteria.base import Problem
 from sqltree.trees.criteria.cart import Impurity
-from sqltree.trees.nodes import Option, Sprout
+from sqltree.trees.nodes import GrowingNode, SplitCandidate
 from sqltree.trees.pruning.complexity import cp_table
 
 
@@ -96,7 +97,9 @@ def _keeping(tree: Tree, kept: Collection[int], reason: Callable[[int], str]) ->
         if number in kept:
             node = replace(node, children=tuple(renumbered[child] for child in node.children))
         elif node.children:
-            node = replace(node, split=None, children=(), gain=0.0, reason=reason(number))
+            node = replace(
+                node, split=None, children=(), gain=0.0, runner_up=None, reason=reason(number)
+            )
         nodes.append(node)
     return replace(tree, nodes=tuple(nodes))
 
@@ -108,9 +111,9 @@ def _cp_table(fitted: Fitted, whole: Tree, smaller: Tree) -> tuple[ComplexitySte
     n_splits = len(whole.nodes) - whole.leaf_counts()[0]
     left = min(whole.complexity, key=lambda step: abs(step.n_splits - n_splits)).rel_error
     squared_error = sum(node.gain for node in whole.nodes) / max(1 - left, TIE)
-    totals = tuple(share * root.weight for share in root.value) if fitted.is_classifier else ()
+    target = Classes((1.0,) * len(fitted.classes)) if fitted.is_classifier else Numeric()
     criterion = Impurity(
-        Problem((), totals, root.weight, squared_error, large=False, min_leaf=0),
+        Problem((), target, totals_of(root), squared_error, min_leaf=0),
         measure=options["criterion"],
         prune=options["prune"],
         cp=options["cp"],
@@ -126,16 +129,20 @@ def _cp_table(fitted: Fitted, whole: Tree, smaller: Tree) -> tuple[ComplexitySte
     return tuple(steps)
 
 
-def _thaw(tree: Tree, forced: Collection[int]) -> Sprout:
+def totals_of(node: Node) -> Totals:
+    return Totals(node.rows, node.weight, [rate * node.weight for rate in node.rates])
+
+
+def _thaw(tree: Tree, forced: Collection[int]) -> GrowingNode:
     """The tree in the shape that pruning works on."""
-    sprouts = [
-        Sprout(
-            (node.rows, node.weight, *(value * node.weight for value in node.value)),
-            chosen=Option(0, 0, 0, 0, len(node.children), node.gain, ()),
+    grown_nodes = [
+        GrowingNode(
+            totals_of(node),
+            chosen=SplitCandidate(0, branches=len(node.children), gain=node.gain),
             forced=number in forced,
         )
         for number, node in enumerate(tree.nodes)
     ]
-    for sprout, node in zip(sprouts, tree.nodes, strict=True):
-        sprout.children = [sprouts[child] for child in node.children]
-    return sprouts[0]
+    for grown, node in zip(grown_nodes, tree.nodes, strict=True):
+        grown.children = [grown_nodes[child] for child in node.children]
+    return grown_nodes[0]

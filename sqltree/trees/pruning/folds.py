@@ -1,11 +1,10 @@
 """The working rows of a k-fold cross-validation, in which a fold's number is its root node."""
 
-from sqltree.prepare.layout import Rows, numbered_rows
+from sqltree.prepare.layout import Rows
 from sqltree.sqlkit.build import Expr, ref, sql
 from sqltree.sqlkit.draws import stream, uniform
 from sqltree.sqlkit.relations import Constants
 from sqltree.trees.growth.counts import class_key
-from sqltree.trees.growth.routing import at_root, kept_columns
 
 
 def held_out(rows: Rows, folds: int) -> Expr:
@@ -20,8 +19,8 @@ def held_out(rows: Rows, folds: int) -> Expr:
         target=class_key(rows),
         draw=uniform(ref("row_id"), stream(0, "folds")),
         folds=folds,
-        values=kept_columns(rows),
-        numbered=numbered_rows(at_root(rows)),
+        values=rows.values(),
+        numbered=rows.at_root().numbered(),
     )
 
 
@@ -29,7 +28,7 @@ def held_in(dealt: Rows, folds: int, constants: Constants) -> Expr:
     """Each row at every fold but its own."""
     return sql(
         "SELECT f.node, $values FROM $rows AS r JOIN $folds ON f.node <> r.node",
-        values=kept_columns(dealt),
+        values=dealt.values(),
         rows=dealt.table,
         folds=constants("f", node=range(folds)),
     )

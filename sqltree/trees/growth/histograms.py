@@ -1,0 +1,84 @@
+"""A level's histograms: a table of totals by node, feature and code, and what is asked of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sqltree.engines.base import Engine
+from sqltree.prepare.layout import Rows
+from sqltree.prepare.target import Totals
+from sqltree.sqlkit.build import Expr, named, ref, sql
+from sqltree.trees.criteria.base import Criterion
+from sqltree.trees.criteria.search import sort_key
+from sqltree.trees.growth.routing import part_of
+from sqltree.trees.nodes import NO_CUT, GrowingNode
+
+
+class Question(NamedTuple):
+    """Which parts to total: those of a cut, or else each code, with its place in an ordering."""
+
+    node: GrowingNode
+    feature: int
+    cut: int
+    ordering: int
+
+
+class Part(NamedTuple):
+    number: int
+    sort_key: float
+    low: int  # its least code
+    high: int
+    totals: Totals
+
+
+class Histograms:
+    def __init__(self, engine: Engine, rows: Rows, numbers: Mapping[GrowingNode, int]) -> None:
+        self.engine, self.rows, self.numbers = engine, rows, numbers
+        self.table = engine.table("histograms")
+        self._scoring: Expr | None = None  # the same at every level, so it is built once
+
+    def store(self, query: Expr, purpose: str) -> None:
+        self.engine.store("histograms", query, purpose)
+
+    def score(self, level: Sequence[GrowingNode], criterion: Criterion) -> None:
+        """Give each node its candidates: each feature's best split."""
+        engine = self.engine
+        if self._scoring is None:
+            self._scoring = engine.keep_rendered(criterion.query(self.table, engine.constants))
+        purpose = f"Depth {level[0].depth}: score each column's best split"
+        found = criterion.candidates(engine.fetch(self._scoring, purpose))
+        for node in level:
+            node.candidates = found.get(self.numbers[node], ())
+
+    def parts(self, questions: Sequence[Question]) -> list[list[Part]]:
+        """For each question, the parts that have rows, in order."""
+        if not questions:
+            return []
+        cuts = [question.cut for question in questions]
+        subsets = sorted({q.ordering for q in questions if q.cut == NO_CUT and q.ordering})
+        keys = sort_key(self.rows.target, subsets)
+        splits: dict[str, Sequence[int]] = {
+            "split": range(len(questions)),
+            "node": [self.numbers[question.node] for question in questions],
+            "feature": [question.feature for question in questions],
+            "cut": cuts,
+        }
+        if keys:
+            splits["ordering"] = [question.ordering for question in questions]
+        query = sql(
+            """
+            SELECT split, $part AS part, MIN(code) AS low, MAX(code) AS high, $key, $totals
+            FROM $histograms JOIN $splits USING (node, feature) GROUP BY 1, 2
+            """,
+            part=part_of(ref("code"), cuts),
+            key=[sql("MIN($key) AS sort_key", key=key) for key in keys],
+            totals=[named(sql("SUM($x)", x=ref(label)), label) for label in self.rows.total_names],
+            histograms=self.table,
+            splits=self.engine.constants("splits", **splits),
+        )
+        parts: list[list[Part]] = [[] for _ in questions]
+        purpose = f"Depth {questions[0].node.depth}: total the branches of the chosen splits"
+        rows = self.engine.fetch(query, purpose)
+        for split, number, low, high, *totals in sorted(rows):
+            key = totals.pop(0) if keys else 0
+            parts[split].append(Part(number, key, low, high, Totals.read(totals)))
+        return parts
