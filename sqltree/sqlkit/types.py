@@ -4,19 +4,28 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from sqltree.errors import require
 from sqltree.model.columns import TYPES, Column, Kind
+from sqltree.model.limits import MAX_CLASSES
 
 
 def describe(name: str, type_name: str) -> Column:
     """A column from its type in DuckDB's spelling."""
     if type_name.startswith("ENUM(") and type_name.endswith(")"):
-        type_name = "ENUM"
+        return Column(name, Kind.TEXT, "ENUM", categorical=True, labels=_labels(type_name))
     for kind, pattern in TYPES.items():
         if re.fullmatch(pattern, type_name):
             return Column(name, kind, type_name, categorical=kind in (Kind.TEXT, Kind.BOOLEAN))
     word = re.search(r"[A-Z][A-Z_]*( WITH TIME ZONE)?", type_name.upper())
     return Column(name, Kind.OTHER, "LIST" if type_name.endswith("]") or not word else word[0])
+
+
+def _labels(enum: str) -> tuple[str, ...]:
+    """Only a target needs them, and it cannot have very many."""
+    quoted = re.findall(r"'((?:[^']|'')*)'", enum)
+    return tuple(each.replace("''", "'") for each in quoted) if len(quoted) <= MAX_CLASSES else ()
 
 
 # Other engines' types, in DuckDB's spelling. The rest are spelt alike, or cannot be split.
@@ -57,7 +66,9 @@ def describe_postgres(name: str, type_name: str) -> Column:
 
 def describe_spark(name: str, type_name: str) -> Column:
     """A column from its type as DataType.simpleString() spells it."""
-    return describe(name, _respelt(type_name, _SPARK))
+    described = describe(name, _respelt(type_name, _SPARK))
+    folds = described.kind is Kind.TEXT and re.search(r"(?i) collate .*_(LCASE|CI)", type_name)
+    return replace(described, ignores_case=bool(folds))
 
 
 def refuse_repeats(names: Iterable[str]) -> None:

@@ -3,6 +3,7 @@
 import pytest
 
 from sqltree import CART, SqltreeError
+from sqltree.engines import connect
 from tests.support import scalar, shape
 
 ROWS = "CREATE TABLE t AS SELECT i AS id, i % 101 AS x, i % 101 > 40 AS y FROM range({}) r(i)"
@@ -55,3 +56,10 @@ def test_a_collation_is_counted_as_it_is_scored(con, n_values):
     [town] = model.fitted.features
     assert (town.missing, town.categories) == (0, n_values)
     assert model.evaluate("t", con=con).accuracy == 1
+
+
+def test_an_enum_is_described_with_its_labels_in_order(con):
+    con.execute("CREATE TABLE t (size ENUM('small', 'it''s big', 'a'', ''b', '(\\)', ''))")
+    with connect(con) as engine:
+        [size] = engine.open("t").columns
+    assert size.labels == ("small", "it's big", "a', 'b", "(\\)", "")

@@ -10,6 +10,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from sqltree.engines import missing_driver
@@ -103,7 +104,7 @@ class Postgres(Remote):
         self.con = con
         self.has_created = False  # a table or view for the user
         self._in_users_transaction = False
-        self._citext: dict[str, bool] = {}  # by column: whether its operators are in sight
+        self._citext: set[str] = set()  # the columns of that type
 
     def begin(self) -> None:
         self.take_turn(self.con)  # it is in one transaction at a time
@@ -144,9 +145,12 @@ class Postgres(Remote):
         refuse_repeats(names)
         columns = []
         for label, (type_name, visible) in zip(names, types, strict=True):
-            columns.append(describe_postgres(label, type_name))
+            described = describe_postgres(label, type_name)
             if type_name == "citext":
-                self._citext[label] = visible
+                self._citext.add(label)
+                # Off the search path, it still groups without regard to case, but = does not.
+                described = replace(described, ignores_case=visible)
+            columns.append(described)
         return Source(relation, tuple(columns), stable, source)
 
     def describe(self, relation: str) -> tuple[tuple[Any, ...], ...]:
@@ -161,9 +165,8 @@ class Postgres(Remote):
     def one_spelling(self, text_column: Column) -> Expr | None:
         if text_column.name not in self._citext:
             return None
-        # Off the search path, citext still groups without regard to case, but = compares as text.
         x = column(text_column.name)
-        if not self._citext[text_column.name]:
+        if not text_column.ignores_case:
             return cast(x, "TEXT")
         template = "FIRST_VALUE($x) OVER (PARTITION BY $x ORDER BY $spelling)"
         return sql(template, x=x, spelling=as_text(x.copy(), text_column))
