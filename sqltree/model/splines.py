@@ -76,6 +76,8 @@ class Splines(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     inputs: tuple[Axis | Levels, ...]  # one for each feature that a term uses
     gains: tuple[float, ...]  # for each input, the rise in squared error without its terms
     quality: Quality
+    # The least and greatest sum. With them, each input is also held within its axis.
+    bounds: tuple[float, float] | None = None
 
     @property
     def noun(self) -> str:
@@ -93,15 +95,17 @@ class Splines(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
     def at(self, point: Mapping[int, float | str]) -> float:
         """The sum, given each input's category or its place on its axis."""
-        return self.intercept + sum(
+        total = self.intercept + sum(
             term.coefficient * math.prod(_value(f, point[f.feature]) for f in term.factors)
             for term in self.terms
         )
+        return min(max(total, self.bounds[0]), self.bounds[1]) if self.bounds else total
 
     def check(self, features: Sequence[Column], n_classes: int) -> None:
         """Refuse a model that no fit could have made, as from an edited file."""
         require(n_classes <= 2, "a MARS model has at most two classes")
         require(n_classes != 1 or not self.terms, "a model of one class has no terms")
+        require(not self.bounds or self.bounds[0] <= self.bounds[1], "the bounds are reversed")
         listed = [each.feature for each in self.inputs]
         require(listed == sorted(self.used_features()), "the inputs do not match the terms")
         require(all(0 <= index < len(features) for index in listed), "a term names no feature")

@@ -65,10 +65,15 @@ def indicator(test: Expr) -> Expr:
     return sql("CASE WHEN $test THEN 1e0 ELSE 0e0 END", test=test)
 
 
-def bounded(log_odds: Expr) -> Expr:
+def within(x: Expr, low: float, high: float) -> Expr:
+    """`x` is never NULL."""
+    return exp.Least(this=_at_least(x, low), expressions=[own(high)], ignore_nulls=True)
+
+
+def bounded(log_odds: Expr, bounds: tuple[float, float] | None = None) -> Expr:
     """Log-odds that EXP can take: some engines fail on overflow, and on underflow too."""
-    floored = _at_least(log_odds, -MOST_LOG_ODDS)
-    return exp.Least(this=floored, expressions=[own(MOST_LOG_ODDS)], ignore_nulls=True)
+    low, high = bounds or (-MOST_LOG_ODDS, MOST_LOG_ODDS)
+    return within(log_odds, max(low, -MOST_LOG_ODDS), min(high, MOST_LOG_ODDS))
 
 
 def probability(log_odds: Expr, *, of_second: bool) -> Expr:

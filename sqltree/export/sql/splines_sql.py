@@ -3,8 +3,9 @@
 from sqlglot import exp
 
 from sqltree.export.sql.outputs import Outputs, class_label
+from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
-from sqltree.model.splines import Factor, Hinge, Splines, Term
+from sqltree.model.splines import Axis, Factor, Hinge, Splines, Term
 from sqltree.sqlkit import hinges
 from sqltree.sqlkit.build import Expr, case, double, product, ref, sql, total
 from sqltree.sqlkit.predicates import Condition, Members, predicate
@@ -21,17 +22,16 @@ def splines_outputs(
         return Outputs(only, [double(1.0)] if proba else [])
     hinged = {f.feature for term in splines.terms for f in term.factors if isinstance(f, Hinge)}
     steps = {
-        _step(feature): hinges.finite_place(
-            fitted.features[feature], axis.origin, axis.low, axis.typical, axis.high
-        )
+        _step(feature): _input(fitted.features[feature], axis, held=bool(splines.bounds))
         for feature, axis in splines.axes().items()
         if feature in hinged
     }
     terms = [term_value(fitted, term) for term in splines.terms]
     formula = total([splines.intercept, *(exp.Paren(this=term) for term in terms)])  # a line each
     if not fitted.is_classifier:
-        return Outputs(formula, steps=steps)
-    steps[LOG_ODDS] = hinges.bounded(formula)
+        held = hinges.within(formula, *splines.bounds) if splines.bounds else formula
+        return Outputs(held, steps=steps)
+    steps[LOG_ODDS] = hinges.bounded(formula, splines.bounds)
     second = sql("$log_odds > 0", log_odds=ref(LOG_ODDS))
     prediction = case([(second, class_label(fitted, 1))], class_label(fitted, 0))
     shares = [hinges.probability(ref(LOG_ODDS), of_second=k) for k in (False, True) if proba]
@@ -41,6 +41,11 @@ def splines_outputs(
 def term_value(fitted: Fitted, term: Term) -> Expr:
     """It reads the steps of `splines_outputs`."""
     return product([term.coefficient, *(_factor(fitted, factor) for factor in term.factors)])
+
+
+def _input(of: Column, axis: Axis, *, held: bool) -> Expr:
+    place = hinges.finite_place(of, axis.origin, axis.low, axis.typical, axis.high)
+    return hinges.within(place, axis.low, axis.high) if held else place
 
 
 def _step(feature: int) -> str:
