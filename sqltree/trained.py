@@ -191,6 +191,16 @@ class Model:
                 engine, self.fitted, rows, positive=positive, threshold=threshold, weight=weight
             )
 
+    def drift(self, source: object, *, con: object = None, weight: Weight = ...) -> pd.DataFrame:
+        """How far each column, and the prediction, has moved from the training rows.
+
+        A row has the `psi`, and the shares of `unseen` categories and `missing` values.
+        """
+        from sqltree.analysis.drift import drift, drift_frame
+
+        with self.reading(source, con) as (engine, rows):
+            return drift_frame(drift(engine, self.fitted, rows, weight))
+
     def permutation_importances(
         self,
         source: object,

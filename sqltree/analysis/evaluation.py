@@ -18,16 +18,17 @@ from sqltree.analysis.results import Evaluation, class_name
 from sqltree.analysis.scores import probabilities, scores
 from sqltree.analysis.tallies import UNSEEN, Steps
 from sqltree.analysis.thresholds import SHOWN, Curve, CutPoint
+from sqltree.analysis.unseen import warn_of_unseen
 from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.export.sql import tree_sql
+from sqltree.export.sql.outputs import chosen_class
+from sqltree.export.sql.wanted import check_threshold
 from sqltree.export.words import listed
 from sqltree.model.columns import canonical, to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_CLASSES
-from sqltree.model.tree import TIE
-from sqltree.options import between
-from sqltree.sqlkit.build import Expr, case, of_greatest, own, ref, sql, with_steps
+from sqltree.sqlkit.build import Expr, own, ref, sql, with_steps
 from sqltree.sqlkit.relations import Constants, Source, subquery
 
 __all__ = ["Evaluation", "evaluate", "metrics_query"]
@@ -44,7 +45,9 @@ def evaluate(
 ) -> Evaluation:
     """Metrics on the rows that have a target. The keywords are those of Model.evaluate."""
     job = _job(fitted, positive, threshold)
-    return job.run(engine, labelled(engine, fitted, source, weight))
+    result = job.run(engine, labelled(engine, fitted, source, weight))
+    warn_of_unseen(engine, fitted, source)
+    return result
 
 
 def metrics_query(
@@ -61,7 +64,8 @@ def metrics_query(
     The rows must have the target and, if `weighted`, any column that weighted the training rows.
     """
     job = _job(fitted, positive, threshold)
-    return _joined(job.steps(unchecked(fitted, rows, weighted=weighted), dialect))
+    needed = [*fitted.needed_columns(), fitted.target]
+    return _joined(job.steps(unchecked(fitted, rows, needed, dialect, weighted=weighted), dialect))
 
 
 def _job(fitted: Fitted, positive: object, threshold: float | None) -> "_OfClasses | _OfNumbers":
@@ -84,7 +88,7 @@ def _joined(steps: Steps) -> Expr:
 
 class _OfClasses:
     def __init__(self, fitted: Fitted, positive: object, threshold: float | None) -> None:
-        between(0, 1).or_(None).check("threshold", threshold)
+        check_threshold(threshold)
         self.fitted, self.threshold = fitted, threshold
         self.wanted = fitted.positive_class(positive)
         self.indices = range(len(fitted.classes))
@@ -104,11 +108,7 @@ class _OfClasses:
 
     def _decision(self, shares: Sequence[Expr]) -> Expr:
         """The index of the predicted class."""
-        if self.threshold is None or len(shares) == 1:
-            return of_greatest(shares, self.indices, TIE)
-        others = [k for k in self.indices if k != self.wanted]
-        reached = sql("$p >= $threshold", p=shares[self.wanted], threshold=float(self.threshold))
-        return case([(reached, self.wanted)], of_greatest([shares[k] for k in others], others, TIE))
+        return chosen_class(shares, self.indices, self.wanted, self.threshold)
 
     def _tally(self, data: Labelled, dialect: str, constants: Constants | None = None) -> Steps:
         fitted, tree = self.fitted, self.fitted.single_tree

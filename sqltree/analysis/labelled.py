@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from sqltree.analysis.scored import as_trained
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
+from sqltree.export.sql.inputs import read
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.fitted import Fitted
-from sqltree.sqlkit.build import Expr
-from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.build import Expr, column, name, named, own, sql
+from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.values import cast
 
 Weight = str | EllipsisType | None  # `...` is the model's own weight column, if the data has it
 
@@ -34,8 +36,8 @@ class Labelled:
     def sizes(self, groups: Iterable[Sequence[Any]]) -> Sizes:
         """Add up the rows of a metrics query, which end in sizes, and refuse unusable data."""
         ends = [group[-4:] for group in groups]
-        read, used, weight = (sum(end[index] or 0 for end in ends) for index in range(3))
-        require(read > 0, "The data has no rows.")
+        n_read, used, weight = (sum(end[index] or 0 for end in ends) for index in range(3))
+        require(n_read > 0, "The data has no rows.")
         if self.weight:
             least = min(end[3] or 0 for end in ends)
             start = f"Some weights in {self.weight.name!r} are"
@@ -44,8 +46,8 @@ class Labelled:
         needs = f"a value of {self.target.name!r}"
         if self.weight:
             needs += " and a weight above 0"
-        require(used > 0, f"None of the data's {read:,} rows has {needs}.")
-        return Sizes(int(read), int(used), float(weight))
+        require(used > 0, f"None of the data's {n_read:,} rows has {needs}.")
+        return Sizes(int(n_read), int(used), float(weight))
 
 
 def labelled(engine: Engine, fitted: Fitted, source: Source, weight: Weight) -> Labelled:
@@ -70,9 +72,16 @@ def weight_column(fitted: Fitted, source: Source, weight: Weight) -> Column | No
     return weights
 
 
-def unchecked(fitted: Fitted, rows: Expr, *, weighted: bool = True) -> Labelled:
-    """Rows that cannot be looked at first, taken to have the columns that training read."""
-    name = fitted.summary.weight_column if weighted else None
-    weight = Column(name, Kind.FLOAT, "FLOAT") if name else None  # any number can be read so
-    columns = (*fitted.features, fitted.target, *filter(None, [weight]))
-    return Labelled(Source(rows, columns, stable=False), fitted.target, weight)
+def unchecked(
+    fitted: Fitted, rows: Expr, needed: Sequence[Column], dialect: str, *, weighted: bool
+) -> Labelled:
+    """Rows that cannot be looked at first, with the `needed` columns as training read them."""
+    weight_name = fitted.summary.weight_column if weighted else None
+    values = {of: read(fitted, of, dialect) for of in needed}
+    weight = None
+    if weight_name:
+        weight = Column(weight_name, Kind.FLOAT, "DOUBLE")
+        values[weight] = cast(column(weight_name), "DOUBLE")
+    items = [named(value, name(of.name)) for of, value in values.items()] or [own(1)]
+    query = sql("SELECT $items FROM $rows", items=items, rows=rows)
+    return Labelled(Source(subquery(query), tuple(values), stable=False), fitted.target, weight)

@@ -86,7 +86,7 @@ def _sample(
     with engine.snapshot():
         source = engine.stabilise(data.source, list(read.values()))
         counting = profile.row_totals(source.relation, target, weight)
-        [(n_read, _, used, *weights)] = engine.fetch(counting, "Count the rows")
+        [(n_read, _, used, _, *weights)] = engine.fetch(counting, "Count the rows")
         least_weight, total_weight, *_ = weights or (1, used)
         sizes = data.sizes([(n_read, used, total_weight or 0, least_weight)])
         size = min(most_rows, max(sizes.used, round(sizes.weight)))

@@ -21,7 +21,7 @@ def probabilities(fitted: Fitted, source: Source, dialect: str) -> tuple[Expr, l
 def _scored(
     fitted: Fitted, source: Source, wanted: Wanted, dialect: str
 ) -> tuple[Expr, list[Expr]]:
-    existing = [c.name for c in source.columns]
+    existing = [c.name for c in source.columns] or [fitted.target.name]
     query = scoring_query(fitted, source.relation, wanted, existing, dialect)
     added = [column(each.alias) for each in query.expressions if each.alias.startswith(OWN_PREFIX)]
     return subquery(query, "scored"), added

@@ -10,7 +10,19 @@ from collections.abc import Sequence
 
 import click
 
-from sqltree.cli import compare, effect, evaluate, explain, fit, predict, run, segments, show, sql
+from sqltree.cli import (
+    compare,
+    drift,
+    effect,
+    evaluate,
+    explain,
+    fit,
+    predict,
+    run,
+    segments,
+    show,
+    sql,
+)
 from sqltree.cli.common import Commands
 from sqltree.errors import SqltreeError, SqltreeWarning
 from sqltree.export.text.controls import printable_lines
@@ -37,7 +49,7 @@ def sqltree() -> None:
 
 for _command in (
     fit.fit, show.show, segments.segments, explain.explain, effect.effect, predict.predict,
-    evaluate.evaluate, compare.compare, sql.sql, run.run,
+    evaluate.evaluate, drift.drift, compare.compare, sql.sql, run.run,
 ):  # fmt: skip
     sqltree.add_command(_command)
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sqltree.model.columns import Column
     from sqltree.model.ensemble import Ensemble
     from sqltree.model.fitted import Fitted
+    from sqltree.model.reference import Distribution
     from sqltree.model.splines import Splines
     from sqltree.model.tree import Tree
     from sqltree.prepare.encoding import Encoding
@@ -132,15 +133,19 @@ class Learner(metaclass=_ChecksOptionNames):
         notes: Sequence[str] = (),
         choices: Sequence[str] = (),
         class_factors: tuple[float, ...] = (),
+        predictions: Distribution | None = None,
     ) -> Fitted:
         """The finished model. `resolved` has the options that the fit settled."""
+        from msgspec.structs import replace
+
+        from sqltree.analysis.reference import gather
         from sqltree.model.fitted import Fitted
         from sqltree.prepare.legend import legend
         from sqltree.prepare.summary import summarise
 
         profile = encoding.profile
         engine.log.annotate(0, before=legend(encoding))
-        return Fitted(
+        fitted = Fitted(
             algorithm=self.algorithm,
             options=self._options_used({"max_bins": encoding.max_bins, **resolved}),
             target=profile.target,
@@ -149,8 +154,9 @@ class Learner(metaclass=_ChecksOptionNames):
             summary=summarise(profile, binned=bool(encoding.bins), notes=notes, choices=choices),
             body=body,
             class_factors=class_factors,
-            queries=tuple(engine.log.queries),
         )
+        reference = gather(engine, fitted, encoding, predictions)
+        return replace(fitted, reference=reference, queries=tuple(engine.log.queries))
 
     def _options_used(self, resolved: Mapping[str, Any]) -> dict[str, Any]:
         """The options as a model records them: in JSON's types, with defaults resolved."""

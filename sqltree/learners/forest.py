@@ -61,7 +61,7 @@ class RandomForest(ImpurityLearner):
             class_weight=self.class_weight,
         )  # fmt: skip
         plan = self._plan(data)
-        forest, scout = grow_forest(data, plan)
+        forest, scout, predictions = grow_forest(data, plan)
         resolved = {
             "task": data.target.task,
             "criterion": plan.measure,
@@ -76,6 +76,7 @@ class RandomForest(ImpurityLearner):
             data.features,
             forest,
             resolved=resolved,
+            predictions=predictions,
             notes=forest_notes(data, plan, forest, scout),
             class_factors=data.class_factors,
         )

@@ -5,7 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from sqltree.errors import require
-from sqltree.model.columns import Column, checked
+from sqltree.model.columns import Column, Kind, checked
+
+# The prediction, as a column: the number, the probability of the second of two classes or, of
+# more classes, the index of the likeliest.
+SCORE = Column("sqltree_score", Kind.FLOAT, "DOUBLE")
 
 
 class Distribution(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -43,3 +47,5 @@ class Reference(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
         require(len(self.features) == len(features), "the distributions do not match the features")
         for distribution, of in zip(self.features, features, strict=True):
             distribution.check(of)
+        if self.prediction:
+            self.prediction.check(SCORE)

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sqltree.engines.base import Engine
-from sqltree.model.columns import Column, canonical
+from sqltree.model.columns import Column
 from sqltree.prepare import codes as queries
 from sqltree.prepare import profile_queries
 from sqltree.prepare.binning import Bins, choose_bins
+from sqltree.prepare.distributions import Survey, take_survey
 from sqltree.prepare.layout import Rows, named_layout, packed_layout
 from sqltree.prepare.profile import Profile
 from sqltree.prepare.target import Classes, Numeric, Target
+from sqltree.prepare.tiles import Sample, Tiles, read_tiles
 from sqltree.sqlkit.build import Expr, name, named, sql
 from sqltree.sqlkit.values import as_double, cast, list_position, value
 
@@ -30,6 +32,7 @@ class Encoding:
     rows: Rows
     max_bins: int | None
     bins: Mapping[int, Bins]  # for each ordered feature, unless cuts are exact
+    survey: Survey  # for drift
 
 
 def bins_to_use(profile: Profile, max_bins: MaxBins) -> int | None:
@@ -40,42 +43,39 @@ def bins_to_use(profile: Profile, max_bins: MaxBins) -> int | None:
     return None if small and ordered <= MOST_EXACT_COLUMNS else DEFAULT_BINS
 
 
-def find_bins(engine: Engine, profile: Profile, max_bins: int) -> dict[int, Bins]:
-    """Bins for each ordered feature, from the sample where that shows enough values."""
+def find_tiles(engine: Engine, profile: Profile, max_bins: int) -> dict[int, Tiles]:
+    """Quantiles of each ordered feature, from the sample where that shows enough values."""
     pending = {i: c for i, c in enumerate(profile.features) if not c.categorical}
     readings = [(profile.sample, profile.sample_rows), (profile.rows, profile.rows_used)]
-    bins: dict[int, Bins] = {}
+    tiles: dict[int, Tiles] = {}
     for rows, n_rows in readings:
-        if not pending:
-            break
         whole = n_rows == profile.rows_used
-        cap = profile.weight_used * n_rows / profile.rows_used / max_bins
-        query = profile_queries.quantiles(
-            rows,
-            pending,
-            profile.weight,
-            8 * max_bins,
-            cap,
-            columnar=engine.columnar and len(pending) <= 50,
-        )
-        tiles: dict[int, list[tuple[str, float]]] = {index: [] for index in pending}
-        for index, _, top, mass in sorted(engine.fetch(query, "Find quantiles, to place bins")):
-            tiles[index].append((canonical(top, pending[index].kind), float(mass)))
-        for index, found in tiles.items():
+        total = profile.weight_used * n_rows / profile.rows_used
+        read = read_tiles(engine, Sample(rows, profile.weight, total), pending, max_bins)
+        for index, found in read.items():
             # With few values in the sample, a rare one that it missed deserves a bin too.
-            if whole or len(found) > max_bins:
-                points, masses = [top for top, _ in found], [mass for _, mass in found]
-                bins[index] = choose_bins(
-                    pending.pop(index), points, masses, max_bins, all_values=whole
-                )
-    return bins
+            if whole or len(found.tops) > max_bins:
+                tiles[index] = found._replace(all_values=whole)
+                del pending[index]
+    return tiles
+
+
+def find_bins(profile: Profile, tiles: Mapping[int, Tiles], max_bins: int) -> dict[int, Bins]:
+    return {
+        index: choose_bins(
+            profile.features[index], each.tops, each.masses, max_bins, all_values=each.all_values
+        )
+        for index, each in tiles.items()
+    }
 
 
 def encode(
     engine: Engine, profile: Profile, max_bins: int | None, *, keep_values: bool = False
 ) -> Encoding:
     """Exact codes always have their values kept beside them; binned ones with `keep_values`."""
-    bins = find_bins(engine, profile, max_bins) if max_bins else {}
+    tiles = find_tiles(engine, profile, max_bins) if max_bins else {}
+    bins = find_bins(profile, tiles, max_bins) if max_bins else {}
+    survey = take_survey(engine, profile, tiles, DEFAULT_BINS)
     joins: list[Expr] = []
 
     def place(column: Column, values: Sequence[str]) -> Expr:
@@ -129,7 +129,7 @@ def encode(
         engine.expect_packed_rows()
     purpose = "Encode each value as a small whole number; 0 is missing"
     table = engine.store_rows("encoded", query, purpose, profile.rows_used * layout.row_bytes)
-    engine.drop("sample")
-    engine.drop("source")
+    if survey.sample.rows is not profile.rows:
+        engine.drop("source")
     rows = Rows(table, layout, kind, weighted=bool(profile.weight))
-    return Encoding(profile, rows, max_bins, bins)
+    return Encoding(profile, rows, max_bins, bins, survey)

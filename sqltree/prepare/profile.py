@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
-from sqltree.model.columns import NUMBERS, Column, Kind
+from sqltree.model.columns import NUMBERS, Column, Kind, canonical
 from sqltree.model.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from sqltree.prepare import profile_queries as queries
 from sqltree.prepare.columns import (
@@ -21,7 +21,7 @@ from sqltree.prepare.columns import (
 from sqltree.prepare.target import Task
 from sqltree.sqlkit.build import Expr
 from sqltree.sqlkit.relations import Source
-from sqltree.sqlkit.values import usable
+from sqltree.sqlkit.values import as_text, usable, value
 
 SAMPLE_ROWS = 8_000  # on average
 MOST_AMBIGUOUS_VALUES = 20
@@ -47,6 +47,7 @@ class Profile:
     target: Column
     classes: tuple[str, ...]  # empty for regression
     class_rows: tuple[int, ...]
+    rates: tuple[float, ...]  # each class's share of the weight, or the target's mean alone
     weight: Column | None
     features: tuple[Column, ...]
     categories: Mapping[int, Categories]  # for each categorical feature
@@ -75,14 +76,14 @@ def profile(
     columns, left_out = _candidates(source, request, target, weight)
     needed = [*columns, target, *filter(None, [weight])]
     stable = engine.stabilise(source, needed)
-    read, used, weight_used, least, rows_left_out = _count_rows(
+    read, used, weight_used, least, amount, rows_left_out = _count_rows(
         engine, stable.relation, target, weight
     )
     engine.expect_rows(used)
     rows = (stable.where(usable(target, weight)) if rows_left_out else stable).relation
 
     sample = rows
-    if used >= 4 * SAMPLE_ROWS:
+    if is_sampled(used):
         picked = queries.sample(rows, needed, SAMPLE_ROWS / used)
         sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
     facts = overview(engine, sample, [*columns, target])
@@ -133,6 +134,7 @@ def profile(
         target=replace(target, categorical=bool(classes)),
         classes=tuple(classes),
         class_rows=tuple(classes.values()),
+        rates=_rates(engine, rows, target, weight, classes, amount / weight_used),
         weight=weight,
         features=features,
         categories={i: found[c.name] for i, c in enumerate(features) if c.categorical},
@@ -145,6 +147,10 @@ def profile(
         rows_left_out=rows_left_out,
         columns_left_out=left_out,
     )
+
+
+def is_sampled(n_rows: int) -> bool:
+    return n_rows >= 4 * SAMPLE_ROWS
 
 
 def _target_and_weight(source: Source, request: Request) -> tuple[Column, Column | None]:
@@ -200,9 +206,9 @@ def _candidates(
 
 def _count_rows(
     engine: Engine, rows: Expr, target: Column, weight: Column | None
-) -> tuple[int, int, float, float, dict[str, int]]:
+) -> tuple[int, int, float, float, float, dict[str, int]]:
     query = queries.row_totals(rows, target, weight)
-    [(read, without_target, used, *weights)] = engine.fetch(query, "Count the rows")
+    [(read, without_target, used, amount, *weights)] = engine.fetch(query, "Count the rows")
     least_weight, weight_used, least_used = weights or (1, used, 1)
     if not read:
         raise SqltreeError("The source has no rows.")
@@ -218,7 +224,25 @@ def _count_rows(
     if not used:
         needs = f"a value of {target.name!r}" + (" and a weight above 0" if weight else "")
         raise SqltreeError(f"None of the source's {read:,} rows has {needs}.")
-    return read, used, float(weight_used), float(least_used), left_out
+    return read, used, float(weight_used), float(least_used), float(amount or 0), left_out
+
+
+def _rates(
+    engine: Engine,
+    rows: Expr,
+    target: Column,
+    weight: Column | None,
+    classes: Mapping[str, int],
+    mean: float,
+) -> tuple[float, ...]:
+    """To twelve digits, so that the order of a sum does not show."""
+    amounts: Mapping[str, float] = classes
+    if classes and weight:
+        query = queries.weights_by(rows, 0, as_text(value(target), target), weight)
+        found = engine.fetch(query, "Weigh each class")
+        amounts = {canonical(label, target.kind): amount for _, label, amount in found}
+    rates = [amounts[label] / sum(amounts.values()) for label in classes] if classes else [mean]
+    return tuple(float(f"{rate:.12g}") for rate in rates)
 
 
 def _classes(

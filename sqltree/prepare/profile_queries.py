@@ -4,12 +4,22 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from sqltree.model.columns import Column, Kind
+from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.sqlkit.build import Expr, column, named, own, ref, sql, union_all
 from sqltree.sqlkit.values import as_double, as_text, is_known, is_missing, usable, value
 
 
 def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
+    """(rows read, without a target, used, a numeric target's weighted sum, the weights' sizes…)."""
+    amount = sql("NULL")
+    if target.kind in NUMBERS:
+        # The bounds keep the sum from overflowing. A larger value is refused later.
+        amount = sql(
+            "SUM(CASE WHEN $usable AND ABS($y) <= 1e100 AND $w <= 1e30 THEN $w * $y END)",
+            usable=usable(target, weight),
+            y=as_double(target),
+            w=as_double(weight) if weight else 1.0,
+        )
     weights = []
     if weight:
         used = sql(
@@ -25,13 +35,26 @@ def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
         SELECT COUNT(*) AS rows_read,
             COUNT(CASE WHEN $no_target THEN 1 END) AS without_target,
             COUNT(CASE WHEN $usable THEN 1 END) AS rows_used,
+            $amount AS amount,
             $weights
         FROM $rows
         """,
         rows=rows,
         no_target=is_missing(target),
         usable=usable(target, weight),
+        amount=amount,
         weights=weights,
+    )
+
+
+def weights_by(rows: Expr, index: int, label: Expr, weight: Column) -> Expr:
+    """(index, label, weight) for each value of `label`."""
+    return sql(
+        "SELECT $index AS feature, $label AS label, SUM($weight) AS n FROM $rows GROUP BY 2",
+        index=index,
+        label=label,
+        weight=as_double(weight),
+        rows=rows,
     )
 
 
@@ -117,7 +140,7 @@ def quantiles(
     *,
     columnar: bool,
 ) -> Expr:
-    """(column, tile, top value, mass) for tiles of about equal mass.
+    """(column, tile, top value, mass, weight) for tiles of about equal mass.
 
     No value has more mass than `cap` rows, so a spike leaves tiles for the other values. A column
     with few values gets a tile for each.
@@ -129,13 +152,13 @@ def quantiles(
     return union_all(
         sql(
             """
-            SELECT feature, tile, $top AS top, SUM(mass) AS mass
+            SELECT feature, tile, $top AS top, SUM(mass) AS mass, SUM(n) AS weight
             FROM (
-                SELECT feature, v, mass,
+                SELECT feature, v, n, mass,
                     CASE WHEN COUNT(*) OVER whole <= $tiles THEN ROW_NUMBER() OVER ascending
                     ELSE FLOOR((SUM(mass) OVER ascending - mass) * $tiles / SUM(mass) OVER whole)
                     END AS tile
-                FROM (SELECT feature, v, LEAST(CAST(n AS DOUBLE), $cap) AS mass
+                FROM (SELECT feature, v, n, LEAST(CAST(n AS DOUBLE), $cap) AS mass
                     FROM ($counts) AS value_counts) AS capped
                 WINDOW whole AS (PARTITION BY feature),
                     ascending AS (PARTITION BY feature ORDER BY v

@@ -24,6 +24,7 @@ def summarise(
         columns_left_out=profile.columns_left_out,
         binned=binned,
         class_rows=profile.class_rows,
+        rates=profile.rates,
         notes=(*profile.notes, *_blank_class_notes(profile), *notes),
         choices=tuple(choices),
     )

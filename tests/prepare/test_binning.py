@@ -4,7 +4,7 @@ import pytest
 
 from sqltree.engines import connect
 from sqltree.prepare.codes import bin_code
-from sqltree.prepare.encoding import find_bins
+from sqltree.prepare.encoding import find_bins, find_tiles
 from sqltree.prepare.profile import Request, profile
 from sqltree.sqlkit.build import inline
 from sqltree.sqlkit.values import literal
@@ -46,7 +46,8 @@ def bins_of(con, expression, max_bins=63):
     )
     with connect(con) as engine:
         described = profile(engine, engine.open("t"), Request("y", ["x"]), None)
-        return described.features[0], find_bins(engine, described, max_bins)[0]
+        tiles = find_tiles(engine, described, max_bins)
+        return described.features[0], find_bins(described, tiles, max_bins)[0]
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)

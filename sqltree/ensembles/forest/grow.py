@@ -12,6 +12,7 @@ from sqltree.ensembles.forest.out_of_bag import Votes
 from sqltree.errors import require
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.limits import MAX_NODES
+from sqltree.model.reference import Distribution
 from sqltree.model.tree import Tree
 from sqltree.prepare.target import Totals
 from sqltree.trees.dataset import Dataset
@@ -50,7 +51,7 @@ def as_sampled(data: Dataset, draws: float) -> Dataset:
     return replace(data, totals=totals, squared_error=rate * data.squared_error)
 
 
-def grow_forest(data: Dataset, plan: Plan) -> tuple[Ensemble, Tree]:
+def grow_forest(data: Dataset, plan: Plan) -> tuple[Ensemble, Tree, Distribution | None]:
     """The forest, and a small tree that tried every column, in which a leak would show."""
     engine = data.engine
     numbered = engine.store(
@@ -78,7 +79,8 @@ def grow_forest(data: Dataset, plan: Plan) -> tuple[Ensemble, Tree]:
         if votes and (grown := [root for root in roots if root.weight]):
             votes.add(grown)
         engine.log.progress = until
-    return Ensemble(tuple(trees), votes.score() if votes else None), _freeze(data, scout)
+    forest = Ensemble(tuple(trees), votes.score() if votes else None)
+    return forest, _freeze(data, scout), votes.distribution() if votes else None
 
 
 def _scout(data: Dataset, plan: Plan, bootstrap: Bootstrap) -> GrowingNode:

@@ -6,8 +6,12 @@ from dataclasses import replace
 from sqltree.engines.base import Engine
 from sqltree.ensembles.forest import votes as queries
 from sqltree.ensembles.forest.bootstrap import Bootstrap
+from sqltree.model.columns import Column, Kind
 from sqltree.model.ensemble import OutOfBag
+from sqltree.model.reference import Distribution
+from sqltree.prepare.distributions import measure_scores
 from sqltree.sqlkit.build import Expr, sql
+from sqltree.sqlkit.relations import subquery
 from sqltree.trees.nodes import NO_CUT, GrowingNode
 
 MOST_ROWS = 25_000  # enough for an accuracy to within about half a point
@@ -56,6 +60,13 @@ class Votes:
         query = queries.errors(self.bootstrap.rows, self.table)
         [(rows, wrong, baseline)] = self.engine.fetch(query, "Out of bag: score the votes")
         return OutOfBag(1 - float(wrong) / float(baseline), rows) if baseline else None
+
+    def distribution(self) -> Distribution | None:
+        """Of the predictions. Those on rows that the trees drew are too sure to compare with."""
+        if self.table is None:
+            return None
+        rows = subquery(queries.predictions(self.bootstrap.rows, self.table), "predictions")
+        return measure_scores(self.engine, rows, Column("weight", Kind.FLOAT, "DOUBLE"))
 
     def _step_down(self, table: Expr, numbers: Mapping[GrowingNode, int]) -> Expr:
         tests, members = [], [(-1, 0, 0)]  # a table of constants cannot be empty

@@ -3,8 +3,10 @@
 The trees are tables here, so one statement moves every row of every tree down a level.
 """
 
+from sqltree.model.reference import SCORE
 from sqltree.prepare.layout import Rows
-from sqltree.sqlkit.build import Expr, column, own, ref, sql, union_all, with_steps
+from sqltree.prepare.target import Numeric
+from sqltree.sqlkit.build import Expr, column, named, own, ref, sql, union_all, with_steps
 from sqltree.sqlkit.draws import stream, uniform
 
 
@@ -49,6 +51,29 @@ def add_votes(at_leaves: Expr, leaves: Expr, earlier: Expr | None) -> Expr:
         FROM all_votes GROUP BY 1, 2"""
     )
     return with_steps(query, all_votes=union_all([new, *old]))
+
+
+def predictions(rows: Rows, votes: Expr) -> Expr:
+    """Each row's weight, and its prediction as the column SCORE."""
+    if isinstance(rows.target, Numeric):
+        score = sql("$centre + SUM(amount) / SUM(n_trees)", centre=rows.target.centre)
+    elif rows.target.n_keys <= 2:
+        second = "SUM(CASE WHEN class_code = $last THEN amount ELSE 0 END) / SUM(amount)"
+        score = sql(second, last=rows.target.n_keys - 1)
+    else:
+        score = sql("MIN(CASE WHEN CAST(amount AS FLOAT) = most THEN class_code END)")
+    return sql(
+        """
+        SELECT $score, MAX($weight) AS weight
+        FROM (SELECT *, MAX(CAST(amount AS FLOAT)) OVER (PARTITION BY row_id) AS most FROM $votes)
+            AS votes
+        JOIN $rows AS r ON r.row_id = votes.row_id GROUP BY r.row_id
+        """,
+        score=named(sql("CAST($score AS DOUBLE)", score=score), SCORE.name),
+        weight=ref("weight") if rows.weighted else 1.0,
+        votes=votes,
+        rows=rows.table,
+    )
 
 
 def errors(rows: Rows, votes: Expr) -> Expr:

@@ -49,7 +49,8 @@ def cut_back(
     if not kept:
         note += f" The first split alone needs {len(tree.nodes[0].children)}."
     summary = replace(fitted.summary, notes=(*fitted.summary.notes, note))
-    return replace(fitted, body=smaller, options=options, summary=summary)
+    reference = fitted.reference and replace(fitted.reference, prediction=None)
+    return replace(fitted, body=smaller, options=options, summary=summary, reference=reference)
 
 
 def _depths(tree: Tree) -> list[int]:

@@ -1,0 +1,57 @@
+"""What a model keeps of its training rows, for drift to compare new rows with."""
+
+from sqltree.analysis.scores import probabilities, scores
+from sqltree.engines.base import Engine
+from sqltree.model.fitted import Fitted
+from sqltree.model.reference import SCORE, Distribution, Reference
+from sqltree.model.tree import TIE, Tree, majority
+from sqltree.prepare import distributions
+from sqltree.prepare.encoding import Encoding
+from sqltree.sqlkit.build import Expr, name, named, of_greatest, sql
+from sqltree.sqlkit.relations import Source, subquery
+
+
+def gather(
+    engine: Engine, fitted: Fitted, encoding: Encoding, predictions: Distribution | None
+) -> Reference:
+    """`predictions` is given by a learner that has fairer ones than those on its own rows."""
+    survey, tree = encoding.survey, fitted.single_tree
+    features = distributions.of_features(engine, encoding.profile, fitted.features, survey)
+    if predictions or (tree and not _blends(tree)):
+        return Reference(features, predictions)
+    rows, weight, _ = survey.sample
+    source = Source(rows, (*fitted.features, *filter(None, [weight])), stable=True)
+    scored = subquery(watched_score(fitted, source, engine.dialect), "watched")
+    return Reference(features, distributions.measure_scores(engine, scored, weight))
+
+
+def _blends(tree: Tree) -> bool:
+    """Whether some training rows got a blend of several leaves, as C4.5 gives."""
+    return any(node.split.shares and node.split.missing_seen for node in tree.nodes if node.split)
+
+
+def watched_score(fitted: Fitted, source: Source, dialect: str) -> Expr:
+    """The source's rows, with the column SCORE."""
+    if not fitted.is_classifier:
+        rows, score = scores(fitted, source, dialect)
+    else:
+        rows, shares = probabilities(fitted, source, dialect)
+        score = of_greatest(shares, range(len(shares)), TIE) if len(shares) > 2 else shares[-1]
+    watched = named(sql("CAST($score AS DOUBLE)", score=score), name(SCORE.name))
+    return sql("SELECT *, $watched FROM $rows", watched=watched, rows=rows)
+
+
+def prediction_distribution(fitted: Fitted) -> Distribution:
+    """A single tree's follows from its leaves, so it stays right when the tree is cut back."""
+    if fitted.reference and fitted.reference.prediction:
+        return fitted.reference.prediction
+    leaves = [node for node in fitted.tree("leaves to count").nodes if not node.children]
+    if not fitted.is_classifier:
+        return distributions.of_scores((leaf.value[0], leaf.weight) for leaf in leaves)
+    return distributions.of_scores(
+        (
+            majority(leaf.value) if len(leaf.value) > 2 else leaf.value[-1],
+            sum(fitted.class_amounts(leaf)),
+        )
+        for leaf in leaves
+    )
