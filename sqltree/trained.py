@@ -283,9 +283,13 @@ class Model:
 
     def cut_back(self, *, max_depth: int | None = None, max_leaves: int | None = None) -> Model:
         """A smaller tree, without retraining."""
+        from msgspec.structs import replace
+
         from sqltree.trees.pruning.cut_back import cut_back
 
-        return Model(cut_back(self.fitted, max_depth=max_depth, max_leaves=max_leaves))
+        smaller = cut_back(self.fitted, max_depth=max_depth, max_leaves=max_leaves)
+        # The holdout's figures are of the tree as it was.
+        return Model(smaller if smaller is self.fitted else replace(smaller, holdout=None))
 
     @property
     def cp_table(self) -> pd.DataFrame:

@@ -1,67 +1,87 @@
 """Gathers what the HTML report shows."""
 
+from sqltree.analysis.assessment import assess
+from sqltree.analysis.effects import Effect, effects
 from sqltree.analysis.evaluation import evaluate
 from sqltree.analysis.results import figure
-from sqltree.analysis.segments import segment_records
 from sqltree.engines.base import Engine
+from sqltree.export.inspecting.node_query import NodeQueries
+from sqltree.export.nodes import true_shares
 from sqltree.export.presenters import presenter
-from sqltree.export.report.page import Findings, Metrics
-from sqltree.export.text.outline import class_names
-from sqltree.export.words import show
-from sqltree.model.columns import to_python
+from sqltree.export.report.findings import EffectCurve, Findings, Place
+from sqltree.export.words import counted, show_value
+from sqltree.model.assessment import Assessment
+from sqltree.model.columns import NUMBERS
 from sqltree.model.fitted import Fitted
 from sqltree.sqlkit.relations import Source
 
-MOST_CLASSES = 30  # in a confusion matrix
-
-_METRIC_NAMES = {
-    "f1": "F1",
-    "auc": "AUC",
-    "log_loss": "log loss",
-    "lift": "lift, top tenth",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
+MOST_EFFECTS = 9
+LEAST_IMPORTANCE = 0.01  # of a column whose effect is drawn
+MOST_POINTS = 120  # along a chart
 
 
-def report(fitted: Fitted, opened: tuple[Engine, Source] | None, named: object = None) -> str:
-    """The page, with metrics and segments' rates on the `opened` rows, if any."""
-    positive = fitted.positive_class(named) if fitted.is_classifier else 0
-    metrics = _metrics(fitted, *opened, named) if opened else None
+def report(fitted: Fitted, opened: tuple[Engine, Source] | None, positive: object = None) -> str:
+    """The page, with metrics on the `opened` rows or else on those held out of the fit."""
     shown = presenter(fitted)
-    segments = segment_records(fitted, opened, named) if shown.has_segments else []
-    return shown.report(Findings(segments, positive, metrics))
-
-
-def _metrics(fitted: Fitted, engine: Engine, holdout: Source, named: object) -> Metrics:
-    result = evaluate(engine, fitted, holdout, positive=named)
-    notes = list(result.notes)
-    if holdout.label and holdout.label == fitted.summary.source:
-        notes.append(
-            "The holdout has the same name as the training source. "
-            "If training saw these rows, the figures flatter the model."
-        )
-    figures = [(_METRIC_NAMES.get(name, name), figure(name, x)) for name, x in result.items()]
-    if not fitted.is_classifier:
-        return Metrics(figures, notes)
-    known = [to_python(label, fitted.target.kind) for label in fitted.classes]
-    names = dict(zip(known, class_names(fitted), strict=True))
-    wanted = names[result.positive]
-    scope = (
-        f"Precision, recall, F1 and AUC are means over the classes, and lift is of {wanted}."
-        if result.averaged
-        else f"Precision, recall, F1, AUC and lift are of the class {wanted}."
+    if positive is None and fitted.holdout and not fitted.holdout.averaged:
+        positive = fitted.holdout.positive
+    wanted = fitted.positive_class(positive) if fitted.is_classifier or positive is not None else 0
+    by_own_class = len(fitted.classes) > 2 and positive is None
+    paths = shown.recounted_nodes()
+    queries = NodeQueries(fitted, None) if paths else None
+    findings = Findings(
+        positive=wanted,
+        by_own_class=by_own_class,
+        assessment=_assessed(*opened, fitted, positive) if opened else fitted.holdout,
+        warnings=_warnings(fitted, opened[1]) if opened else [],
+        write_metric=figure,
+        effects=_effects(fitted, None if by_own_class else wanted),
+        queries={number: queries.sql(number, path) for number, path in paths.items() if queries},
     )
-    labels = [record["class"] for record in result.class_records]
-    if len(labels) > MOST_CLASSES:
-        too_many = "The confusion matrix is too large to show; evaluate() gives it."
-        return Metrics(figures, [scope, *notes, too_many])
-    return Metrics(
-        figures,
-        [scope, *notes],
-        classes=[names.get(label) or show(str(label)) for label in labels],
-        confusion=[
-            [result.counts.get((actual, guess), 0) for guess in labels] for actual in labels
-        ],
+    return shown.report(findings)
+
+
+def _assessed(engine: Engine, rows: Source, fitted: Fitted, positive: object) -> Assessment:
+    result = evaluate(engine, fitted, rows, positive=positive)
+    source = " ".join(rows.label.split()) or "a table in memory"
+    which = f"Measured on {counted(result['rows'], 'row')} of the holdout: {source}."
+    return assess(engine, fitted, rows, result, which)
+
+
+def _warnings(fitted: Fitted, holdout: Source) -> list[str]:
+    if not holdout.label or holdout.label != fitted.summary.source:
+        return []
+    return [
+        "The holdout has the same name as the training source. "
+        "If training saw these rows, the figures flatter the model."
+    ]
+
+
+def _effects(fitted: Fitted, wanted: int | None) -> list[EffectCurve]:
+    indexes = {column.name: index for index, column in enumerate(fitted.features)}
+    shares = fitted.importances().items()
+    ranked = [indexes[name] for name, share in shares if share >= LEAST_IMPORTANCE][:MOST_EFFECTS]
+    found = effects(fitted, ranked)
+    return [_curve(fitted, found[f], wanted) for f in ranked if found[f].points]
+
+
+def _curve(fitted: Fitted, effect: Effect, wanted: int | None) -> EffectCurve:
+    """Of the `wanted` class or, without one, of the class that the column moves most."""
+    if effect.shape != "levels":
+        effect = effect.thinned(MOST_POINTS)
+    points, of = effect.points, effect.column
+    outputs = [true_shares(fitted, point.outputs) for point in points]
+    if wanted is None:
+        spreads = [max(each) - min(each) for each in zip(*outputs, strict=True)]
+        wanted = spreads.index(max(spreads))
+    valued = [point for point in points if point.value is not None]
+    # Times, and numbers too close for doubles, lie along an axis that is not their own value.
+    is_plain = of.categorical or (of.kind in NUMBERS and all(float(p.value) == p.x for p in valued))
+    return EffectCurve(
+        column=of,
+        shape=effect.shape,
+        class_index=wanted if fitted.is_classifier else None,
+        places=[Place(p.label, p.x, y[wanted]) for p, y in zip(points, outputs, strict=True)],
+        missing=true_shares(fitted, effect.missing.outputs)[wanted] if effect.missing else None,
+        named_x={} if is_plain else {p.x: show_value(str(p.value), of) for p in valued},
     )

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from sqltree.analysis import metrics as queries
-from sqltree.analysis.labelled import Weight, labelled
+from sqltree.analysis import tallies
+from sqltree.analysis.labelled import Labelled, Weight, labelled
 from sqltree.engines.base import Engine
-from sqltree.export.nodes import prediction, true_shares, true_weight, whole_if_so
+from sqltree.export.nodes import lift_baseline, prediction, true_shares, true_weight, whole_if_so
 from sqltree.export.sql.leaves import lookup_whole
 from sqltree.export.words import rule
+from sqltree.model.assessment import NO_ROWS, LeafTotals
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
-from sqltree.model.tree import Node
-from sqltree.sqlkit.build import own
+from sqltree.model.tree import Tree
+from sqltree.sqlkit.build import Expr, own, sql, with_steps
 from sqltree.sqlkit.predicates import Clauses, path_conditions
 from sqltree.sqlkit.relations import Source
 
@@ -42,15 +43,10 @@ def segment_records(
 ) -> list[dict[str, Any]]:
     """A record for each leaf, the highest rate of the `positive` class, or mean, first."""
     tree = fitted.tree("segments")
-    wanted = (
-        fitted.positive_class(positive) if fitted.is_classifier or positive is not None else None
-    )
-    measure = "mean" if wanted is None else "rate"
-    held_out = _holdout_figures(fitted, opened, wanted, weight) if opened else None
-    total_weight, overall = _figures(fitted, tree.nodes[0], wanted)
-    # A ratio to the overall mean says nothing where means can be below zero.
-    comparable = overall > 0 and all(node.rates[0] >= 0 for node in tree.nodes)
-    baseline = overall if comparable else math.nan
+    wanted = fitted.positive_class(positive) if fitted.is_classifier or positive is not None else 0
+    measure = "rate" if fitted.is_classifier else "mean"
+    held_out = leaf_totals(opened[0], fitted, opened[1], weight) if opened else None
+    total_weight, baseline = true_weight(fitted, tree.nodes[0]), lift_baseline(fitted, tree, wanted)
     estimated = any(node.rates != node.value for node in tree.nodes)
     clauses = Clauses()
     records = []
@@ -58,8 +54,8 @@ def segment_records(
         node = tree.nodes[number]
         if node.children:
             continue
-        size, figure = _figures(fitted, node, wanted)
-        as_scored = path_conditions(tree, fitted.features, path, unseen=True)
+        size = true_weight(fitted, node)
+        figure = true_shares(fitted, node.rates)[wanted] if size else math.nan
         record = {
             "leaf": number,
             "rule": rule(path_conditions(tree, fitted.features, path)),
@@ -71,34 +67,50 @@ def segment_records(
             "lift": figure / baseline,
         }
         if held_out is not None:
-            record["holdout_rows"], record[f"holdout_{measure}"] = held_out.get(
-                number, (0, math.nan)
-            )
-        where = " AND ".join(clauses.terms(as_scored, bracketed=True))
-        record["where"] = where or "TRUE"
+            held = held_out.get(number, NO_ROWS)
+            record |= {"holdout_rows": held.rows, f"holdout_{measure}": held.rate(wanted)}
+        as_scored = path_conditions(tree, fitted.features, path, unseen=True)
+        record["where"] = " AND ".join(clauses.terms(as_scored, bracketed=True)) or "TRUE"
         if estimated:
-            record["estimate"] = true_shares(fitted, node.value)[wanted or 0]
+            record["estimate"] = true_shares(fitted, node.value)[wanted]
         records.append(record)
     # A leaf without training rows has no rate, and comes last.
     return sorted(records, key=lambda r: (-r[measure] if r["share"] else math.inf, -r["share"]))
 
 
-def _figures(fitted: Fitted, node: Node, wanted: int | None) -> tuple[float, float]:
-    """A node's weight, and its rate or mean."""
-    if not node.weight and wanted is not None:
-        return 0.0, math.nan
-    return true_weight(fitted, node), true_shares(fitted, node.rates)[wanted or 0]
-
-
-def _holdout_figures(
-    fitted: Fitted, opened: Opened, wanted: int | None, weight: Weight
-) -> dict[int, tuple[int, float]]:
-    """The rows, and the rate or mean, at each leaf that some rows reach."""
-    engine, tree = opened[0], fitted.tree("segments")
-    data = labelled(engine, fitted, opened[1], weight)
-    leaf = lookup_whole(tree, fitted.features, range(len(tree.nodes)), own)
-    label = None if wanted is None else fitted.classes[wanted]
-    query = queries.leaf_totals(data.source.relation, leaf, data.target, data.weight, label)
-    found = engine.fetch(query, "Total the holdout at each leaf")
+def leaf_totals(
+    engine: Engine, fitted: Fitted, source: Source, weight: Weight = ...
+) -> dict[int, LeafTotals]:
+    """The totals at each leaf that some rows reach."""
+    tree, data = fitted.tree("segments"), labelled(engine, fitted, source, weight)
+    found = engine.fetch(_totals_query(fitted, tree, data), "Total the holdout at each leaf")
     data.sizes(found)
-    return {number: (used, amount / size) for number, amount, _, used, size, _ in found if used}
+    totals: dict[int, LeafTotals] = {}
+    for leaf, index, amount, _, used, size, _ in found:
+        if used and leaf is not None:
+            more = LeafTotals(int(used), float(size), {int(index): float(amount)})
+            totals[leaf] = totals.get(leaf, NO_ROWS) + more
+    return totals
+
+
+def _totals_query(fitted: Fitted, tree: Tree, data: Labelled) -> Expr:
+    """(leaf, a class's index or 0, its weight or the target's sum, sizes…)."""
+    rows = data.source.relation
+    outputs = {"leaf": lookup_whole(tree, fitted.features, range(len(tree.nodes)), own)}
+    if fitted.is_classifier:
+        totals = sql("""
+            SELECT leaf, actual_class, weight_used AS amount,
+                n_read, n_used, weight_used, least_weight
+            FROM counted
+        """)
+        steps = tallies.of_classes(rows, outputs, data.target, fitted.classes, data.weight)
+        return with_steps(totals, **steps)
+    totals = sql(
+        """
+        SELECT leaf, 0 AS output,
+            SUM(CASE WHEN weight > 0 THEN weight * CAST(actual AS DOUBLE) END) AS amount, $sizes
+        FROM observed GROUP BY leaf
+        """,
+        sizes=tallies.sizes(bool(data.weight)),
+    )
+    return with_steps(totals, observed=tallies.observed(rows, outputs, data.target, data.weight))

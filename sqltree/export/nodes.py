@@ -1,12 +1,13 @@
 """A tree's nodes as plain records."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from sqltree.export.words import phrase
 from sqltree.model.columns import to_python
 from sqltree.model.fitted import Fitted
-from sqltree.model.tree import Node, majority
+from sqltree.model.tree import Node, Tree, majority
 from sqltree.sqlkit.predicates import Clauses, condition, path_conditions
 
 
@@ -29,6 +30,13 @@ def true_shares(fitted: Fitted, shares: Sequence[float]) -> Sequence[float]:
 def true_weight(fitted: Fitted, node: Node) -> float:
     """A node's weight before `class_weight`."""
     return sum(fitted.class_amounts(node)) if fitted.class_factors else node.weight
+
+
+def lift_baseline(fitted: Fitted, tree: Tree, index: int) -> float:
+    """A class's overall rate, or the mean. NaN if a ratio to it would say nothing."""
+    overall = true_shares(fitted, tree.nodes[0].rates)[index]
+    comparable = fitted.is_classifier or all(node.rates[0] >= 0 for node in tree.nodes)
+    return overall if comparable and overall > 0 else math.nan
 
 
 def branch_label(fitted: Fitted, parent: Node, branch: int, most_values: int | None = None) -> str:

@@ -38,7 +38,8 @@ def fit_with_holdout(
     chosen = as_learner(learner)
     with _splits(source, target, holdout, None, **fit_options) as [split]:
         fitted = split.fit(chosen)
-        return Model(fitted), evaluate(split.engine, fitted, split.test, positive=positive)
+        fitted, result = split.measured(fitted, positive)
+        return Model(fitted), result
 
 
 def cross_validate(

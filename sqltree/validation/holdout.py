@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from sqltree.analysis.assessment import assess
+from sqltree.analysis.evaluation import Evaluation, evaluate
 from sqltree.engines import connect
 from sqltree.engines.base import Engine
 from sqltree.errors import require
+from sqltree.export.words import counted, show
 from sqltree.inputs import as_file
 from sqltree.learners.base import names
+from sqltree.model.assessment import HELD_OUT_NOTE
 from sqltree.model.fitted import Fitted, Query
 from sqltree.model.limits import MAX_CLASSES
 from sqltree.options import Values, between, whole
@@ -38,6 +42,7 @@ class Split:
     test_rows: int
     request: Request
     queries: tuple[Query, ...]  # the statements that parted them
+    which: str  # the rows to test on, in words
 
     def fit(self, learner: Learner) -> Fitted:
         """A model whose queries are those that parted the rows and then only its own."""
@@ -49,6 +54,13 @@ class Split:
             rows_left_out={"held out": self.test_rows} | fitted.summary.rows_left_out,
         )
         return msgspec.structs.replace(fitted, summary=summary)
+
+    def measured(self, fitted: Fitted, positive: object = None) -> tuple[Fitted, Evaluation]:
+        """The model, carrying its figures on the rows to test on, and their evaluation."""
+        result = evaluate(self.engine, fitted, self.test, positive=positive)
+        which = f"Measured on {counted(result['rows'], 'row')} held out of training: {self.which}."
+        assessment = assess(self.engine, fitted, self.test, result, which)
+        return msgspec.structs.replace(fitted, holdout=assessment), result
 
 
 @dataclass(frozen=True)
@@ -128,14 +140,23 @@ class Holdout:
             rows = sql("SELECT * FROM $rows", rows=relation)
             relation = engine.store("parts", rows, "Set rows aside to test on")
             engine.drop("unparted")
-        counted = engine.fetch(parts.part_sizes(relation), "Count the rows of each part")
-        sizes = {int(part): size for part, size in counted}
+        found = engine.fetch(parts.part_sizes(relation), "Count the rows of each part")
+        sizes = {int(part): size for part, size in found}
         require(bool(sizes), "The source has no rows.")
         return replace(source, relation=relation, stable=True), sizes
 
     @property
     def _shuffles(self) -> bool:
         return not (self.key or self.where)
+
+    def _which(self) -> str:
+        if self.where:
+            return f"those where {' '.join(self.where.split())}"
+        share = f"{100 * float(self.fraction or 0):g}%"
+        if self.key:
+            values = f"the values of {', '.join(map(show, names(self.key)))}"
+            return f"those of about {share} of {values}, drawn with seed {self.seed}"
+        return f"a random {share} of the source, drawn with seed {self.seed}"
 
     def _parted(self, engine: Engine, source: Source, target: str, folds: int | None) -> Expr:
         """The source's rows with their parts, fit for FROM."""
@@ -165,7 +186,7 @@ class Holdout:
     def _split(
         self, engine: Engine, parted: Source, request: Request, part: int, size: int
     ) -> Split:
-        notes = (*parted.notes, "Some rows were held out, so counts on the source will be higher.")
+        notes = (*parted.notes, HELD_OUT_NOTE)
 
         def rows(*, others: bool) -> Source:
             query = parts.one_part(parted.relation, parted.columns, part, others=others)
@@ -174,7 +195,7 @@ class Holdout:
         if self.key and request.features is None:
             request = replace(request, exclude=(*request.exclude, *names(self.key)))
         train, test = rows(others=True), rows(others=False)
-        return Split(engine, train, test, size, request, tuple(engine.log.queries))
+        return Split(engine, train, test, size, request, tuple(engine.log.queries), self._which())
 
 
 _CONDITION = Values("a condition in SQL", "SQL", lambda v: isinstance(v, str) and bool(v.strip()))

@@ -12,6 +12,9 @@ from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted, Summary
 from sqltree.model.tree import Cuts, Node, Tree
 
+TRAIN = "SELECT * FROM customers WHERE customer_id % 4 > 0"
+TEST = "SELECT * FROM customers WHERE customer_id % 4 = 0"
+
 # Each awkward value, and how it must read.
 AWKWARD = {
     "O'Brien": "O'Brien",

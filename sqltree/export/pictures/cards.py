@@ -1,5 +1,6 @@
 """A node as SVG: its branch's label, its prediction and size, a bar and its rate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqltree.export.nodes import branch_label
@@ -39,16 +40,21 @@ class Card:
 
 
 class Cards:
-    """Measures and draws the cards of one tree. `positive` is the class of interest's index."""
+    """Measures and draws the cards of one tree.
 
-    def __init__(self, fitted: Fitted, tree: Tree, positive: int | None = None) -> None:
+    Each card has the rates of the classes `of_interest`, by default the model's own one.
+    """
+
+    def __init__(
+        self, fitted: Fitted, tree: Tree, of_interest: Sequence[int] | None = None
+    ) -> None:
         self.fitted = fitted
         self.tree = tree
         self.low, self.high = mean_range(tree)
         self.write_mean = mean_writer(tree)
-        if positive is None:
-            positive = fitted.positive_class() if fitted.is_classifier else 0
-        self.positive = positive
+        if of_interest is None:
+            of_interest = [fitted.positive_class()] if fitted.is_classifier else []
+        self.of_interest = of_interest
 
     def measure(self, entry: Entry) -> Card:
         rows, *weight = entry.size.split(", ")
@@ -77,7 +83,7 @@ class Cards:
             mean = self.write_mean(entry.rates[0])
             return [] if mean == entry.outcome else [f"observed mean {mean}"]
         own = [majority(entry.node.value)] if len(self.fitted.classes) > 2 else []
-        return [self.rate(entry, index) for index in dict.fromkeys([*own, self.positive])]
+        return [self.rate(entry, index) for index in dict.fromkeys([*own, *self.of_interest])]
 
     def rate(self, entry: Entry, index: int) -> str:
         """Such as "yes: 25.0% (est. 21.6%)"."""

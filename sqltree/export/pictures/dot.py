@@ -22,7 +22,7 @@ def to_dot(fitted: Fitted) -> str:
     for entry in outline(fitted, tree):
         if fitted.is_classifier:
             largest = commonest_classes(fitted, entry, 3)
-            rates = [cards.rate(entry, k) for k in dict.fromkeys([*largest, cards.positive])]
+            rates = [cards.rate(entry, k) for k in dict.fromkeys([*largest, *cards.of_interest])]
         else:
             rates = cards.rates(entry)
         words = [f"[{entry.number}] {entry.outcome}", ", ".join(rates), entry.size, entry.test]

@@ -1,5 +1,6 @@
 """What a notebook shows for a tree."""
 
+from sqltree.export.pictures.cards import Cards
 from sqltree.export.pictures.markup import element, escape
 from sqltree.export.pictures.svg import draw_tree, titled
 from sqltree.export.text.outline import strongest_splits
@@ -15,7 +16,7 @@ def notebook_html(fitted: Fitted, tree: Tree) -> str:
     """The strongest branches that fit in a cell, and any notes."""
     for depth in range(MOST_LEVELS, 0, -1):
         opened = strongest_splits(tree, MOST_LEAVES, depth)
-        drawing = draw_tree(fitted, tree, opened, widest=CELL_WIDTH)
+        drawing = draw_tree(Cards(fitted, tree), opened, widest=CELL_WIDTH)
         if drawing.width <= CELL_WIDTH:
             break
     notes = [f"Note: {note}" for note in fitted.summary.notes]

@@ -47,7 +47,7 @@ def to_svg(fitted: Fitted, *, max_leaves: int | None = None, direction: str = "a
     tree = fitted.tree("an SVG picture")
     whole(2).or_(None).check("max_leaves", max_leaves)
     require(direction in DIRECTIONS, f"direction must be auto, down or right, not {direction!r}.")
-    drawing = draw_tree(fitted, tree, strongest_splits(tree, max_leaves), direction)
+    drawing = draw_tree(Cards(fitted, tree), strongest_splits(tree, max_leaves), direction)
     return titled(fitted, tree, drawing) + "\n"
 
 
@@ -73,18 +73,16 @@ def frame(content: str, width: float, height: float, label: str, style: str | No
 
 
 def draw_tree(
-    fitted: Fitted,
-    tree: Tree,
+    painter: Cards,
     opened: set[int],
     direction: str = "auto",
     *,
     widest: float = WIDEST_DOWN,
     foldable: bool = False,
-    positive: int | None = None,
 ) -> Drawing:
     """The root and the children of the opened nodes. If `foldable`, every split has its mark."""
-    entries = outline(fitted, tree, opened)
-    painter = Cards(fitted, tree, positive)
+    tree = painter.tree
+    entries = outline(painter.fitted, tree, opened)
     cards = [painter.measure(entry) for entry in entries]
     boxes = {card.entry.number: card.box for card in cards}
     direction = _place(entries, boxes, direction, widest)

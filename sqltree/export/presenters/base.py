@@ -1,17 +1,34 @@
 """What every kind of model shows, and what each kind must say for itself."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from sqltree.export.report.page import Findings, page
+from sqltree.export.report.columns import effects_section, importances_section
+from sqltree.export.report.findings import Findings
+from sqltree.export.report.metrics import metrics_section
+from sqltree.export.report.opening import finding_section
+from sqltree.export.report.page import page
+from sqltree.export.report.training import training_section
 from sqltree.export.text import summary
 from sqltree.export.text.lines import Line, Span, paragraphs, plain
 from sqltree.export.text.outline import extent, title
 from sqltree.model.fitted import Fitted
 
+Path = Sequence[tuple[int, int]]  # from the root to a node, as Tree.walk gives it
+
+
+class Sections(NamedTuple):
+    """A kind of model's own parts of the report, as HTML."""
+
+    details: list[str]
+    highlights: str = ""  # for the finding, at the top
+
 
 class Presenter(ABC):
-    has_segments = False  # whether the report lists leaves
     divides_at = "cuts"  # what an ordered column is divided at
+    other_columns = "varying as they did in training"  # while one column's effect is measured
+    scripts: Sequence[str] = ()  # the files in report/assets that its sections need
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
@@ -25,12 +42,16 @@ class Presenter(ABC):
         """The printout, between its heading and its notes."""
 
     @abstractmethod
-    def sections(self, findings: Findings) -> list[str]:
-        """The report's sections about the model itself, as HTML."""
+    def sections(self, findings: Findings) -> Sections:
+        """What the report says of the model itself."""
 
     def body_on_screen(self, width: int) -> list[Line]:
         """The body, shortened if the model is large."""
         return self.body()
+
+    def recounted_nodes(self) -> dict[int, Path]:
+        """The nodes for which the report has a query."""
+        return {}
 
     def notebook_html(self) -> str | None:
         """None leaves a notebook to show the printout."""
@@ -54,7 +75,16 @@ class Presenter(ABC):
         return plain(paragraphs([[Span(self.heading())]], facts, self._notes()))
 
     def report(self, findings: Findings) -> str:
-        return page(self.fitted, findings, self.size(), self.sections(findings), self.divides_at)
+        fitted, own = self.fitted, self.sections(findings)
+        sections = [
+            finding_section(fitted, findings, own.highlights),
+            metrics_section(fitted, findings),
+            importances_section(fitted),
+            effects_section(fitted, findings.effects, self.other_columns),
+            *own.details,
+            training_section(fitted, self.divides_at),
+        ]
+        return page(title(fitted), extent(fitted, self.size()), sections, self.scripts)
 
     def _notes(self) -> list[Line]:
         return [[Span(f"Note: {note}", "note")] for note in self.fitted.summary.notes]

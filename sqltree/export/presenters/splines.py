@@ -1,7 +1,9 @@
 """A MARS model."""
 
-from sqltree.export.presenters.base import Presenter
-from sqltree.export.report.page import Findings, splines_sections
+from sqltree.export.pictures.markup import element, escape
+from sqltree.export.presenters.base import Presenter, Sections
+from sqltree.export.report import parts
+from sqltree.export.report.findings import Findings
 from sqltree.export.text.lines import Line, lines_of
 from sqltree.export.text.splines_text import splines_text
 from sqltree.model.fitted import Fitted
@@ -10,6 +12,7 @@ from sqltree.model.splines import Splines
 
 class SplinesPresenter(Presenter):
     divides_at = "knots"
+    other_columns = "held at typical values"
 
     def __init__(self, fitted: Fitted, splines: Splines) -> None:
         super().__init__(fitted)
@@ -21,5 +24,8 @@ class SplinesPresenter(Presenter):
     def body(self) -> list[Line]:
         return lines_of(splines_text(self.fitted, self.splines))
 
-    def sections(self, findings: Findings) -> list[str]:
-        return splines_sections(self.fitted, self.splines)
+    def sections(self, findings: Findings) -> Sections:
+        lines = "\n".join(map(escape, splines_text(self.fitted, self.splines).split("\n")))
+        about = "max(0, x - 5) is how far x is above 5. A test in square brackets is 1 if it holds."
+        formula = parts.remark(about) + element("pre", lines)
+        return Sections([parts.section("The formula", formula, name="formula")])

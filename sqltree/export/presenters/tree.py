@@ -1,18 +1,23 @@
 """A single tree."""
 
 from sqltree.export.pictures.notebook import notebook_html
-from sqltree.export.presenters.base import Presenter
-from sqltree.export.report.explorer import explorer
-from sqltree.export.report.page import Findings, segments_section
+from sqltree.export.presenters.base import Path, Presenter, Sections
+from sqltree.export.report.explorer import explorer_section
+from sqltree.export.report.findings import Findings
+from sqltree.export.report.highlights import strongest_segments
+from sqltree.export.report.segments import segments_section
+from sqltree.export.report.tree_view import TreeView
 from sqltree.export.text.lines import Line
-from sqltree.export.text.outline import tree_size
+from sqltree.export.text.outline import strongest_splits, tree_size
 from sqltree.export.text.tree_text import screen_lines, tree_lines
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
 
+RECOUNTED_LEAVES = 100  # a query for each of thousands of nodes would swell the report
+
 
 class TreePresenter(Presenter):
-    has_segments = True
+    scripts = ("common.js", "panel.js", "drawing.js", "tree.js", "segments.js")
 
     def __init__(self, fitted: Fitted, tree: Tree) -> None:
         super().__init__(fitted)
@@ -27,12 +32,13 @@ class TreePresenter(Presenter):
     def body_on_screen(self, width: int) -> list[Line]:
         return screen_lines(self.fitted, self.tree, width)
 
-    def sections(self, findings: Findings) -> list[str]:
-        clauses = {each["leaf"]: each["where"] for each in findings.segments}
-        return [
-            explorer(self.fitted, self.tree, clauses),
-            segments_section(self.fitted, self.tree, findings.segments, findings.positive),
-        ]
+    def sections(self, findings: Findings) -> Sections:
+        view = TreeView(self.fitted, self.tree, findings)
+        return Sections([explorer_section(view), segments_section(view)], strongest_segments(view))
+
+    def recounted_nodes(self) -> dict[int, Path]:
+        opened = strongest_splits(self.tree, RECOUNTED_LEAVES)
+        return {n: path for n, path in self.tree.walk() if not path or path[-1][0] in opened}
 
     def notebook_html(self) -> str:
         return notebook_html(self.fitted, self.tree)

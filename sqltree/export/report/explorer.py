@@ -1,31 +1,16 @@
-"""The report's tree: its drawing, its buttons, and the data that page.js shows for each node."""
+"""The report's tree: its drawing and its buttons. tree.js folds it."""
 
-import json
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-from sqltree.export.inspecting.explain import explanation_queries
 from sqltree.export.pictures import layout, svg
 from sqltree.export.pictures.markup import element, escape
-from sqltree.export.text.outline import (
-    class_rate,
-    commonest_classes,
-    mean_writer,
-    outline,
-    strongest_splits,
-    tree_heading,
-)
-from sqltree.export.words import amount, p_value, phrase, show, size
-from sqltree.model.fitted import Fitted
-from sqltree.model.tree import Candidate, Tree
-from sqltree.sqlkit.predicates import path_conditions
+from sqltree.export.report import parts
+from sqltree.export.report.panel import Panels
+from sqltree.export.report.tree_view import TreeView
+from sqltree.export.text.outline import strongest_splits, tree_heading
 
-LEAVES_AT_FIRST = 8  # a larger tree opens folded, unless it is small enough to stand upright
-CANVAS_WIDTH = 1100  # page.js shrinks a tree a little to fit
-MOST_CANDIDATES = 12
-MOST_VALUES = 40
+# A tree opens folded to this size, unless it is small enough to stand upright.
+LEAVES_AT_FIRST, DEPTH_AT_FIRST = 8, 3
+CANVAS_WIDTH = 900
 
-_SCORE_NAMES = {"chi_square": "χ²", "dof": "df", "log10_p": "adjusted p"}
 _BUTTONS = {
     "unfold": "Unfold all",
     "fold": "Fold all",
@@ -33,22 +18,27 @@ _BUTTONS = {
     "zoom-in": "Larger",
     "fit": "Fit width",
 }
+_HINT = (
+    "Click a card to read about it, and its mark to fold or unfold it. With the keyboard, Tab to "
+    "the tree: ↑ and ↓ move, ← folds, → unfolds, and Space does either."
+)
 
 
-def explorer(fitted: Fitted, tree: Tree, predicates: Mapping[int, str]) -> str:
-    """`predicates` has the WHERE clause of each leaf."""
-    splits = strongest_splits(tree, None)
-    drawing = svg.draw_tree(fitted, tree, splits, widest=CANVAS_WIDTH, foldable=True)
-    opened = splits if drawing.direction == "down" else strongest_splits(tree, LEAVES_AT_FIRST)
+def explorer_section(view: TreeView) -> str:
+    fitted, tree = view.fitted, view.tree
+    opened = strongest_splits(tree, None)
+    drawing = svg.draw_tree(view.cards, opened, widest=CANVAS_WIDTH, foldable=True)
+    if drawing.direction == "right":
+        opened = strongest_splits(tree, LEAVES_AT_FIRST, DEPTH_AT_FIRST)
     picture = svg.frame(drawing.markup, drawing.width, drawing.height, tree_heading(fitted, tree))
     keys = "".join(
         element("span", element("i", style=f"background:{colour or 'none'}") + escape(words))
         for colour, words in svg.legend(fitted, tree)
     )
     buttons = "".join(element("button", words, id=name) for name, words in _BUTTONS.items())
-    toolbar = element("h2", "Tree") + element("div", keys, class_="legend") + buttons
-    canvas = element("div", picture, id="canvas", class_=drawing.direction)
-    data = _Details(fitted, tree).of_all(predicates) | {
+    canvas = element("div", picture, id="canvas", class_=drawing.direction, tabindex=-1)
+    panel = element("aside", id="panel", tabindex=0, aria_label="The chosen node")
+    data = Panels(view).script_data() | {
         "open": sorted(opened),
         "margin": svg.MARGIN,
         "port": svg.PORT,
@@ -57,76 +47,14 @@ def explorer(fitted: Fitted, tree: Tree, predicates: Mapping[int, str]) -> str:
         "rowGap": layout.SIBLING_GAP_RIGHT,
         "levelGap": layout.LEVEL_GAP,
     }
-    # With no "<" in it, no value can end the script element.
-    written = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return element(
-        "section",
-        element("div", toolbar, class_="toolbar")
-        + element("div", canvas + element("aside", id="panel"), class_="explorer")
-        + element("script", written, id="nodes", type="application/json"),
-        id="tree",
+    measure = "rate" if fitted.is_classifier else "observed mean"
+    on_paper = parts.table(["node", "branch", "predicts", "rows", measure, ""], [], {0, 3})
+    return parts.section(
+        "The tree",
+        parts.paragraph(_HINT, "hint"),
+        element("div", element("div", keys, class_="legend") + buttons, class_="toolbar"),
+        element("div", canvas + panel, class_="explorer"),
+        element("div", on_paper, id="outline"),
+        parts.data_script(data, "tree-data"),
+        name="tree",
     )
-
-
-class _Details:
-    """Nodes share most of their conditions and lines of SQL, so each string is stored once."""
-
-    def __init__(self, fitted: Fitted, tree: Tree) -> None:
-        self.fitted, self.tree = fitted, tree
-        self.strings: dict[str, int] = {}
-        self.names = [self._stored(show(column.name)) for column in fitted.features]
-
-    def of_all(self, predicates: Mapping[int, str]) -> dict[str, Any]:
-        fitted, tree, nodes = self.fitted, self.tree, []
-        entries = outline(fitted, tree)
-        write_mean = mean_writer(tree)
-        for (number, path), sql in zip(tree.walk(), explanation_queries(fitted), strict=True):
-            node = tree.nodes[number]
-            conditions = path_conditions(tree, fitted.features, path)
-            rule = [phrase(each, MOST_VALUES) for each in conditions] or ["all rows"]
-            shares = ", ".join(
-                class_rate(fitted, entries[number], k)
-                for k in commonest_classes(fitted, entries[number], 10)
-            )
-            winner = node.split.feature if node.split else None
-            verdict = (
-                "A leaf" if winner is None else f"Splits on {show(fitted.features[winner].name)}"
-            )
-            best = [
-                candidate
-                for rank, candidate in enumerate(node.candidates)
-                if rank < MOST_CANDIDATES or candidate.feature == winner
-            ]
-            details = {
-                "parent": path[-1][0] if path else None,
-                "rule": list(map(self._stored, rule)),
-                "facts": f"{size(node)}\n{shares or f'mean {write_mean(node.value[0])}'}",
-                "verdict": self._stored(f"{verdict}: {node.reason}."),
-                "splitOn": None if winner is None else self.names[winner],
-                "candidates": self._scores(best, tree.score_names),
-                "unlisted": len(node.candidates) - len(best),
-                "lookahead": self._scores(node.lookahead, tree.lookahead_names),
-                "where": predicates.get(number),
-                "sql": list(map(self._stored, sql.split("\n"))),
-            }
-            nodes.append(details)
-        return {
-            "nodes": nodes,
-            "strings": list(self.strings),
-            "scoreNames": _headings(tree.score_names),
-            "lookaheadNames": _headings(tree.lookahead_names),
-        }
-
-    def _stored(self, text: str) -> int:
-        return self.strings.setdefault(text, len(self.strings))
-
-    def _scores(self, scored: Sequence[Candidate], names: Sequence[str]) -> list[list[int | str]]:
-        writers = [p_value if name == "log10_p" else amount for name in names]
-        return [
-            [self.names[c.feature], *(write(x) for write, x in zip(writers, c.scores, strict=True))]
-            for c in scored
-        ]
-
-
-def _headings(names: Sequence[str]) -> list[str]:
-    return [_SCORE_NAMES.get(name) or name.replace("_", " ") for name in names]

@@ -1,7 +1,7 @@
 """A forest in a few lines: its size, its out-of-bag score and the columns that it relies on."""
 
 from sqltree.errors import SqltreeError
-from sqltree.export.words import amount, show
+from sqltree.export.words import amount, counted, show
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
 
@@ -22,12 +22,16 @@ def oob_score(fitted: Fitted) -> float:
     return fitted.body.out_of_bag.score
 
 
+def mean_leaves(ensemble: Ensemble) -> str:
+    leaves = sum(tree.leaf_counts()[0] for tree in ensemble.trees)
+    return amount(round(leaves / len(ensemble.trees), 1))
+
+
 def forest_text(fitted: Fitted, forest: Ensemble) -> str:
-    leaves = sum(not node.children for tree in forest.trees for node in tree.nodes)
-    lines = [f"Leaves in a tree: {amount(round(leaves / len(forest.trees), 1))} on average"]
+    lines = [f"Leaves in a tree: {mean_leaves(forest)} on average"]
     if found := forest.out_of_bag:
         score = f"accuracy: {found.score:.1%}" if fitted.is_classifier else f"R²: {found.score:.3f}"
-        lines.append(f"Out-of-bag {score}, on {found.rows:,} row{'s' * (found.rows != 1)}")
+        lines.append(f"Out-of-bag {score}, on {counted(found.rows, 'row')}")
     return "\n".join(lines + _importance_lines(fitted))
 
 
@@ -41,4 +45,6 @@ def _importance_lines(fitted: Fitted) -> list[str]:
         f"{share:7.1%}  {'█' * round(BAR_WIDTH * share / largest):{BAR_WIDTH}}  {name}"
         for name, share in listed
     ]
-    return lines + [f"  … {len(used) - len(listed):,} more"] * (len(used) > len(listed))
+    if len(used) > len(listed):
+        lines.append(f"  … {len(used) - len(listed):,} more")
+    return lines
