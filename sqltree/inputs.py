@@ -21,7 +21,7 @@ TYPES = {
     "date": "DATE", "timestamp": "TIMESTAMP", "time": "TIME",
 }  # fmt: skip
 # These mean "no value" among numbers, dates and booleans. In a column of text they are text.
-BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null")
+BLANKS = ("", "NA", "N/A", "n/a", "NULL", "null", "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
 DUCKDB_ENCODINGS = {
     "utf-8": "utf-8",
     "utf-8-sig": "utf-8",
@@ -30,11 +30,11 @@ DUCKDB_ENCODINGS = {
 }
 
 _EXTENSION = re.compile(r"\.(\w+?)(?:\.(gz|zst))?$", re.I)
-_TEXT_OPTIONS = {"decimal", "thousands", "skip", "date_format", "missing", "types", "exact_text"}
+_TEXT_OPTIONS = {"decimal", "thousands", "date_format", "missing", "types", "exact_text"}
 _OPTIONS_OF = {
-    "csv": _TEXT_OPTIONS | {"encoding", "delimiter"},
-    "excel": _TEXT_OPTIONS | {"sheet"},
-    "json": {"date_format"},
+    "csv": _TEXT_OPTIONS | {"skip", "names", "encoding", "delimiter"},
+    "excel": _TEXT_OPTIONS | {"skip", "names", "sheet"},
+    "json": _TEXT_OPTIONS,
     "parquet": set(),
 }
 _COMMENTS = r"(?:\s|--[^\n]*\n|/\*.*?\*/)*+"
@@ -55,6 +55,7 @@ class File:
     decimal: str | None = None
     thousands: str | None = None
     skip: int = 0  # lines above the header
+    names: Sequence[str] = ()  # of the columns, for a file with no header
     sheet: str | None = None
     date_format: str | None = None
     missing: Sequence[str] = ()  # texts that mean "no value" in every column
@@ -65,6 +66,10 @@ class File:
         require(isinstance(self.path, str | os.PathLike), "A File's path must be text or a Path.")
         if isinstance(self.missing, str):
             object.__setattr__(self, "missing", (self.missing,))
+        require(
+            not isinstance(self.names, str) and all(isinstance(n, str) and n for n in self.names),
+            "names must be a list of the columns' names.",
+        )
         if self.kind not in _OPTIONS_OF:
             raise unknown("file format", self.kind, _OPTIONS_OF)
         for option in sorted((_OPTIONS_OF["csv"] | {"sheet"}) - _OPTIONS_OF[self.kind]):

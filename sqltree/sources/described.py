@@ -1,26 +1,51 @@
 """A DuckDB relation's columns."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from contextlib import ExitStack
+from typing import Any, Protocol
+
+from duckdb import DuckDBPyConnection
+from sqlglot import exp
 
 from sqltree.errors import SqltreeError
 from sqltree.model.columns import Column
-from sqltree.sqlkit.build import Expr, sql
+from sqltree.sqlkit.build import Expr, render, sql
 from sqltree.sqlkit.types import describe
 
-if TYPE_CHECKING:
-    from sqltree.engines.base import Engine
+_SAVED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
+
+
+class Database(Protocol):
+    """What describing a file needs of DuckDB."""
+
+    cleanup: ExitStack
+
+    def execute(self, statement: str) -> list[tuple[Any, ...]]: ...
+
+
+class Job(Database, Protocol):
+    """What opening any source needs of DuckDB."""
+
+    con: DuckDBPyConnection
+
+    def table(self, role: str) -> exp.Table: ...
+
+    def store(self, role: str, query: Expr, purpose: str) -> exp.Table: ...
 
 
 def select_all(rows: Expr) -> Expr:
     return sql("SELECT * FROM $rows", rows=rows)
 
 
-def columns_of(engine: Engine, rows: Expr) -> tuple[Column, ...]:
-    found = engine.execute(f"DESCRIBE {engine.translate(select_all(rows))}")
+def columns_of(db: Database, rows: Expr) -> tuple[Column, ...]:
+    found = db.execute(f"DESCRIBE {render(select_all(rows))}")
     return tuple(describe(row[0], row[1]) for row in found)
+
+
+def saved_indexes(columns: Iterable[Column]) -> tuple[str, ...]:
+    """The columns with the names that pandas gives to an index that had none."""
+    return tuple(c.name for c in columns if _SAVED_INDEX.fullmatch(c.name))
 
 
 def sql_folded(name: str) -> bytes:

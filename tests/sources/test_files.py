@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 from datetime import UTC, date, datetime
 
 import pandas as pd
@@ -9,7 +10,9 @@ import pytest
 
 from sqltree import CART, ID3, File, SqltreeError
 from sqltree.engines import connect
+from sqltree.model.columns import Column, Kind
 from sqltree.sources.described import select_all
+from sqltree.sqlkit.relations import Hints
 
 
 @pytest.fixture
@@ -22,9 +25,9 @@ def save(tmp_path):
     return write
 
 
-def read(source):
+def read(source, **hints):
     with connect(None) as engine:
-        opened = engine.open(source)
+        opened = engine.open(source, Hints(**hints))
         rows = engine.fetch(select_all(opened.relation), "Read")
     return {c.name: [row[i] for row in rows] for i, c in enumerate(opened.columns)}
 
@@ -60,6 +63,21 @@ DAY_FIRST = CLEAN.replace("2024-02-01", "01/02/2024").replace("2024-03-04", "04/
         CLEAN.replace(",,", ',"",'),
         CLEAN.replace("true", "TRUE"),
         CLEAN.replace("-", "/"),
+        SEMICOLONS.replace("1234.5", "1234,5"),
+        SEMICOLONS.replace("1234.5", "1.234,5"),
+        SEMICOLONS.replace("1234", "1\u00a0234"),
+        CLEAN.replace("1234.5", '"1,234.5"'),
+        CLEAN.replace("2024-02-01", "1 Feb 2024").replace("2024-03-04", '"March 4, 2024"'),
+        "Sales\n\n" + CLEAN,
+        "Sales,,,\n,,,\n" + CLEAN,
+        "Exported,2024-05-01\nBy,Ann\n" + CLEAN,
+        "sep=;\n" + SEMICOLONS,
+        CLEAN.replace("true\n", "true\n   \n"),
+        CLEAN.replace("true\n", "true\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",\n"),
+        ("\ufeff" + CLEAN).encode("utf-16-le"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
     ],
 )
 def test_other_spellings_read_as_the_clean_file(save, content):
@@ -69,24 +87,17 @@ def test_other_spellings_read_as_the_clean_file(save, content):
 @pytest.mark.parametrize(
     ("content", "message", "options"),
     [
-        (SEMICOLONS.replace("1234.5", "1234,5"), "'1234,5'.*decimal", {"decimal": ","}),
-        (SEMICOLONS.replace("1234", "1,234"), "thousands", {"thousands": ","}),
-        (SEMICOLONS.replace("1234.5", "1.234,5"), "decimal", {"decimal": ",", "thousands": "."}),
-        (SEMICOLONS.replace("1234", "1\u00a0234"), "thousands", {"thousands": " "}),
         (DAY_FIRST, "'01/02/2024'.*date_format", {"date_format": "%d/%m/%Y"}),
         (DAY_FIRST.replace("/2024", "/24"), "date_format", {"date_format": "%d/%m/%y"}),
-        ("Sales\n\n" + CLEAN, "skip", {"skip": 2}),
-        ("Sales,,,\n,,,\n" + CLEAN, "skip", {"skip": 2}),
-        ("sep=;\n" + SEMICOLONS, "skip", {"skip": 1}),
+        (CLEAN.partition("\n")[2], "no header.*names", {"names": list(VALUES)}),
         (CLEAN.encode("latin-1"), "encoding", {"encoding": "latin-1"}),
         (CLEAN.encode("cp1252"), "encoding", {"encoding": "cp1252"}),
-        (CLEAN.encode("utf-16"), "encoding", {"encoding": "utf-16"}),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(save, content, message, options):
     path = save(content)
     with pytest.raises(SqltreeError, match=message):
-        read(path)
+        read(path, target="member")
     assert read(File(path, **options)) == VALUES
 
 
@@ -221,12 +232,12 @@ def test_typing_the_cells_plans_no_join(save):
 
 
 def test_json_keeps_text_and_late_keys(save):
-    records = [{"code": "007", "day": "01-02-2024"}] * 30_000 + [{"late": 1}]
+    records = [{"code": "007", "day": "31-01-2024"}] * 30_000 + [{"late": 1}]
     lines = save("\n".join(map(json.dumps, records)), "rows.jsonl")
-    assert types(lines) == {"code": "VARCHAR", "day": "VARCHAR", "late": "BIGINT"}
+    assert types(lines) == {"code": "VARCHAR", "day": "DATE", "late": "BIGINT"}
     timed = save('{"at": "2024-02-01T10:00:00Z", "n": "12"}', "timed.json")
     assert types(timed) == {"at": "TIMESTAMP WITH TIME ZONE", "n": "VARCHAR"}
-    assert read(save(json.dumps(records[:1]), "rows.json"))["day"] == ["01-02-2024"]
+    assert read(save(json.dumps(records[:1]), "rows.json"))["day"] == [date(2024, 1, 31)]
 
 
 def test_a_workbook_reads_as_its_csv(tmp_path, con):
@@ -238,9 +249,9 @@ def test_a_workbook_reads_as_its_csv(tmp_path, con):
     with pd.ExcelWriter(path) as book:
         frame.to_excel(book, sheet_name="Sales", index=False, startrow=2)
         frame.to_excel(book, sheet_name="Other", index=False)
-    for options, message in ({}, "'Sales', 'Other'.*sheet"), ({"sheet": "Sales"}, "skip"):
-        with pytest.raises(SqltreeError, match=message):
-            read(File(path, **options))
+    with pytest.raises(SqltreeError, match=r"'Sales', 'Other'.*sheet"):
+        read(path)
+    assert read(File(path, sheet="Sales"))["price"] == VALUES["price"]
     assert read(File(path, sheet="Sales", skip=2, decimal=","))["price"] == VALUES["price"]
 
 
@@ -256,7 +267,7 @@ def test_at_scoring_a_file_takes_the_models_types(save, model, con):
     scored = model.predict(path)
     assert list(scored["CODE"]) == ["120"] * 3
     assert list(scored["prediction"][[0, 2]]) == [True, False]
-    assert con.sql(model.to_sql(path)).df().equals(scored.rename(columns={"CODE": "code"}))
+    assert con.sql(model.to_sql(path)).df().equals(scored)
     as_json = save('{"code": 120, "Âge": "3"}', "rows.json")
     assert list(model.predict(as_json)["prediction"]) == [True]
 
@@ -265,7 +276,168 @@ def test_at_scoring_nothing_is_rounded_or_guessed(save, model, con):
     path = save("code,âge,when\n120,2.4,01/02/2024\n")
     scored = model.predict(path)
     assert scored.iloc[0].tolist() == ["120", 2.4, "01/02/2024", True]
-    with pytest.raises(Exception, match="fractions"):
-        con.sql(model.to_sql(save("code,Âge\n120,2.4\n"))).fetchall()
+    assert con.sql(model.to_sql(path)).fetchall() == [("120", 2.4, "01/02/2024", True)]
     with pytest.raises(SqltreeError, match=r"'Âge' as numbers.*'old'"):
         model.predict(save("code,Âge\n120,old\n"))
+
+
+def one_column(save, cells, separator=",", **hints):
+    lines = "".join(f'"{cell}"{separator}x\n' for cell in cells)
+    return read(save(f"a{separator}b\n{lines}"), **hints)["a"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,380.71", "950"], [1380.71, 950]),
+        (["1.250.000", "950"], [1_250_000, 950]),
+        (["1.250", "12.000"], [1.25, 12]),
+        (["31/01/2024", "01/02/2024"], [date(2024, 1, 31), date(2024, 2, 1)]),
+        (["1/31/2024", "1/2/2024"], [date(2024, 1, 31), date(2024, 1, 2)]),
+        (["31.01.2024 09:05:01.25"], [datetime(2024, 1, 31, 9, 5, 1, 250_000)]),
+        (["1/31/2024 9:05 PM"], [datetime(2024, 1, 31, 21, 5)]),
+        (["2024-01-31T09:05+02:00"], [datetime(2024, 1, 31, 7, 5, tzinfo=UTC)]),
+    ],
+)
+def test_a_column_is_read_in_the_one_way_that_fits_it(save, cells, values):
+    assert one_column(save, cells) == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "message"),
+    [
+        (["950", "1.250", "12.000"], ";", "'1.250'.*decimal"),
+        (["950", "1,250"], ",", "'1,250'.*decimal"),
+        (["1.5", "2,5"], ";", "decimal"),
+        (["31/01/2024", "01/31/2024"], ",", "date_format"),
+        (["2024-01-31 09:00:00", "2024-01-31 09:00:00Z"], ",", "offset from UTC"),
+    ],
+)
+def test_an_ambiguous_column_stops_only_a_job_that_uses_it(save, cells, separator, message):
+    with pytest.raises(SqltreeError, match=message):
+        one_column(save, cells, separator)
+    for hints in {"exclude": ["A"]}, {"features": ["b"]}, {"categorical": ["a"]}:
+        assert one_column(save, cells, separator, **hints) == cells
+
+
+def test_one_column_settles_how_another_is_written(save):
+    found = read(save("a;b;c;d\n1.250;0,5;01/02/2024;31/01/2024\n"))
+    assert (found["a"], found["c"]) == ([1250], [date(2024, 2, 1)])
+
+
+def test_codes_stay_distinct(save, tmp_path):
+    codes = ["250.1", "250.10"]
+    path = save("code,y\n" + "250.1,a\n250.10,b\n" * 10)
+    model = ID3().fit(path, "y", categorical=["code"])
+    assert list(model.predict(path)["prediction"][:2]) == ["a", "b"]
+    assert one_column(save, ["1", "1.5"], categorical=["a"]) == [1, 1.5]
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame().to_excel(book, sheet_name="Empty")
+        pd.DataFrame({"text": codes, "mixed": [250.1, "250.10"]}).to_excel(book, index=False)
+    assert read(tmp_path / "book.xlsx") == {"text": codes, "mixed": codes}
+
+
+def test_other_columns_pass_through_predict_as_written(save, model):
+    others = {
+        "power": ["1E5", "2E5"],
+        "version": ["1.10", "1.1"],
+        "id": ["12345678901234567890", "12345678901234567891"],
+        "note": [" a ", "NA"],
+        "n": [1, 2],
+    }
+    frame = pd.DataFrame({"code": "120", "Âge": 3} | others)
+    scored = model.predict(save(frame.to_csv(index=False)))
+    assert scored[list(others)].to_dict("list") == others
+
+
+@pytest.mark.parametrize(
+    ("type_name", "low", "high", "cell"),
+    [
+        ("DECIMAL(10, 0)", "2", "3", "2.4"),
+        ("DATE", "2024-01-01", "2024-01-02", "2024-01-01 18:00:00"),
+        ("TIMESTAMP", "2024-01-01 12:00", "2024-01-01 13:00", "2024-01-01 11:00:00-05:00"),
+    ],
+)
+def test_a_models_type_rounds_nothing_in_a_file(save, type_name, low, high, cell):
+    rows = f"""SELECT x::{type_name} AS x, y
+        FROM (VALUES ('{low}', 'low'), ('{high}', 'high')) AS t(x, y), range(10)"""
+    model = CART(prune=False).fit(rows, "y")
+    value = float(cell) if "DECIMAL" in type_name else pd.Timestamp(cell)
+    from_file = model.predict(save(f"x,other\n{cell},1\n"))
+    assert from_file["x"][0] == value
+    assert (
+        from_file["prediction"][0] == model.predict(pd.DataFrame({"x": [value]}))["prediction"][0]
+    )
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "jsonl"])
+def test_a_files_own_column_outranks_its_folder(con, tmp_path, ending):
+    folder = tmp_path / "day=2024-05-01" / "code=007" / "n=12"
+    folder.mkdir(parents=True)
+    con.execute(f"COPY (SELECT 'Monday' AS day, 1 AS x) TO '{folder}/rows.{ending}'")
+    expected = {"day": ["Monday"], "x": [1], "code": ["007"], "n": [12]}
+    assert read(tmp_path / "**" / f"*.{ending}") == expected
+    like = [Column("n", Kind.TEXT, "VARCHAR")]
+    assert read(folder / f"rows.{ending}", like=like)["n"] == ["12"]
+
+
+@pytest.mark.parametrize(
+    ("last", "rows"), [("Total,45,", 10), (",45,", 10), ("Total,7,a", 11), ("Oslo,45,a", 11)]
+)
+def test_a_last_row_is_left_out_if_it_is_a_total(save, last, rows):
+    lines = "".join(f"{'pq'[n % 2]},{n},{'ab'[n % 2]}\n" for n in range(10))
+    summary = ID3().fit(save(f"city,n,y\n{lines}{last}\n"), "y").fitted.summary
+    assert summary.rows_read == rows
+    assert any("total" in note for note in summary.notes) == (rows == 10)
+
+
+def test_a_saved_index_is_not_a_feature(save, tmp_path):
+    frame = pd.DataFrame({"x": [0, 1] * 10, "y": ["a"] * 10 + ["b"] * 10}, index=[*range(19), 30])
+    frame.to_parquet(tmp_path / "rows.parquet")
+    from_r = save(frame.to_csv(sep="\t").lstrip("\t"), "rows.tsv")
+    csv = save(frame.to_csv())
+    for source in csv, from_r, tmp_path / "rows.parquet", pd.read_csv(csv):
+        fitted = CART().fit(source, "y").fitted
+        assert [c.name for c in fitted.features] == ["x"]
+        assert "index" in "".join(fitted.summary.columns_left_out.values())
+
+
+def test_json_follows_the_rules_of_csv(save):
+    records = [
+        {"city": " Zu\u0308rich ", "price": 1234.5, "day": "1 Feb 2024", "member": True},
+        {"city": "Oslo", "price": "n/a", "day": "4 Mar 2024", "member": False},
+    ]
+    assert read(save(json.dumps(records), "rows.json")) == VALUES
+    assert read(save('{"id": 123456789012345678901}', "id.json"))["id"] == [123456789012345678901]
+
+
+def test_a_fit_reads_one_list_of_unchanged_files(con, tmp_path):
+    def write(name, n_rows):
+        con.execute(
+            f"COPY (SELECT range % 3 x, x = 0 y FROM range({n_rows})) TO '{tmp_path / name}'"
+        )
+
+    write("1.parquet", 30)
+    model = CART().fit(tmp_path / "*.parquet", "y", on_query=lambda _: write("2.parquet", 90))
+    assert model.fitted.summary.rows_used == model.nodes()["rows"].iloc[0] == 30
+    with pytest.raises(SqltreeError, match=r"2\.parquet changed"):
+        CART().fit(tmp_path / "*.parquet", "y", on_query=lambda _: write("2.parquet", 60))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_line_end_or_late_cell_loses_a_value(save, monkeypatch, seed):
+    monkeypatch.setattr("sqltree.sources.inference.SAMPLE_CELLS", 40)
+    draw = random.Random(seed)
+    numbers = [str(draw.randrange(100)) for _ in range(300)]
+    numbers[draw.randrange(200, 300)] = odd = draw.choice(["2.5", "007", "0x1F", "1_0", "7"])
+    texts = draw.choices(["", "x", "two\nlines", 'a "b"'], k=300)
+    usual, other = draw.sample(["\n", "\r\n", "\r"], 2)
+    lines = ["Title"] * (seed % 2) + ["t,n"]
+    lines += [
+        '"{}",{}'.format(t.replace('"', '""'), n) if t else f",{n}"
+        for t, n in zip(texts, numbers, strict=True)
+    ]
+    ends = [draw.choice([usual, other]) if i > 150 else usual for i in range(len(lines))]
+    found = read(save("".join(map(str.__add__, lines, ends))), training=bool(seed % 3))
+    assert found["t"] == [t or None for t in texts]
+    assert found["n"] == (list(map(float, numbers)) if odd in ("2.5", "7") else numbers)

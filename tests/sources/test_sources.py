@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from datetime import date, datetime
+from decimal import Decimal
 
 import duckdb
 import pandas as pd
@@ -9,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from sqltree import ID3, SqltreeError
+from sqltree import CART, ID3, SqltreeError
 from sqltree.engines import connect
 from sqltree.sources.described import select_all
 from tests.support import FIXTURES, load_fixtures, scalar, shape
@@ -125,11 +127,30 @@ def test_a_table_needs_its_database():
         ID3().fit("weather", "play")
 
 
-def test_a_rare_fraction_among_python_integers_is_not_rounded():
-    frame = pd.DataFrame({"a": pd.Series([1, 1.5, None] + [1] * 5000, dtype=object)})
+@pytest.mark.parametrize(
+    ("usual", "rare"),
+    [
+        (1, 1.5),
+        (1, 2**70 + 1),
+        (Decimal(5), Decimal("5.25")),
+        (Decimal(5), Decimal(1385)),
+        (5, Decimal("-1E-20")),
+        (date(2024, 1, 1), datetime(2024, 1, 1, 9, 30)),
+    ],
+)
+def test_a_rare_value_among_python_objects_is_exact(usual, rare):
+    frame = pd.DataFrame({"a": pd.Series([usual, rare, None] + [usual] * 5000, dtype=object)})
     with connect(None) as engine:
         rows = engine.fetch(select_all(engine.open(frame).relation), "Read")
-    assert rows[:3] == [(1,), (1.5,), (None,)]
+    assert rows[1:3] == [(rare,), (None,)]
+
+
+def test_a_category_of_integers_is_not_a_number():
+    frame = pd.DataFrame({"x": list(range(30)) * 4}).assign(y=lambda f: f.x).astype("category")
+    for source in frame, pa.table(frame):
+        fitted = CART(max_depth=1, prune=False).fit(source, "y", features=["x"]).fitted
+        assert fitted.features[0].categorical
+        assert len(fitted.classes) == 30
 
 
 def test_a_file_needs_no_pandas():

@@ -1,0 +1,134 @@
+"""Any kind of file as a table whose untyped columns are text."""
+
+import glob
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+
+from sqlglot import exp
+
+from sqltree.errors import require
+from sqltree.inputs import File
+from sqltree.model.columns import Column
+from sqltree.sources import delimited, scans
+from sqltree.sources.described import Database, columns_of, sql_folded
+from sqltree.sources.inference import Role
+from sqltree.sources.workbooks import copy_sheet
+from sqltree.sqlkit.build import Expr, any_of, name, named, ref, render, sql, text
+from sqltree.sqlkit.relations import subquery
+
+_PARTITION = re.compile(r"(?<![^/\\])([^/\\=?]+)=[^/\\]*[/\\]")
+
+
+@dataclass
+class Table:
+    rows: Expr
+    columns: Sequence[Column]
+    untyped: dict[str, Role]  # the columns of text cells, and what the file says of each
+    lasting: bool = True
+    semicolons: bool = False
+    row_labels: Sequence[str] = ()
+    unnamed: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Files:
+    """The files that a path or glob matched."""
+
+    db: Database
+    file: File
+    paths: Sequence[str]
+    fixed: bool  # whether SQL lists them, or has the glob, so that a view sees new files
+    expected: Collection[str]  # in lower case, names that the job will look for
+
+    def table(self, *, copy: bool = False) -> Table:
+        """With `copy`, CSV files are first rewritten in the one form that DuckDB always reads."""
+        if self.file.kind == "parquet":
+            rows = scans.call(
+                "read_parquet", self._patterns, union_by_name=True, filename=self._file_name
+            )
+            return self._with_partitions(Table(rows, columns_of(self.db, rows), {}))
+        return self._with_partitions(self._json() if self.file.kind == "json" else self._csv(copy))
+
+    @property
+    def _patterns(self) -> Sequence[str]:
+        if self.fixed and not self.file.is_remote:
+            return [glob.escape(path) for path in self.paths]
+        return self.paths if self.fixed else [self.file.pattern()]
+
+    @property
+    def _keys(self) -> list[str]:
+        """The keys of the folders named key=value that every file is in."""
+        first, *others = (_PARTITION.findall(path.partition("?")[0]) for path in self.paths)
+        return [key for key in dict.fromkeys(first) if all(key in each for each in others)]
+
+    @property
+    def _file_name(self) -> str | None:
+        return scans.FILE_NAME if self._keys else None
+
+    def _with_partitions(self, table: Table) -> Table:
+        if not self._keys:
+            return table
+        own = {sql_folded(c.name) for c in table.columns}
+        values = {
+            key: sql(
+                "NULLIF(NULLIF(URL_DECODE(REGEXP_EXTRACT($path, $folder, 1)), 'NULL'), "
+                "'__HIVE_DEFAULT_PARTITION__')",
+                path=ref(scans.FILE_NAME),
+                folder=text(rf"(?:.*[/\\]|^){re.escape(key)}=([^/\\]*)[/\\]"),
+            )
+            for key in self._keys
+            if sql_folded(key) not in own
+        }
+        items = [exp.Star(except_=[ref(scans.FILE_NAME)])]
+        added = [named(value, name(key)) for key, value in values.items()]
+        rows = subquery(sql("SELECT $all FROM $rows", all=items + added, rows=table.rows), "files")
+        untyped = table.untyped | dict.fromkeys(values, Role.ANY)
+        untyped.pop(scans.FILE_NAME, None)
+        return replace(table, rows=rows, columns=columns_of(self.db, rows), untyped=untyped)
+
+    def _json(self) -> Table:
+        found = self.db.execute(f"DESCRIBE FROM {render(scans.json(self._patterns))}")
+        types, untyped = {}, {}
+        for label, type_name, *_ in found:
+            nested = type_name.endswith(("]", ")"))
+            types[label] = type_name if nested else "VARCHAR"
+            if not nested:
+                is_string = not re.search("INT|DOUBLE|BOOLEAN|JSON|NULL", type_name)
+                has_marks = self.file.decimal or self.file.thousands
+                untyped[label] = Role.TEXT if is_string and not has_marks else Role.ANY
+        rows = scans.call("read_json", self._patterns, columns=types, filename=self._file_name)
+        return Table(rows, columns_of(self.db, rows), untyped)
+
+    def _csv(self, copy: bool) -> Table:
+        db, file, roles = self.db, self.file, list[Role]()
+        labels = [path.partition("?")[0] if file.is_remote else path for path in self.paths]
+        if file.kind == "excel":
+            require(not (file.is_glob or file.is_remote), "A workbook must be a single local file.")
+            part, roles = copy_sheet(db, file, self.paths[0], self.expected)
+            parts = [part]
+        else:
+            parts = [
+                delimited.inspect(db, file, path, label, self.expected)
+                for path, label in zip(self.paths, labels, strict=True)
+            ]
+        layout = parts[0].layout
+        if copy or not delimited.are_alike(parts):
+            parts = [delimited.regular_copy(db, *pair) for pair in zip(parts, labels, strict=True)]
+        lasting = parts[0].path == self.paths[0]
+        patterns = self._patterns if lasting else [glob.escape(part.path) for part in parts]
+        rows = delimited.scan(file, parts, patterns, named=bool(self._keys))
+        columns = columns_of(db, rows)
+        names = [c.name for c in columns]
+        untyped = dict.fromkeys(names, Role.ANY) | dict(zip(names, roles, strict=False))
+        table = Table(rows, columns, untyped, lasting, layout.delimiter == ";")
+        table.unnamed = [n for n, heading in zip(names, layout.header, strict=False) if not heading]
+        table.row_labels = list(takewhile(table.unnamed.__contains__, names))
+        totals = [delimited.total_row(db, file, part) for part in parts]
+        if tests := [test for test in totals if test]:
+            kept = sql("SELECT * FROM $rows WHERE NOT $total", rows=rows, total=any_of(tests))
+            table.rows = subquery(kept, "cells")
+            table.notes.append("The last row is a total of the others, so it was left out.")
+        return table
