@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from sqltree.engines import connect
-from sqltree.errors import require
+from sqltree.errors import require, warn
 from sqltree.export.presenters import presenter
 from sqltree.export.sql.scoring import Wanted
 from sqltree.inputs import as_file
@@ -160,7 +160,7 @@ class Model:
         require(into is None or con is not None, "into needs con, the database to write to.")
         require(into is not None or not (view or replace), "view and replace go with into.")
         wanted = Wanted(proba, segments, prefix, threshold, positive, contributions, reasons)
-        with self.reading(source, con) as (engine, rows):
+        with self.reading(source, con, hand_back="values") as (engine, rows):
             if into is None:
                 return predict.with_index(
                     predict.predict(engine, self.fitted, rows, wanted), source
@@ -232,13 +232,25 @@ class Model:
             )
 
     @contextmanager
-    def reading(self, source: object, con: object) -> Iterator[tuple[Engine, Source]]:
-        """A job on a source, whose columns take the model's types if it is a file."""
+    def reading(
+        self, source: object, con: object, *, hand_back: Literal["values", "text"] | None = None
+    ) -> Iterator[tuple[Engine, Source]]:
+        """A job on a source, whose columns take the model's types if it is a file.
+
+        A job that hands the rows back leaves the other columns as written. As "text", so are the
+        target and the features that the model does not read.
+        """
         from sqltree.sqlkit.relations import Hints
 
+        needed = self.fitted.needed_columns()
+        like = needed if hand_back == "text" else (*self.fitted.features, self.fitted.target)
+        features = [c.name for c in needed] if hand_back else None
+        hints = Hints(features=features, like=like, pass_through=bool(hand_back))
         with connect(con, source) as engine:
-            like = (*self.fitted.features, self.fitted.target)
-            yield engine, engine.open(source, Hints(like=like))
+            rows = engine.open(source, hints)
+            for note in rows.notes:
+                warn(note)
+            yield engine, rows
 
     # Single trees.
 

@@ -183,7 +183,12 @@ def hints_of(request: Request) -> Hints:
     from sqltree.sqlkit.relations import Hints
 
     return Hints(
-        request.target, request.features, request.exclude, request.categorical, request.weight
+        request.target,
+        request.features,
+        request.exclude,
+        request.categorical,
+        request.weight,
+        training=True,
     )
 
 
