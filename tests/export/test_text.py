@@ -125,7 +125,7 @@ def test_a_mean_and_its_estimate():
     assert (node["mean"], node.prediction) == (segment["mean"], segment.prediction) == (10.5, 12.5)
 
 
-@given(any_shape | st.sampled_from([deep_model(200), model_of_shape([300])]), st.integers(72, 140))
+@given(any_shape | st.sampled_from([deep_model(200), model_of_shape([300])]), st.integers(76, 140))
 def test_a_screen_gets_the_strongest_branches_within_its_width(model, width):
     lines = re.sub("\x1b\\[[\\d;]*m", "", on_a_terminal(model, width)).splitlines()
     rows = [line for line in lines if re.match(r" *\d+  ", line)]

@@ -33,10 +33,10 @@ def round_axis(title: str, values: Iterable[float], *, shares: bool = False) -> 
 
 
 def round_ticks(
-    low: float, high: float, *, shares: bool = False, whole: bool = False
+    low: float, high: float, *, shares: bool = False, whole: bool = False, most: int = 5
 ) -> dict[float, str]:
     """Round values that span the range, with their labels."""
-    rough = max((high - low) / 5, abs(high) * 1e-12, float(whole)) or 1
+    rough = max((high - low) / most, abs(high) * 1e-12, float(whole)) or 1
     power = math.floor(math.log10(rough))
     step = next(size * 10.0**power for size in (1, 2, 5, 10, 20) if size * 10.0**power >= rough)
     places = max(-math.floor(math.log10(step)) - 2 * shares, 0)

@@ -102,6 +102,7 @@ def _steps(starts: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
 
 
 def _x_axis(effect: EffectCurve, low: float, high: float) -> Axis:
-    ticks = effect.named_x or round_ticks(low, high, whole=effect.column.kind is Kind.INTEGER)
+    whole = effect.column.kind is Kind.INTEGER
+    ticks = effect.named_x or round_ticks(low, high, whole=whole, most=8)
     within = {x: words for x, words in ticks.items() if low <= x <= high}
     return Axis(show(effect.column.name), low, high, within)

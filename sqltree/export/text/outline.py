@@ -155,12 +155,16 @@ def mean_writer(tree: Tree) -> Callable[[float], str]:
 def _label(fitted: Fitted, parent: Node, branch: int) -> str:
     """A list is whole if it fits, and otherwise has as many of its values as do."""
     label = branch_label(fitted, parent, branch)
-    if cell_len(label) > WHOLE_LABEL_WIDTH:
-        for most in 12, 9, 6, 4, 3, 2, 1:
-            label = branch_label(fitted, parent, branch, most)
-            if cell_len(label) <= CUT_LABEL_WIDTH:
-                break
-    return label
+    if cell_len(label) <= WHOLE_LABEL_WIDTH:
+        return label
+    return label_within(fitted, parent, branch, CUT_LABEL_WIDTH)
+
+
+def label_within(fitted: Fitted, parent: Node, branch: int, width: int) -> str:
+    """A branch's label, with as many values of its list as fit, and at least one."""
+    labels = (branch_label(fitted, parent, branch, most) for most in (12, 9, 6, 4, 3, 2, 1))
+    fitting = (label for label in labels if cell_len(label) <= width)
+    return next(fitting, None) or branch_label(fitted, parent, branch, 1)
 
 
 def _test(tree: Tree, node: Node) -> str:

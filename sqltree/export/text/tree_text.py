@@ -1,8 +1,10 @@
 """A tree as a table, with a line for each node."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
+
+from rich.cells import cell_len
 
 from sqltree.export.text.lines import (
     WIDEST_COLUMN,
@@ -19,6 +21,7 @@ from sqltree.export.text.outline import (
     class_rate,
     commonest_classes,
     hidden_leaves,
+    label_within,
     mean_writer,
     outline,
     strongest_splits,
@@ -28,8 +31,8 @@ from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree, majority
 
 MOST_CLASS_COLUMNS = 4  # with more classes, each node lists its largest
-LEAVES_ON_SCREEN = 20
-NARROWEST_LABEL = 20  # on a screen, optional columns give way before a label gets less
+LEAVES_ON_SCREEN, DEPTH_ON_SCREEN = 20, 12
+NARROWEST_LABEL = 32  # on a screen, optional columns give way before a label gets less
 
 
 class _Column(NamedTuple):
@@ -52,24 +55,12 @@ def tree_lines(fitted: Fitted, tree: Tree) -> list[Line]:
 
 def screen_lines(fitted: Fitted, tree: Tree, width: int) -> list[Line]:
     """The strongest branches, within the width, and how to see any others."""
-    # Each level takes three cells, and about 40 go to the figures.
-    opened = strongest_splits(tree, LEAVES_ON_SCREEN, max_depth=(width - 45) // 5)
-    entries = _without_small_branches(outline(fitted, tree, opened))
-    figures = _figures(fitted, tree, entries, most_classes=3 if width >= 120 else 1)
-    leaves, branches = tree.leaf_counts(), []
-    for entry, guide in _guided(entries):
-        folded = entry.node.children and entry.number not in opened
-        mark = f"  {hidden_leaves(leaves[entry.number])}" if folded else ""
-        branches.append([Span(guide, "faint"), Span(entry.label), Span(mark, "faint")])
-
-    room = width - sum(column.width + 2 for column in (_numbers(entries), *figures))
-    needed = max(width_of(_narrowed(branch, 0)) for branch in branches)
-    for column in figures[::-1]:
-        if column.optional and room < needed:
-            figures.remove(column)
-            room += column.width + 2
-    room = min(room, WIDEST_COLUMN)
-    lines = _table(entries, [_narrowed(branch, room) for branch in branches], figures)
+    for depth in range(DEPTH_ON_SCREEN, 0, -1):
+        opened = strongest_splits(tree, LEAVES_ON_SCREEN, depth)
+        entries = _without_small_branches(outline(fitted, tree, opened))
+        lines = _narrow_table(fitted, tree, entries, opened, width)
+        if max(map(width_of, lines)) <= width:
+            break
     if len(entries) == len(tree.nodes):
         return lines
     advice = [
@@ -79,10 +70,30 @@ def screen_lines(fitted: Fitted, tree: Tree, width: int) -> list[Line]:
     return paragraphs(lines, [[Span(words, "faint")] for words in advice])
 
 
-def _narrowed(branch: Line, width: int) -> Line:
-    guide, label, mark = branch
-    room = max(width - width_of([guide, mark]), NARROWEST_LABEL)
-    return [guide, Span(shortened(label.text, room)), mark]
+def _narrow_table(
+    fitted: Fitted, tree: Tree, entries: Sequence[Entry], opened: Container[int], width: int
+) -> list[Line]:
+    """Labels are shortened and optional columns dropped, so far as the width needs."""
+    leaves = tree.leaf_counts()
+
+    def branch(entry: Entry, guide: str, room: int) -> Line:
+        folded = entry.node.children and entry.number not in opened
+        mark = f"  {hidden_leaves(leaves[entry.number])}" if folded else ""
+        label, room = entry.label, max(room - len(guide) - len(mark), NARROWEST_LABEL)
+        if entry.parent is not None and cell_len(label) > room:
+            parent = tree.nodes[entry.parent]
+            label = label_within(fitted, parent, parent.children.index(entry.number), room)
+        return [Span(guide, "faint"), Span(shortened(label, room)), Span(mark, "faint")]
+
+    figures = _figures(fitted, tree, entries, most_classes=3 if width >= 120 else 1)
+    room = width - sum(column.width + 2 for column in (_numbers(entries), *figures))
+    needed = max(width_of(branch(entry, guide, 0)) for entry, guide in _guided(entries))
+    for column in figures[::-1]:
+        if column.optional and room < needed:
+            figures.remove(column)
+            room += column.width + 2
+    branches = [branch(entry, guide, min(room, WIDEST_COLUMN)) for entry, guide in _guided(entries)]
+    return _table(entries, branches, figures)
 
 
 def _without_small_branches(entries: list[Entry]) -> list[Entry]:
@@ -128,7 +139,7 @@ def _figures(
         columns = [_Column("mean", means, right=True), *sizes]
         if any(write(entry.rates[0]) != entry.outcome for entry in entries):
             estimates = [[Span(entry.outcome, "faint")] for entry in entries]
-            columns.append(_Column("estimate", estimates, right=True, optional=True))
+            columns.append(_Column("estimate", estimates, right=True))
     if any(entry.test for entry in entries):
         tests = [[Span(entry.test, "faint")] if entry.test else [] for entry in entries]
         columns.append(_Column("its split (p is adjusted)", tests, optional=True))
@@ -176,7 +187,7 @@ def _estimates(fitted: Fitted, entries: Sequence[Entry]) -> list[_Column]:
     if all(rate == estimate for rate, estimate in pairs):
         return []
     cells = [[Span(estimate, "faint")] for _, estimate in pairs]
-    return [_Column(heading, cells, right=True, optional=True)]
+    return [_Column(heading, cells, right=True)]
 
 
 def _guided(entries: Sequence[Entry]) -> Iterator[tuple[Entry, str]]:
