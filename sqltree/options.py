@@ -78,6 +78,14 @@ CLASS_WEIGHTS = Values(
     "CLASS=X,…",
     lambda v: isinstance(v, Mapping) and all(is_number(x) and x > 0 for x in v.values()),
 )
+DIRECTIONS = Values(
+    "a mapping from columns to 1 (rising), -1 (falling) or 0 (free)",
+    "COLUMN=1|-1,…",
+    lambda v: (
+        isinstance(v, Mapping)
+        and all(isinstance(name, str) and is_number(x) and x in (-1, 0, 1) for name, x in v.items())
+    ),
+)
 
 
 def option(default: T, values: Values, help: str) -> T:

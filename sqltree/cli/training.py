@@ -20,6 +20,7 @@ column_options = gathered("columns", "Columns", [
     list_option("--exclude", "Leave these columns out."),
     list_option("--categorical", "Split these numbers by value, as if they were text."),
     Option("--weight", metavar="COLUMN", help="Count each row this many times."),
+    Option("--exposure", metavar="COLUMN", help="Predict a rate times this column."),
 ])  # fmt: skip
 
 holdout_options = gathered("testing", "Testing on unseen rows", [

@@ -102,19 +102,21 @@ class Learner(metaclass=_ChecksOptionNames):
         exclude: Iterable[str] = (),
         categorical: Iterable[str] = (),
         weight: str | None = None,
+        exposure: str | None = None,
         on_query: OnQuery | None = None,
         plans: bool = False,
     ) -> Model:
         """Train on a table, view, SELECT, file, data frame or relation, and return the model.
 
         `features` limits the columns to those named, and `exclude` leaves some out. Numbers named
-        in `categorical` are split by value. `weight` is a column of frequencies. `on_query` is
-        called after each statement. With `plans`, each of `model.queries` has its query plan.
+        in `categorical` are split by value. `weight` is a column of frequencies. With `exposure`,
+        the prediction is a rate times that column. `on_query` is called after each statement. With
+        `plans`, each of `model.queries` has its query plan.
         """
         from sqltree.engines import connect
         from sqltree.trained import Model
 
-        request = request_of(target, features, exclude, categorical, weight)
+        request = request_of(target, features, exclude, categorical, weight, exposure)
         with connect(con, source, on_query, plans=plans) as engine:
             return Model(self.train(engine, engine.open(source, hints_of(request)), request))
 
@@ -156,7 +158,12 @@ class Learner(metaclass=_ChecksOptionNames):
             class_factors=class_factors,
         )
         reference = gather(engine, fitted, encoding, predictions)
-        return replace(fitted, reference=reference, queries=tuple(engine.log.queries))
+        return replace(
+            fitted,
+            exposure=profile.exposure,
+            reference=reference,
+            queries=tuple(engine.log.queries),
+        )
 
     def _options_used(self, resolved: Mapping[str, Any]) -> dict[str, Any]:
         """The options as a model records them: in JSON's types, with defaults resolved."""
@@ -172,11 +179,12 @@ def request_of(
     exclude: Iterable[str] = (),
     categorical: Iterable[str] = (),
     weight: str | None = None,
+    exposure: str | None = None,
 ) -> Request:
     from sqltree.prepare.profile import Request
 
     listed = None if features is None else names(features)
-    return Request(target, listed, names(exclude), names(categorical), weight)
+    return Request(target, listed, names(exclude), names(categorical), weight, exposure)
 
 
 def hints_of(request: Request) -> Hints:

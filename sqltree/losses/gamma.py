@@ -23,7 +23,5 @@ class Gamma(RateLoss):
 
     def check(self, target: str, least: float, greatest: float) -> None:
         advice = " For amounts that can be 0, use the tweedie loss." if least == 0 else ""
-        require(
-            least > 0,
-            f"The gamma loss needs a target above 0, but {target!r} goes down to {least:g}.{advice}",
-        )
+        found = f"{target!r} goes down to {least:g}"
+        require(least > 0, f"The gamma loss needs a target above 0, but {found}.{advice}")

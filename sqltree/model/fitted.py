@@ -16,6 +16,15 @@ from sqltree.model.tree import Node, Tree, majority
 _AFFIRMATIVE = {"true", "t", "yes", "y", "1", "positive", "pos"}
 
 
+def class_of_interest(classes: Sequence[str], rates: Sequence[float]) -> int:
+    """The default of `Fitted.positive_class`, from each class's share of the training weight."""
+    affirmative = [k for k, label in enumerate(classes) if label.lower() in _AFFIRMATIVE]
+    if len(classes) == 2 and len(affirmative) == 1:
+        return affirmative[0]
+    rarity = [-rate for rate in reversed(rates)]
+    return len(classes) - 1 - majority(rarity or [0.0])
+
+
 class Query(Struct, frozen=True, omit_defaults=True):
     """A statement that ran."""
 
@@ -60,6 +69,7 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
     queries: tuple[Query, ...] = ()  # a record only: never run again
     holdout: Assessment | None = None  # on the rows held out of the fit; void if the body changes
     reference: Reference | None = None  # for drift; older files have none
+    exposure: Column | None = None  # the body predicts a rate, which this column multiplies
 
     @property
     def is_classifier(self) -> bool:
@@ -115,11 +125,7 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
                 if label == str(positive) or to_python(label, self.target.kind) == positive:
                     return index
             raise unknown("class", str(positive), classes)
-        affirmative = [k for k, label in enumerate(classes) if label.lower() in _AFFIRMATIVE]
-        if len(classes) == 2 and len(affirmative) == 1:
-            return affirmative[0]
-        rarity = [-rate for rate in reversed(self.training_rates())]
-        return len(classes) - 1 - majority(rarity or [0.0])
+        return class_of_interest(classes, self.training_rates())
 
     def needed_columns(self) -> list[Column]:
         """The features that scoring reads."""

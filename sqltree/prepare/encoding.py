@@ -70,9 +70,19 @@ def find_bins(profile: Profile, tiles: Mapping[int, Tiles], max_bins: int) -> di
 
 
 def encode(
-    engine: Engine, profile: Profile, max_bins: int | None, *, keep_values: bool = False
+    engine: Engine,
+    profile: Profile,
+    max_bins: int | None,
+    *,
+    keep_values: bool = False,
+    centred: bool = True,
+    packed: bool = False,
 ) -> Encoding:
-    """Exact codes always have their values kept beside them; binned ones with `keep_values`."""
+    """Exact codes always have their values kept beside them; binned ones with `keep_values`.
+
+    Unless `centred`, a numeric target stays as it is. `packed` packs even a small table's codes.
+    """
+    packed = packed or profile.rows_used >= PACKED_ROWS
     tiles = find_tiles(engine, profile, max_bins) if max_bins else {}
     bins = find_bins(profile, tiles, max_bins) if max_bins else {}
     survey = take_survey(engine, profile, tiles, DEFAULT_BINS)
@@ -101,7 +111,7 @@ def encode(
             codes.append(queries.rank_code(column))
         if not categories and (keep_values or not max_bins):
             kept.append(named(value(column), name(queries.kept_value(index))))
-    if codes and len(top_codes) == len(codes) and profile.rows_used >= PACKED_ROWS:
+    if codes and len(top_codes) == len(codes) and packed:
         layout = packed_layout(top_codes)
     else:
         layout = named_layout([column.name for column in profile.features])
@@ -112,20 +122,23 @@ def encode(
         code = sql("$place - 1", place=place(profile.target, profile.classes))
         target = cast(code, "SMALLINT")
     else:
-        median = profile_queries.middle(profile.sample, profile.target)
-        centre = engine.fetch(median, "Find the target's median, to centre it on")[0][0] or 0.0
+        centre = 0.0
+        if centred:
+            median = profile_queries.middle(profile.sample, profile.target)
+            centre = engine.fetch(median, "Find the target's median, to centre it on")[0][0] or 0.0
         kind, target = Numeric(centre), as_double(profile.target)
         target = sql("$y - $centre", y=target, centre=centre) if centre else target
     query = sql(
-        "SELECT 0 AS node, $target AS target, $weight, $words, $kept FROM $rows",
+        "SELECT 0 AS node, $target AS target, $weight, $exposure, $words, $kept FROM $rows",
         target=target,
         weight=[named(as_double(profile.weight), "weight")] if profile.weight else [],
+        exposure=[named(as_double(profile.exposure), "exposure")] if profile.exposure else [],
         words=queries.words(layout, codes),
         kept=kept,
         rows=profile.rows,
     )
     query.set("joins", joins)
-    if profile.rows_used >= PACKED_ROWS:
+    if packed:
         engine.expect_packed_rows()
     purpose = "Encode each value as a small whole number; 0 is missing"
     table = engine.store_rows("encoded", query, purpose, profile.rows_used * layout.row_bytes)

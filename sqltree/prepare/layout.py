@@ -17,7 +17,7 @@ from sqltree.sqlkit.relations import subquery
 # A word is built in halves, each summed as a double: far faster than casting every code.
 HALF_WORD_BITS = 31
 _OUR_COLUMNS = frozenset(
-    {"node", "target", "weight", "share", "row_id", "slot", "code", "cut", "test"}
+    {"node", "target", "weight", "exposure", "share", "row_id", "slot", "code", "cut", "test"}
 )
 
 

@@ -18,6 +18,7 @@ from sqltree.prepare.columns import (
     never_repeat,
     overview,
 )
+from sqltree.prepare.exposure import UNEXPOSED, exposed_rows, exposure_column
 from sqltree.prepare.target import Task
 from sqltree.sqlkit.build import Expr
 from sqltree.sqlkit.relations import Source
@@ -37,6 +38,7 @@ class Request:
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()
     weight: str | None = None
+    exposure: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Profile:
     class_rows: tuple[int, ...]
     rates: tuple[float, ...]  # each class's share of the weight, or the target's mean alone
     weight: Column | None
+    exposure: Column | None
     features: tuple[Column, ...]
     categories: Mapping[int, Categories]  # for each categorical feature
     label: str
@@ -69,13 +72,19 @@ def profile(
     only_classes: str = "",
     *,
     whole_amounts: bool = False,
+    takes_exposure: bool = False,
 ) -> Profile:
     """`only_classes` is the name of a learner that cannot do regression. With `whole_amounts`, a
     target of a few whole numbers is regressed, and not taken as ambiguous."""
     target, weight = _target_and_weight(source, request)
-    columns, left_out = _candidates(source, request, target, weight)
-    needed = [*columns, target, *filter(None, [weight])]
+    exposure, unexposed = None, 0
+    if request.exposure is not None:
+        exposure = exposure_column(source, request.exposure, target, allowed=takes_exposure)
+    columns, left_out = _candidates(source, request, target, weight, exposure)
+    needed = [*columns, target, *dict.fromkeys(filter(None, [weight, exposure]))]
     stable = engine.stabilise(source, needed)
+    if exposure:
+        stable, unexposed = exposed_rows(engine, stable, exposure)
     read, used, weight_used, least, amount, rows_left_out = _count_rows(
         engine, stable.relation, target, weight
     )
@@ -136,15 +145,16 @@ def profile(
         class_rows=tuple(classes.values()),
         rates=_rates(engine, rows, target, weight, classes, amount / weight_used),
         weight=weight,
+        exposure=exposure,
         features=features,
         categories={i: found[c.name] for i, c in enumerate(features) if c.categorical},
         label=source.label,
         notes=source.notes,
-        rows_read=read,
+        rows_read=read + unexposed,
         rows_used=used,
         weight_used=weight_used,
         least_weight=least,
-        rows_left_out=rows_left_out,
+        rows_left_out=rows_left_out | ({UNEXPOSED: unexposed} if unexposed else {}),
         columns_left_out=left_out,
     )
 
@@ -168,10 +178,11 @@ def _target_and_weight(source: Source, request: Request) -> tuple[Column, Column
 
 
 def _candidates(
-    source: Source, request: Request, target: Column, weight: Column | None
+    source: Source, request: Request, target: Column, weight: Column | None, exposure: Column | None
 ) -> tuple[list[Column], dict[str, str]]:
     """The columns that may be features, and the reasons why others may not."""
     roles = {target.name: "the target"} | ({weight.name: "the weight"} if weight else {})
+    roles |= {exposure.name: "the exposure"} if exposure else {}
     excluded = {source.column(name).name for name in request.exclude}
     categorical = {source.column(name).name for name in request.categorical}
     named = request.features is not None

@@ -1,4 +1,4 @@
-"""A forest as SQL expressions over the source's columns."""
+"""An ensemble as SQL expressions over the source's columns."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from sqltree.export.sql.case_text import CaseText
 from sqltree.export.sql.ensemble_walk import can_walk, walk_steps
 from sqltree.export.sql.outputs import Outputs, likeliest_class
 from sqltree.export.sql.tree_sql import lookup
+from sqltree.losses.links import predicted
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
@@ -16,13 +17,19 @@ MOST_CASE_NODES = 2_000  # × the values of a leaf; past this DuckDB is quicker 
 
 
 def forest_outputs(
-    fitted: Fitted, forest: Ensemble, *, proba: bool, dialect: str | None = None
+    fitted: Fitted, ensemble: Ensemble, *, proba: bool, dialect: str | None = None
 ) -> Outputs:
-    """The mean of the trees' values. Without a dialect, in SQL that every engine runs."""
+    """The trees' values, averaged or added. Without a dialect, in SQL that every engine runs."""
     # The shares add up to 1, so of two classes one is enough.
     wanted = [1] if len(fitted.classes) == 2 else range(len(fitted.classes) or 1)
-    steps, sums = sum_trees(fitted, forest, wanted, dialect)
-    means = [sql("$total / $trees", total=each, trees=len(forest.trees)) for each in sums]
+    if ensemble.boosted:
+        steps, sums = sum_trees(fitted, ensemble, range(len(ensemble.base)), dialect)
+        scores = [total(pair) for pair in zip(ensemble.base, sums, strict=True)]
+        link_steps, means = predicted(ensemble.link, scores)
+        steps |= link_steps
+    else:
+        steps, sums = sum_trees(fitted, ensemble, wanted, dialect)
+        means = [sql("$total / $trees", total=each, trees=len(ensemble.trees)) for each in sums]
     if not fitted.is_classifier:
         return Outputs(means[0], steps=steps)
     steps |= {f"sqltree_p{index}": mean for index, mean in zip(wanted, means, strict=True)}
