@@ -10,12 +10,13 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from sqltree.engines import connect
-from sqltree.errors import require, warn
+from sqltree.errors import SqltreeError, require, warn
 from sqltree.export.presenters import presenter
 from sqltree.export.sql.scoring import Wanted
 from sqltree.inputs import as_file
 from sqltree.model import file
 from sqltree.model.columns import to_python
+from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted, Query
 
 if TYPE_CHECKING:
@@ -318,9 +319,15 @@ class Model:
     @property
     def oob_score(self) -> float:
         """Accuracy, or R², on the rows that each tree did not see."""
-        from sqltree.export.text.ensemble_text import oob_score
-
-        return oob_score(self.fitted)
+        body, advice = self.fitted.body, "Use evaluate() on rows kept out of training."
+        if not isinstance(body, Ensemble) or body.boosted:
+            raise SqltreeError(f"Only a forest has an out-of-bag score. {advice}")
+        if body.out_of_bag is None:
+            raise SqltreeError(
+                "This forest has no out-of-bag score: oob_score was off, or too few rows were out "
+                f"of bag. {advice}"
+            )
+        return body.out_of_bag.score
 
     # Pictures.
 

@@ -17,7 +17,8 @@ from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
 from sqltree.sqlkit.build import Expr, own, sql, with_steps
 from sqltree.sqlkit.predicates import Clauses, path_conditions
-from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.values import as_double, usable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,7 +87,7 @@ def leaf_totals(
     found = engine.fetch(_totals_query(fitted, tree, data), "Total the holdout at each leaf")
     data.sizes(found)
     totals: dict[int, LeafTotals] = {}
-    for leaf, index, amount, _, used, size, _ in found:
+    for leaf, index, amount, size, _, used, _, _ in found:
         if used and leaf is not None:
             more = LeafTotals(int(used), float(size), {int(index): float(amount)})
             totals[leaf] = totals.get(leaf, NO_ROWS) + more
@@ -94,21 +95,29 @@ def leaf_totals(
 
 
 def _totals_query(fitted: Fitted, tree: Tree, data: Labelled) -> Expr:
-    """(leaf, a class's index or 0, its weight or the target's sum, sizes…)."""
+    """(leaf, a class's index or 0, its weight or the target's sum, what that is out of, sizes…)."""
     rows = data.source.relation
     outputs = {"leaf": lookup_whole(tree, fitted.features, range(len(tree.nodes)), own)}
     if fitted.is_classifier:
         totals = sql("""
-            SELECT leaf, actual_class, weight_used AS amount,
+            SELECT leaf, actual_class, weight_used AS amount, weight_used AS whole,
                 n_read, n_used, weight_used, least_weight
             FROM counted
         """)
         steps = tallies.of_classes(rows, outputs, data.target, fitted.classes, data.weight)
         return with_steps(totals, **steps)
+    outputs["exposure"] = own(1.0)
+    if fitted.exposure:
+        exposure = data.source.column(fitted.exposure.name)
+        outputs["exposure"] = as_double(exposure)
+        exposed = sql("SELECT * FROM $rows WHERE $test", rows=rows, test=usable(exposure, exposure))
+        rows = subquery(exposed, "exposed")
     totals = sql(
         """
         SELECT leaf, 0 AS output,
-            SUM(CASE WHEN weight > 0 THEN weight * CAST(actual AS DOUBLE) END) AS amount, $sizes
+            SUM(CASE WHEN weight > 0 THEN weight * CAST(actual AS DOUBLE) END) AS amount,
+            SUM(CASE WHEN weight > 0 AND actual IS NOT NULL THEN weight * exposure END) AS whole,
+            $sizes
         FROM observed GROUP BY leaf
         """,
         sizes=tallies.sizes(bool(data.weight)),

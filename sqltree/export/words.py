@@ -11,6 +11,16 @@ from sqltree.sqlkit.predicates import Condition, Members, Range
 
 # Text that looks like a list, a quoted value or our own words.
 _MISLEADING = re.compile(r"""[,{}]|^['"… ]| $|^(NULL|missing|)$| or missing$""")
+_METRICS = {
+    "f1": "F1",
+    "auc": "AUC",
+    "rmse": "RMSE",
+    "mse": "mean squared error",
+    "mae": "MAE",
+    "r2": "R²",
+    "poisson_deviance": "Poisson deviance",
+    "tweedie_deviance": "Tweedie deviance",
+}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -52,6 +62,11 @@ def percent(share: float, places: int = 1) -> str:
     if TIE < 1 - share < step / 1.99:
         return f">{1 - step:.{places}%}"
     return f"{share:.{places}%}"
+
+
+def metric_name(metric: str) -> str:
+    """Such as "RMSE" or "log loss"."""
+    return _METRICS.get(metric) or metric.replace("_", " ")
 
 
 def p_value(log10_p: float) -> str:

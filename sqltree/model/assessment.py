@@ -27,7 +27,7 @@ class LeafTotals(Struct, frozen=True, array_like=True):
     """The rows that reached a leaf."""
 
     rows: int
-    weight: float
+    weight: float  # times the exposure, if the model has one
     sums: dict[int, float]  # the weight of each class by its index, or {0: the target's sum}
 
     def rate(self, index: int) -> float:

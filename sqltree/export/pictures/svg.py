@@ -15,12 +15,12 @@ from sqltree.export.text.outline import (
     hidden_leaves,
     mean_writer,
     outline,
+    predicted_name,
     strongest_splits,
     title,
     tree_heading,
     tree_size,
 )
-from sqltree.export.words import show
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
 from sqltree.options import whole
@@ -157,7 +157,7 @@ def legend(fitted: Fitted, tree: Tree) -> list[tuple[str | None, str]]:
     if not fitted.is_classifier:
         write, means = mean_writer(tree), [node.value[0] for node in tree.nodes]
         span = f"bars run from {write(min(means))} to {write(max(means))}"
-        return [(MEAN, f"mean of {shorten(show(fitted.target.name), 120, LARGE)}; {span}")]
+        return [(MEAN, f"mean of {shorten(predicted_name(fitted), 120, LARGE)}; {span}")]
     names = class_names(fitted)
     largest = sorted(range(len(names)), key=lambda index: -tree.nodes[0].rates[index])
     keys: list[tuple[str | None, str]] = [

@@ -9,7 +9,7 @@ from sqltree.export.pictures.markup import element, escape
 from sqltree.export.report import parts
 from sqltree.export.report.charts import Axis, Plot, dot_rows, round_axis, round_ticks
 from sqltree.export.report.findings import EffectCurve
-from sqltree.export.text.outline import class_names
+from sqltree.export.text.outline import class_names, predicted_name
 from sqltree.export.words import amount, counted, percent, show
 from sqltree.model.columns import Kind
 from sqltree.model.fitted import Fitted
@@ -52,7 +52,7 @@ def effects_section(fitted: Fitted, effects: Sequence[EffectCurve], others_are: 
     if fitted.is_classifier:
         scale = round_axis("", [0, *heights], shares=True)
     else:
-        scale = round_axis(f"predicted {show(fitted.target.name)}", heights)
+        scale = round_axis(f"predicted {predicted_name(fitted)}", heights)
     about = (
         f"The prediction as one column varies, with the others {others_are}. "
         "It shows what the model does, which need not be cause and effect."

@@ -8,24 +8,35 @@ from sqltree.export.pictures.markup import element, escape
 from sqltree.export.report import parts
 from sqltree.export.report.charts import Plot, round_axis
 from sqltree.export.report.findings import Findings
-from sqltree.export.words import amount, percent, show, show_value
+from sqltree.export.words import amount, metric_name, percent, show, show_value
+from sqltree.losses import trained_loss
 from sqltree.model.assessment import Assessment, Metric
 from sqltree.model.fitted import Fitted
 
-_NAMES = {"f1": "F1", "auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 # Accuracy says little of a rare class, so it leads only where no class is singled out.
 _LEADING = {False: ("auc", "lift", "log_loss"), True: ("accuracy", "auc", "log_loss")}
 _RAREST = "Lift, gains and calibration are of the rarest class. For another, name it as positive."
 
 
-def metric_name(metric: Metric) -> str:
-    return _NAMES.get(metric.name) or metric.name.replace("_", " ").capitalize()
+def metric_heading(metric: Metric) -> str:
+    name = metric_name(metric.name)
+    return name[0].upper() + name[1:]
 
 
-def in_order(assessment: Assessment) -> list[Metric]:
+def main_loss(fitted: Fitted, assessment: Assessment) -> Metric | None:
+    """The error that the model was trained to lower."""
+    loss = trained_loss(fitted)
+    own = assessment.metric(loss.metric) if loss else None
+    return own or assessment.metric("log_loss") or assessment.metric("rmse")
+
+
+def in_order(fitted: Fitted, assessment: Assessment) -> list[Metric]:
     """The most telling first."""
-    places = {name: place for place, name in enumerate(_LEADING[assessment.averaged])}
-    return sorted(assessment.metrics, key=lambda metric: places.get(metric.name, len(places)))
+    if fitted.is_classifier:
+        leading = [assessment.metric(name) for name in _LEADING[assessment.averaged]]
+    else:
+        leading = [main_loss(fitted, assessment)]
+    return list(dict.fromkeys(filter(None, [*leading, *assessment.metrics])))
 
 
 def metric_figures(findings: Findings, metric: Metric) -> tuple[str, str]:
@@ -40,11 +51,11 @@ def metrics_section(fitted: Fitted, findings: Findings) -> str:
         return ""
     rows = [
         [
-            element("th", escape(metric_name(metric)), scope="row"),
+            element("th", escape(metric_heading(metric)), scope="row"),
             *(parts.cell(words, "number") for words in metric_figures(findings, metric)),
             parts.cell(metric.meaning, "meaning"),
         ]
-        for metric in in_order(assessment)
+        for metric in in_order(fitted, assessment)
     ]
     return parts.section(
         "How well it predicts",
@@ -110,6 +121,8 @@ def _calibration(
     about = "Each dot is a tenth of the rows. On the dashed line, predictions come true on average."
     if fitted.class_factors:
         about += " Class weights move the predicted probabilities off it."
+    elif (loss := trained_loss(fitted)) and loss.name in ("absolute", "quantile"):
+        about += " This model predicts a quantile and not a mean, so it need not follow the line."
     return parts.figure("Calibration", plot.svg(), about)
 
 

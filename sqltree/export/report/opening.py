@@ -5,10 +5,10 @@ from statistics import fmean
 from sqltree.export.pictures.markup import element, escape
 from sqltree.export.report import parts
 from sqltree.export.report.findings import Findings
-from sqltree.export.report.metrics import in_order, metric_figures, metric_name
+from sqltree.export.report.metrics import in_order, main_loss, metric_figures, metric_heading
 from sqltree.export.report.parts import strong
 from sqltree.export.text.outline import class_names
-from sqltree.export.words import amount, counted, percent, show, show_value
+from sqltree.export.words import amount, counted, metric_name, percent, show, show_value
 from sqltree.model.assessment import HELD_OUT_NOTE, Assessment, Metric
 from sqltree.model.fitted import Fitted
 
@@ -28,7 +28,7 @@ def finding_section(fitted: Fitted, findings: Findings, highlights: str) -> str:
         words += parts.remark(f"{_why_unmeasured(fitted)} {_ADVICE}")
     else:
         words += _lead([_result(fitted, assessment), _verdict(fitted, assessment)])
-        tiles = parts.tiles(_tile(findings, metric) for metric in in_order(assessment)[:3])
+        tiles = parts.tiles(_tile(findings, metric) for metric in in_order(fitted, assessment)[:3])
     # The page says which rows were held out, and how many are at each node.
     notes = [note for note in fitted.summary.notes if note != HELD_OUT_NOTE]
     return parts.section(
@@ -42,7 +42,7 @@ def finding_section(fitted: Fitted, findings: Findings, highlights: str) -> str:
 
 def _tile(findings: Findings, metric: Metric) -> tuple[str, str, str]:
     value, baseline = metric_figures(findings, metric)
-    return metric_name(metric), value, f"baseline {baseline}"
+    return metric_heading(metric), value, f"baseline {baseline}"
 
 
 def _why_unmeasured(fitted: Fitted) -> str:
@@ -63,6 +63,9 @@ def _subject(fitted: Fitted, findings: Findings) -> str:
     if findings.by_own_class:
         return f"This model predicts {target}, which has {len(fitted.classes):,} classes."
     overall = fitted.training_rates()[findings.positive]
+    if fitted.exposure:
+        exposure = strong(show(fitted.exposure.name))
+        return f"This model predicts {target} as a rate for each unit of {exposure}."
     if not fitted.is_classifier:
         return f"This model predicts {target}, whose mean in training was {amount(overall)}."
     wanted = strong(class_names(fitted)[findings.positive])
@@ -106,10 +109,10 @@ def _result(fitted: Fitted, assessment: Assessment) -> str:
 
 
 def _verdict(fitted: Fitted, assessment: Assessment) -> str:
-    loss = assessment.metric("log_loss") or assessment.metric("rmse")
+    loss = main_loss(fitted, assessment)
     if not loss or loss.value is None or not loss.baseline:
         return ""
-    name = "log loss" if loss.name == "log_loss" else "RMSE"
+    name = escape(metric_name(loss.name))
     gain = 1 - loss.value / loss.baseline
     if abs(gain) < LEAST_GAIN:
         return f"Its error ({name}) is {strong('about the same as')} the baseline's."

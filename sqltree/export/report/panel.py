@@ -48,6 +48,8 @@ class Panels:
             self.fitted.target, Column(weight, Kind.FLOAT, "DOUBLE") if weight else None
         )
         self.usable = [inline(counts)] if summary.rows_left_out else []
+        if exposure := self.fitted.exposure:
+            self.usable.append(inline(usable(exposure, exposure)))
         self.own_holdout = self.fitted.holdout.under(self.tree) if self.fitted.holdout else None
 
     def script_data(self) -> dict[str, Any]:

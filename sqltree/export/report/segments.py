@@ -9,8 +9,8 @@ from sqltree.export.pictures.colours import class_colour
 from sqltree.export.pictures.markup import element, escape
 from sqltree.export.report import parts
 from sqltree.export.report.tree_view import TreeView
-from sqltree.export.text.outline import Entry, class_names, mean_range
-from sqltree.export.words import amount, percent, show
+from sqltree.export.text.outline import Entry, class_names, mean_range, predicted_name
+from sqltree.export.words import amount, percent
 from sqltree.model.tree import majority
 
 ROWS_AT_FIRST = 20
@@ -126,7 +126,7 @@ def _about(view: TreeView, figures: Sequence[_Figure]) -> str:
     if view.fitted.is_classifier:
         sentences.append("Its rate is the share of its training rows in the chosen class.")
     else:
-        sentences.append(f"Its mean is of {show(view.fitted.target.name)} in its training rows.")
+        sentences.append(f"Its mean is of {predicted_name(view.fitted)} in its training rows.")
     if "estimate" in keys:
         sentences.append("The estimate is what to expect of new rows: it trusts few rows less.")
     if "lift" in keys:

@@ -1,7 +1,9 @@
-"""A forest in a few lines: its size, its out-of-bag score and the columns that it relies on."""
+"""An ensemble in a few lines: its size, its score and the columns that it relies on."""
 
-from sqltree.errors import SqltreeError
-from sqltree.export.words import amount, counted, show
+from collections.abc import Sequence
+
+from sqltree.export.text.lines import Line, Span
+from sqltree.export.words import amount, show
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
 
@@ -9,30 +11,14 @@ MOST_COLUMNS = 15
 BAR_WIDTH = 30
 
 
-def oob_score(fitted: Fitted) -> float:
-    if not isinstance(fitted.body, Ensemble):
-        raise SqltreeError(
-            "Only a forest has an out-of-bag score. Use evaluate() on rows kept out of training."
-        )
-    if fitted.body.out_of_bag is None:
-        raise SqltreeError(
-            "This forest has no out-of-bag score: oob_score was off, or too few rows were out of "
-            "bag. Use evaluate() on rows kept out of training."
-        )
-    return fitted.body.out_of_bag.score
-
-
 def mean_leaves(ensemble: Ensemble) -> str:
     leaves = sum(tree.leaf_counts()[0] for tree in ensemble.trees)
     return amount(round(leaves / len(ensemble.trees), 1))
 
 
-def forest_text(fitted: Fitted, forest: Ensemble) -> str:
-    lines = [f"Leaves in a tree: {mean_leaves(forest)} on average"]
-    if found := forest.out_of_bag:
-        score = f"accuracy: {found.score:.1%}" if fitted.is_classifier else f"R²: {found.score:.3f}"
-        lines.append(f"Out-of-bag {score}, on {counted(found.rows, 'row')}")
-    return "\n".join(lines + _importance_lines(fitted))
+def ensemble_lines(fitted: Fitted, ensemble: Ensemble, facts: Sequence[str]) -> list[Line]:
+    leaves = f"Leaves in a tree: {mean_leaves(ensemble)} on average"
+    return [[Span(line)] for line in (leaves, *facts, *_importance_lines(fitted))]
 
 
 def _importance_lines(fitted: Fitted) -> list[str]:

@@ -52,7 +52,13 @@ class Entry(NamedTuple):
 
 def title(fitted: Fitted) -> str:
     algorithm = _ALGORITHMS.get(fitted.algorithm) or show(fitted.algorithm)
-    return f"{algorithm} for {show(fitted.target.name)}"
+    return f"{algorithm} for {predicted_name(fitted)}"
+
+
+def predicted_name(fitted: Fitted) -> str:
+    """The target or, with an exposure, its rate, such as "claims per years"."""
+    target = show(fitted.target.name)
+    return f"{target} per {show(fitted.exposure.name)}" if fitted.exposure else target
 
 
 def extent(fitted: Fitted, size: Sequence[str]) -> str:

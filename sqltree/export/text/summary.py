@@ -50,6 +50,8 @@ def data_facts(fitted: Fitted) -> list[tuple[str, str]]:
     if summary.weight_column is not None:
         total = amount(summary.weight_used)
         facts.append(("Weight", f"{show(summary.weight_column)}, {total} in all"))
+    if fitted.exposure:
+        facts.append(("Exposure", f"{show(fitted.exposure.name)}, which multiplies the rate"))
     return facts
 
 

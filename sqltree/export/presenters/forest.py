@@ -1,16 +1,16 @@
-"""A model of many trees."""
+"""A forest: trees that are averaged."""
 
 from sqltree.export.presenters.base import Presenter, Sections
 from sqltree.export.report import parts
 from sqltree.export.report.findings import Findings
-from sqltree.export.text.ensemble_text import forest_text, mean_leaves
-from sqltree.export.text.lines import Line, lines_of
+from sqltree.export.text.ensemble_text import ensemble_lines, mean_leaves
+from sqltree.export.text.lines import Line
 from sqltree.export.words import amount, counted, percent
-from sqltree.model.ensemble import Ensemble
+from sqltree.model.ensemble import Ensemble, OutOfBag
 from sqltree.model.fitted import Fitted
 
 
-class EnsemblePresenter(Presenter):
+class ForestPresenter(Presenter):
     def __init__(self, fitted: Fitted, ensemble: Ensemble) -> None:
         super().__init__(fitted)
         self.ensemble = ensemble
@@ -19,7 +19,11 @@ class EnsemblePresenter(Presenter):
         return [counted(len(self.ensemble.trees), "tree")]
 
     def body(self) -> list[Line]:
-        return lines_of(forest_text(self.fitted, self.ensemble))
+        facts = []
+        if found := self.ensemble.out_of_bag:
+            name, score, _ = self._score(found)
+            facts.append(f"{name}: {score}, on {counted(found.rows, 'row')}")
+        return ensemble_lines(self.fitted, self.ensemble, facts)
 
     def sections(self, findings: Findings) -> Sections:
         figures = [
@@ -28,14 +32,17 @@ class EnsemblePresenter(Presenter):
         ]
         about = "A forest averages the predictions of its trees."
         if found := self.ensemble.out_of_bag:
-            if self.fitted.is_classifier:
-                baseline = f"baseline {percent(max(self.fitted.training_rates()))}"
-                figures.append(("Out-of-bag accuracy", percent(found.score), baseline))
-            else:
-                figures.append(("Out-of-bag R²", f"{found.score:.3f}", "baseline 0"))
+            figures.append(self._score(found))
             about += (
                 f" The out-of-bag score is on {counted(found.rows, 'training row')}, "
                 "each predicted by the trees that did not see it."
             )
         content = parts.remark(about) + parts.tiles(figures)
         return Sections([parts.section("The forest", content, name="ensemble")])
+
+    def _score(self, found: OutOfBag) -> tuple[str, str, str]:
+        """Its name, its value and its baseline."""
+        if self.fitted.is_classifier:
+            baseline = percent(max(self.fitted.training_rates()))
+            return "Out-of-bag accuracy", percent(found.score), f"baseline {baseline}"
+        return "Out-of-bag R²", f"{found.score:.3f}", "baseline 0"
