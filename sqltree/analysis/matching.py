@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, warn
-from sqltree.export.sql.inputs import FALSE_WORDS, TRUE_WORDS, as_booleans, named_values
+from sqltree.export.sql.inputs import FALSE_WORDS, TRUE_WORDS, as_booleans, known_values
 from sqltree.export.words import listed
 from sqltree.inputs import BLANKS
 from sqltree.model.columns import NUMBERS, Column, Kind
@@ -74,7 +74,7 @@ def _by_type(fitted: Fitted, wanted: Column, found: Column) -> Expr | None:
     if wanted.kind in NUMBERS and found.kind is Kind.BOOLEAN:
         return cast(raw, "INTEGER")
     if wanted.kind is Kind.TEXT:
-        known = named_values(fitted, wanted)
+        known = known_values(fitted, wanted)
         if found.kind is Kind.BOOLEAN and as_booleans(wanted, known):
             return cast(raw, "TEXT")
         if found.kind is Kind.INTEGER and known and all(map(_WHOLE.fullmatch, known)):
@@ -84,9 +84,7 @@ def _by_type(fitted: Fitted, wanted: Column, found: Column) -> Expr | None:
 
 def _by_values(engine: Engine, source: Source, wanted: Column, found: Column) -> Expr | None:
     """A column of another type, if the values that it now holds can be scored."""
-    # Among numbers, text is what one reader makes of a file that another read as numbers.
-    readable = wanted.kind in _SPELLINGS and (wanted.kind not in NUMBERS or wanted.cleaning)
-    if found.kind is Kind.TEXT and readable and engine.dialect == "duckdb":
+    if found.kind is Kind.TEXT and wanted.kind in _SPELLINGS and engine.dialect == "duckdb":
         return _parsed(engine, source, wanted, found)
     # A column of nothing but missing values, as in a one-row data frame, has any type.
     if _example(engine, source, column(found.name), is_known(found)) is not None:

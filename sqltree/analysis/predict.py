@@ -21,10 +21,19 @@ def predict(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> p
 
 
 def with_index(scored_rows: pd.DataFrame, source: object) -> pd.DataFrame:
-    """pandas aligns on the index, so a new one would put the scores beside the wrong rows."""
+    """Beside a data frame's own columns and index: pandas aligns on that, and not by position."""
     import pandas as pd
 
-    return scored_rows.set_axis(source.index) if isinstance(source, pd.DataFrame) else scored_rows
+    if not isinstance(source, pd.DataFrame):
+        return scored_rows
+    scores = scored_rows.iloc[:, source.shape[1] :].set_axis(source.index)
+    first = scores.columns[0]
+    if isinstance(predicted := scores[first].dtype, pd.CategoricalDtype):
+        # DuckDB's categories are always ordered, and would not compare with the target's.
+        own = (t for t in source.dtypes if isinstance(t, pd.CategoricalDtype))
+        same = (t for t in own if list(t.categories) == list(predicted.categories))
+        scores[first] = scores[first].astype(next(same, pd.CategoricalDtype(predicted.categories)))
+    return pd.concat([source, scores], axis="columns")
 
 
 def predict_into(

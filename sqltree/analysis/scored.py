@@ -24,10 +24,11 @@ def as_trained(engine: Engine, fitted: Fitted, source: Source, needed: Sequence[
     changed: dict[str, tuple[Column, Expr]] = {}
     for wanted, found in zip(needed, find_columns(source, needed), strict=True):
         same = (found.name, found.type) == (wanted.name, wanted.type)
-        # PostgreSQL's decimals can be NaN, and its enums refuse a value that they lack.
-        if not same or wanted.cleaning or wanted.kind is Kind.DECIMAL or wanted.type == "ENUM":
+        # Text may have other spellings, and PostgreSQL's decimals can be NaN.
+        if not same or wanted.cleaning or wanted.kind in (Kind.TEXT, Kind.DECIMAL):
             value = read(fitted, wanted, engine.dialect, raw[wanted.name])
-            changed[found.name] = _after_reading(wanted, found), value
+            if not same or value != column(found.name):
+                changed[found.name] = _after_reading(wanted, found), value
     if not changed:
         return source
     columns = [changed.get(c.name) or (c, column(c.name)) for c in source.columns]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sqltree.analysis.matching import matched
 from sqltree.engines.base import Engine
 from sqltree.errors import warn
-from sqltree.export.sql.inputs import named_values, read
+from sqltree.export.sql.inputs import known_values, read
 from sqltree.export.words import percent
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
@@ -53,9 +53,9 @@ def _training_values(fitted: Fitted) -> list[tuple[Column, tuple[str, ...], floa
         of = fitted.features[index]
         if not of.categorical or of.kind is Kind.BOOLEAN:
             continue
+        known = tuple(known_values(fitted, of))
         if fitted.reference:
-            trained = fitted.reference.features[index]
-            found.append((of, trained.values, trained.pooled))
-        elif len(known := named_values(fitted, of)) >= of.categories:
-            found.append((of, tuple(known), 0.0))  # an older file has only its splits to go by
+            found.append((of, known, fitted.reference.features[index].pooled))
+        elif len(known) >= of.categories:
+            found.append((of, known, 0.0))
     return found

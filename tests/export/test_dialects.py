@@ -167,7 +167,8 @@ CASES += [(a, "amount") for a in ("cart", "forest", "mars")]
 def test_every_row_scores_as_on_duckdb(algorithm, target, dialect):
     model = awkward_model(algorithm, target)
     segments = algorithm not in ("forest", "mars")
-    assert_same_scores(awkward(), model, dialect, proba=target != "amount", segments=segments)
+    wanted = {"proba": target != "amount", "segments": segments, "contributions": True}
+    assert_same_scores(awkward(), model, dialect, **wanted)
 
 
 @pytest.mark.parametrize("dialect", ENGINES)
@@ -237,9 +238,9 @@ def test_the_warehouses_sql_parses(con, dialect, kind):
     con.execute("UPDATE t SET y = CASE y WHEN '0' THEN 'O''Brien\\' ELSE e'two\\nlines' END")
     for learner, target in (sqltree.C45(prune=False), "y"), (sqltree.MARS(), "amount"):
         model = learner.fit("t", target, con=con, features=["x"])
-        query = model.to_sql("db.t", dialect=dialect)
+        query = model.to_sql("db.t", dialect=dialect, contributions=True, reasons=1)
         parsed = sqlglot.parse_one(query, dialect)
-        assert parsed.named_selects[-1].lower() == "prediction"
+        assert parsed.named_selects[-1].lower() == "reason_1"
         assert not any(word in query for word in ("ISNAN(", "EPOCH(", "INT128", "TIMESTAMPTZ '"))
         texts = {node.name for node in parsed.find_all(sqlglot.exp.Literal) if node.is_string}
         assert texts >= set(model.classes) or not model.fitted.needed_columns() or kind == "BOOLEAN"

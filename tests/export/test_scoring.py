@@ -171,8 +171,8 @@ def test_a_view_cannot_read_a_converted_file(shop, model, tmp_path):
 def test_columns_are_checked_before_scoring(shop, model):
     with pytest.raises(SqltreeError, match=r"lacks a column.*'logins'"):
         model.predict("SELECT * EXCLUDE (logins) FROM customers", con=shop)
-    with pytest.raises(SqltreeError, match="'logins' is of type VARCHAR"):
-        model.predict("SELECT * REPLACE (logins::TEXT AS logins) FROM customers", con=shop)
+    with pytest.raises(SqltreeError, match=r"'logins' is of type VARCHAR here, and has.*'1,5'"):
+        model.predict("SELECT * REPLACE ('1,5' AS logins) FROM customers", con=shop)
     blank = "SELECT * REPLACE (NULL::TEXT AS logins) FROM customers"
     assert model.predict(blank, con=shop)["prediction"].notna().all()
     # The column may gain values, which a view would then pass over.

@@ -11,19 +11,24 @@ from sqltree.sqlkit.build import Expr, double
 
 
 class CaseText:
-    """Writes what `tree_sql.lookup` builds, and translates each distinct test and value once."""
+    """Writes what `tree_sql.lookup` builds, and translates each distinct test once."""
 
     def __init__(self, features: Sequence[Column], dialect: str) -> None:
         spell = Speller(dialect)
         self._features, self._dialect, self._length = features, dialect, 0
         self._test = cache(lambda split, branch: spell(branch_test(split, branch, features)))
-        self._value = cache(lambda value: spell(double(value)))
+        self._spell, self._plain_double = spell, spell(double(0.5)).replace("0.5", "{}")
 
     def __call__(self, tree: Tree, values: Sequence[float]) -> Expr:
         spelt = as_cases(tree, values, self._test, self._case)
         self._length += len(spelt)
         check_size(self._length, self._dialect)
         return written(spelt, (self._features[f] for f in sorted(tree.used_features())))
+
+    def _value(self, value: float) -> str:
+        digits = repr(float(value))
+        plain = digits.lstrip("-").replace(".", "").isdigit()
+        return self._plain_double.format(digits) if plain else self._spell(double(value))
 
     def _case(self, arms: list[tuple[str, str]], otherwise: float) -> str:
         if not arms:

@@ -12,11 +12,11 @@ from sqlglot import exp
 
 from sqltree.export.sql.dialects import Speller, written
 from sqltree.export.sql.dialects.postgres import folded
-from sqltree.model.columns import NUMBERS, Column, Kind
+from sqltree.model.columns import NUMBERS, Cleaning, Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Levels, Splines
 from sqltree.model.tree import Groups
-from sqltree.sqlkit.build import Expr, column, text
+from sqltree.sqlkit.build import Expr, column, sql, text
 from sqltree.sqlkit.cleaning import cleaned
 from sqltree.sqlkit.values import WithoutNaN, cast
 
@@ -105,7 +105,7 @@ def read(fitted: Fitted, of: Column, dialect: str, raw: Expr | None = None) -> E
     """A feature or the target as training read it, from its own column or else from `raw`."""
     value = column(of.name) if raw is None else raw
     if of.kind is Kind.TEXT:
-        return _text(of, value, named_values(fitted, of), dialect)
+        return _text(fitted, of, value, dialect)
     if of.type == "FLOAT" and dialect in _FLOAT:
         value = _filled(_NUMBER, _filled(_FLOAT, value, dialect), dialect)
     elif of.type == "FLOAT":
@@ -123,17 +123,25 @@ def _filled(templates: Templates, value: Expr, dialect: str) -> Expr:
     return written(template.format(x=spelt))
 
 
-def _text(of: Column, value: Expr, known: Sequence[str], dialect: str) -> Expr:
+def _text(fitted: Fitted, of: Column, value: Expr, dialect: str) -> Expr:
+    known = known_values(fitted, of)
     spellings = as_booleans(of, known)
     if dialect == "sqlite":  # whose booleans are 1 and 0
         spellings = {str(int(word == "true")): same for word, same in spellings.items()}
     if of.cleaning and of.cleaning.normalize and dialect != "duckdb":
         spellings |= {unicodedata.normalize("NFD", each): each for each in known}
     arms = [exp.If(this=text(old), true=text(new)) for old, new in spellings.items() if old != new]
-    # PostgreSQL refuses to compare an enum with a value that it lacks.
-    if arms or of.cleaning or (dialect == "postgres" and of.type != "VARCHAR"):
+    if of.ignores_case:
+        arms += [exp.If(this=sql("LOWER($x)", x=text(each)), true=text(each)) for each in known]
+    # PostgreSQL refuses to compare an enum with a value that it lacks. But an older file does not
+    # say whether its text was citext, which a cast would make tell capitals apart.
+    may_be_enum = dialect == "postgres" and (fitted.reference or of.type != "VARCHAR")
+    if arms or may_be_enum or of.cleaning not in (None, Cleaning()):
         value = cleaned(of, cast(value, "TEXT"), normalize=dialect == "duckdb")
-    return exp.Case(this=value, ifs=arms, default=value.copy()) if arms else value
+    if not arms:
+        return value
+    compared = sql("LOWER($x)", x=value.copy()) if of.ignores_case else value.copy()
+    return exp.Case(this=compared, ifs=arms, default=value)
 
 
 def as_booleans(of: Column, known: Sequence[str]) -> dict[str, str]:
@@ -143,11 +151,13 @@ def as_booleans(of: Column, known: Sequence[str]) -> dict[str, str]:
     return found if "" not in found and of.categories <= 2 and len(found) == len(known) else {}
 
 
-def named_values(fitted: Fitted, of: Column) -> list[str]:
-    """The categories of a column that the model mentions."""
+def known_values(fitted: Fitted, of: Column) -> list[str]:
+    """A column's categories. Of an older file, only those that its splits or terms mention."""
     if of.name == fitted.target.name:
         return list(fitted.classes)
     feature = [each.name for each in fitted.features].index(of.name)
+    if fitted.reference:
+        return list(fitted.reference.features[feature].values)
     if isinstance(fitted.body, Splines):
         levels = (each for each in fitted.body.inputs if isinstance(each, Levels))
         return [value for each in levels if each.feature == feature for value in each.values]

@@ -25,6 +25,15 @@ def class_label(fitted: Fitted, index: int) -> Expr:
     return literal(fitted.classes[index], fitted.target)
 
 
+def as_enum(label: Expr, fitted: Fitted) -> Expr:
+    """A class in the target's own ENUM, which DuckDB can spell without knowing its name."""
+    labels = fitted.target.labels
+    if not labels or not set(fitted.classes) <= set(labels):
+        return label
+    members = [exp.Literal.string(each) for each in labels]
+    return exp.Cast(this=label, to=exp.DataType(this=exp.DType.ENUM, expressions=members))
+
+
 def likeliest_class(fitted: Fitted, probabilities: Sequence[Expr]) -> Expr:
     """The class of highest probability; the first wins a tie. Pass references to steps."""
     labels = [class_label(fitted, index) for index in range(len(probabilities))]

@@ -15,7 +15,7 @@ from sqltree.export.sql.ensemble_sql import forest_outputs
 from sqltree.export.sql.inputs import read_inputs
 from sqltree.export.sql.leaves import leaf_rule, lookup_whole
 from sqltree.export.sql.lists import search_in_place
-from sqltree.export.sql.outputs import Outputs, chosen_class, class_label, tree_outputs
+from sqltree.export.sql.outputs import Outputs, as_enum, chosen_class, class_label, tree_outputs
 from sqltree.export.sql.reasons import reasons
 from sqltree.export.sql.splines_sql import splines_outputs
 from sqltree.export.sql.steps import free_prefix, renamed, select_after, with_values
@@ -72,7 +72,7 @@ def _new_columns(
         labels = [class_label(fitted, k) for k in range(len(fitted.classes))]
         chosen = chosen_class(probabilities, labels, positive, wanted.threshold)
         prediction = as_type_of(chosen, fitted.target)
-    columns = [("prediction", prediction)]
+    columns = [("prediction", as_enum(prediction, fitted) if dialect == "duckdb" else prediction)]
     if wanted.proba:
         columns += zip((f"p_{label}" for label in fitted.classes), probabilities, strict=True)
     if wanted.segments:

@@ -1,0 +1,79 @@
+"""A server scores the same values alike in any type, and explains its scores as DuckDB does."""
+
+import pytest
+
+import sqltree
+from sqltree.export.sql.scoring import Wanted, export_sql
+from tests.engines.conformance import assert_scores_alike, on_engines
+from tests.export import test_contributions
+from tests.export.test_one_rule import LEARNERS, SAME_VALUES, fit_on, table_of
+
+
+def assert_scores(db, model, expected):
+    assert list(model.predict("t", con=db.con, proba=True).sort_values("id")["p_a"]) == expected
+    exported = db.rows(model.to_sql("t", dialect=db.dialect, proba=True))
+    assert [row[-2] for row in sorted(exported)] == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*count as UTC")
+@on_engines("case", list(SAME_VALUES), duckdb=[], spark=["float", "timestamp", "zoned"])
+def test_another_type_scores_alike(db, con, case):
+    value, others = SAME_VALUES[case]
+    model, expected = fit_on(con, LEARNERS["c45"], value)
+    table_of(con, others[0])
+    db.load("t", con.table("t"))
+    assert_scores(db, model, expected)
+
+
+@pytest.mark.xdist_group("postgres")
+@pytest.mark.parametrize(
+    ("case", "changes"),
+    [
+        ("double", "ALTER TABLE t ALTER x TYPE real"),
+        ("decimal", "ALTER TABLE t ALTER x TYPE numeric; UPDATE t SET x = 'NaN' WHERE id > 41"),
+    ],
+)
+def test_types_of_postgres_alone(postgres, con, case, changes):
+    model, expected = fit_on(con, LEARNERS["c45"], SAME_VALUES[case][0])
+    postgres.load("t", con.table("t"))
+    postgres.rows(changes)
+    assert_scores(postgres, model, expected)
+
+
+@pytest.mark.xdist_group("postgres")
+def test_postgres_finds_a_folded_name_and_reads_an_enum_that_lacks_a_value(postgres, con):
+    con.execute(
+        """CREATE TABLE t AS SELECT i AS id, i % 7 AS "Age", 'v' || i % 3 AS "Kind",
+        IF("Age" > 3 AND "Kind" = 'v1' OR "Kind" = 'v2', 'a', 'b') AS y FROM range(210) r(i)"""
+    )
+    model = sqltree.C45().fit("t", "y", con=con, exclude=["id"])
+    con.execute("DELETE FROM t WHERE Kind = 'v2'; ALTER TABLE t ALTER Kind TYPE ENUM('v0', 'v1')")
+    expected = [float(y == "a") for (y,) in con.execute("SELECT y FROM t ORDER BY id").fetchall()]
+    postgres.load("t", con.table("t"))
+    postgres.rows('ALTER TABLE t RENAME "Age" TO age')
+    assert_scores(postgres, model, pytest.approx(expected, abs=0.05))
+    assert model.evaluate("t", con=postgres.con)["accuracy"] == 1
+    postgres.rows("ALTER TABLE t DROP age")
+    with pytest.raises(Exception, match="The source has no column 'Age'"):
+        postgres.rows(model.to_sql("t", dialect="postgres"))
+
+
+@pytest.mark.xdist_group("postgres")
+def test_a_dbt_model_runs_on_an_empty_subquery(postgres, con):
+    model, _ = fit_on(con, LEARNERS["c45"], "i")
+    postgres.load("t", con.table("t"))
+    template = export_sql(model.fitted, "t", Wanted(), "postgres", "dbt", None)
+    empty = "(select * from t where false limit 0) _dbt_limit_subq_t"  # as --empty renders a ref
+    assert postgres.rows(template.replace("{{ ref('t') }}", empty)) == []
+
+
+@on_engines("algorithm", ["c45", "forest", "mars"], duckdb=[], spark=["forest"])
+def test_contributions_and_reasons(db, con, algorithm):
+    con.register("frame", test_contributions.rows())
+    con.execute("CREATE TABLE t AS SELECT ROW_NUMBER() OVER () AS id, * FROM frame LIMIT 100")
+    db.load("t", con.table("t"))
+    model = test_contributions.trained(algorithm, "two")
+    assert_scores_alike(db, con, model, threshold=0.3, contributions=True)
+    expected = con.execute(model.to_sql("t", reasons=2)).fetchall()
+    found = db.rows(model.to_sql("t", dialect=db.dialect, reasons=2))
+    assert [row[-2:] for row in sorted(found)] == [row[-2:] for row in expected]
