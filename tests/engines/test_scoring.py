@@ -47,7 +47,10 @@ def test_postgres_finds_a_folded_name_and_reads_an_enum_that_lacks_a_value(postg
         IF("Age" > 3 AND "Kind" = 'v1' OR "Kind" = 'v2', 'a', 'b') AS y FROM range(210) r(i)"""
     )
     model = sqltree.C45().fit("t", "y", con=con, exclude=["id"])
-    con.execute("DELETE FROM t WHERE Kind = 'v2'; ALTER TABLE t ALTER Kind TYPE ENUM('v0', 'v1')")
+    con.execute(
+        """CREATE OR REPLACE TABLE t AS SELECT * REPLACE (Kind::ENUM('v0', 'v1') AS Kind)
+        FROM t WHERE Kind <> 'v2'"""
+    )
     expected = [float(y == "a") for (y,) in con.execute("SELECT y FROM t ORDER BY id").fetchall()]
     postgres.load("t", con.table("t"))
     postgres.rows('ALTER TABLE t RENAME "Age" TO age')

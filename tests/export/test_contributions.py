@@ -170,11 +170,11 @@ def test_other_engines_give_the_same_reasons(con, algorithm, dialect):
 
 def test_a_model_without_splits_has_a_base_and_no_reasons():
     frame = rows().assign(amount=2.5)
-    for learner in sqltree.CART(task="regression"), sqltree.MARS():
+    for learner in sqltree.CART(task="regression"), sqltree.RandomForest(task="regression", n_estimators=2):
         model = learner.fit(frame, "amount", features=FEATURES)
         scored = model.predict(frame, contributions=True, reasons=1)
         assert list(scored.columns[-3:]) == ["prediction", "contribution_base", "reason_1"]
-        assert set(scored["contribution_base"]) == {2.5}
+        assert list(scored["contribution_base"]) == pytest.approx([2.5] * len(frame))
         assert scored["reason_1"].isna().all()
 
 

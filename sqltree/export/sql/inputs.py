@@ -16,7 +16,7 @@ from sqltree.model.columns import NUMBERS, Cleaning, Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Levels, Splines
 from sqltree.model.tree import Groups
-from sqltree.sqlkit.build import Expr, column, sql, text
+from sqltree.sqlkit.build import OPERATORS, Expr, column, sql, text
 from sqltree.sqlkit.cleaning import cleaned
 from sqltree.sqlkit.values import WithoutNaN, cast
 
@@ -119,8 +119,8 @@ def _filled(templates: Templates, value: Expr, dialect: str) -> Expr:
     template = templates.get(dialect) or templates.get(None)
     if not template:
         return value
-    spelt = value.name if isinstance(value, exp.Var) else Speller(dialect)(value)
-    return written(template.format(x=spelt))
+    operand = exp.Paren(this=value.copy()) if isinstance(value, OPERATORS) else value
+    return written(template.format(x=Speller(dialect)(operand)))
 
 
 def _text(fitted: Fitted, of: Column, value: Expr, dialect: str) -> Expr:

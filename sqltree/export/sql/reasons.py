@@ -6,11 +6,12 @@ from sqlglot import exp
 
 from sqltree.export.sql.contributions import Contributions
 from sqltree.export.words import bracketed, show
-from sqltree.model.columns import Column, Kind
+from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.sqlkit.build import Expr, case, chain, column, own, ref, sql, text
 from sqltree.sqlkit.values import cast, is_missing
 
 MOST_ARGUMENTS = 100  # SQLite allows a function 127
+_NONE = -1  # in place of a feature, where no more of them raised the score
 NOISE = 1e-12  # a contribution this small beside the base is rounding, and no reason
 
 
@@ -28,10 +29,10 @@ def reasons(
             feature: case([(_among(feature, chosen), 0.0)], part.copy()) if chosen else part.copy()
             for feature, part in parts.items()
         }
-        most, which = f"sqltree_most{rank}", f"sqltree_reason{rank}"
-        steps[most] = _greatest([each.copy() for each in left.values()])
-        arms = [(sql("$part = $most", part=each, most=ref(most)), f) for f, each in left.items()]
-        steps[which] = case([(sql("$most <= $least", most=ref(most), least=least), -1), *arms], -1)
+        most = _greatest([own(least), *(each.copy() for each in left.values())])
+        arms = [(own(least), _NONE), *((each, feature) for feature, each in left.items())]
+        which = f"sqltree_reason{rank}"
+        steps[which] = exp.Case(this=most, ifs=[exp.If(this=x, true=own(f)) for x, f in arms])
         chosen.append(ref(which))
         words = [exp.If(this=own(f), true=_words(features[f], named[f].name)) for f in parts]
         ranked.append(exp.Case(this=ref(which), ifs=words))
@@ -58,6 +59,8 @@ def _words(of: Column, label: str) -> Expr:
         value = case([(column(of.name), text("true"))], text("false"))
     elif of.kind is Kind.DATE:  # read as a timestamp
         value = sql("REPLACE($value, ' 00:00:00', '')", value=value)
+    elif of.kind in NUMBERS:  # 3, whether the source has it as an integer or a double
+        value = sql("RTRIM(REPLACE($value || ' ', '.0 ', ''))", value=value)
     pieces = [text(start), value]
     if bracketed(start) != start:
         pieces = [text(f"({start}"), value, text(")")]
