@@ -95,7 +95,8 @@ def _export(
     from sqltree.export.sql.scoring import Wanted
     from sqltree.model.file import replacing
 
-    with model.reading(rows, con) as (engine, source):
+    typed = ending == ".parquet"
+    with model.reading(rows, con, hand_back="values" if typed else "text") as (engine, source):
         query = scored(engine, model.fitted, source, Wanted(**columns))
         if path is None:
             print_rows(engine, query, sys.stdout.buffer)

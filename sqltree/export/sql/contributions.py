@@ -11,14 +11,16 @@ from msgspec.structs import replace
 
 from sqltree.export.sql import tree_sql
 from sqltree.export.sql.ensemble_sql import sum_trees
-from sqltree.export.sql.outputs import Outputs
+from sqltree.export.sql.outputs import RATE, Outputs
 from sqltree.export.sql.splines_sql import LOG_ODDS, term_value
 from sqltree.export.sql.steps import renamed
+from sqltree.model.columns import Column
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
 from sqltree.sqlkit.build import Expr, case, double, item, long_list, own, ref, sql, total
+from sqltree.sqlkit.values import cast, value
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Contributions:
     base: Expr
     parts: dict[int, Expr]  # by feature, for those that the model uses
     steps: dict[str, Expr] = field(default_factory=dict)  # these may read the model's own
+    logarithmic: bool = False  # whether they add up to the prediction's logarithm
 
 
 def along_paths(
@@ -73,15 +76,29 @@ def of_ensemble(
     fitted: Fitted, ensemble: Ensemble, index: int, scores: Outputs, dialect: str
 ) -> Contributions:
     """Scores a copy of the ensemble, whose nodes hold their contributions in place of values."""
-    used, scale = sorted(ensemble.used_features()), 1 / len(ensemble.trees)
+    used, sign = sorted(ensemble.used_features()), 1.0
+    if ensemble.boosted and len(fitted.classes) == 2:  # it holds only the second's log-odds
+        index, sign = 0, 1.0 if index else -1.0
+    scale = sign * ensemble.factor
     trees = []
     for tree in ensemble.trees:
         nodes = zip(tree.nodes, along_paths(tree, used, index, scale), strict=True)
         trees.append(Tree(tuple(replace(node, value=parts) for node, parts in nodes)))
     steps, sums = sum_trees(fitted, Ensemble(tuple(trees)), range(len(used)), dialect)
     base = scale * sum(tree.nodes[0].value[index] for tree in ensemble.trees)
-    parts = dict(zip(used, sums, strict=True))
-    return Contributions(double(base), parts, renamed(steps, sums, "sqltree_why_"))
+    base += sign * ensemble.base[index] if ensemble.base else 0
+    steps, parts = renamed(steps, sums, "sqltree_why_"), dict(zip(used, sums, strict=True))
+    return Contributions(double(base), parts, steps, logarithmic=ensemble.link == "log")
+
+
+def of_exposure(exposure: Column, of_rate: Contributions) -> Expr:
+    """What takes the sum from the rate to the prediction."""
+    template = (
+        "CASE WHEN $x > 0 THEN LN($x) WHEN $x = 0 THEN CAST('-Infinity' AS DOUBLE) END"
+        if of_rate.logarithmic
+        else "$rate * ($x - 1)"
+    )
+    return sql(template, x=cast(value(exposure), "DOUBLE"), rate=ref(RATE))
 
 
 def of_splines(

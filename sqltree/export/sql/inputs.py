@@ -174,21 +174,25 @@ def read_inputs(
     `raw` has the source's values for any column that is not simply the one of its name.
     """
     used = {label.lower() for label in taken}
-    features, steps = list(fitted.features), {}
-    for index in sorted(fitted.body.used_features()):
-        of = features[index]
+    steps: dict[str, Expr] = {}
+
+    def as_step(of: Column) -> Column:
         value = read(fitted, of, dialect, raw.get(of.name))
         may_be_folded = dialect == "postgres" and folded(of.name) != of.name
         if value == column(of.name) and not may_be_folded:
-            continue
+            return of
         step = f"{_shortened(of.name)}__"
         while step.lower() in used:
             step += "_"
         used.add(step.lower())
         steps[step] = value
         renamed = replace(of, name=step, cleaning=None)
-        features[index] = WithoutNaN(**asdict(renamed)) if of.kind in NUMBERS else renamed
-    return replace(fitted, features=tuple(features)), steps
+        return WithoutNaN(**asdict(renamed)) if of.kind in NUMBERS else renamed
+
+    needed = fitted.body.used_features()
+    features = tuple(as_step(of) if k in needed else of for k, of in enumerate(fitted.features))
+    exposure = fitted.exposure and as_step(fitted.exposure)
+    return replace(fitted, features=features, exposure=exposure), steps
 
 
 def _shortened(label: str) -> str:

@@ -11,6 +11,8 @@ from sqltree.model.tree import TIE, Tree, majority
 from sqltree.sqlkit.build import Expr, Part, binary, case, double, of_greatest, ref, sql, total
 from sqltree.sqlkit.values import as_type_of, literal
 
+RATE = "sqltree_rate"  # the step that an exposure multiplies
+
 
 @dataclass(frozen=True)
 class Outputs:

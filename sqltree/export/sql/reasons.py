@@ -1,6 +1,7 @@
 """The columns that raised a row's score most, in words."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
@@ -37,7 +38,7 @@ def reasons(
         words = [exp.If(this=own(f), true=_words(features[f], named[f].name)) for f in parts]
         ranked.append(exp.Case(this=ref(which), ifs=words))
     ranked += [cast(exp.null(), "TEXT") for _ in range(count - len(ranked))]
-    return Contributions(why.base, parts, steps), ranked
+    return replace(why, parts=parts, steps=steps), ranked
 
 
 def _among(feature: int, chosen: Sequence[Expr]) -> Expr:

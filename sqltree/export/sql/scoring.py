@@ -15,21 +15,20 @@ from sqltree.export.sql.ensemble_sql import forest_outputs
 from sqltree.export.sql.inputs import read_inputs
 from sqltree.export.sql.leaves import leaf_rule, lookup_whole
 from sqltree.export.sql.lists import search_in_place
-from sqltree.export.sql.outputs import Outputs, as_enum, chosen_class, class_label, tree_outputs
+from sqltree.export.sql.outputs import RATE, Outputs, as_enum, chosen_class, class_label, tree_outputs
 from sqltree.export.sql.reasons import reasons
 from sqltree.export.sql.splines_sql import splines_outputs
 from sqltree.export.sql.steps import free_prefix, renamed, select_after, with_values
 from sqltree.export.sql.wanted import Wanted
 from sqltree.inputs import as_file
-from sqltree.model.columns import Column
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
 from sqltree.sources.readers import reader
-from sqltree.sqlkit.build import Expr, column, inline, own, ref, render
+from sqltree.sqlkit.build import Expr, column, inline, own, product, ref, render
 from sqltree.sqlkit.relations import relation, table
-from sqltree.sqlkit.values import as_type_of
+from sqltree.sqlkit.values import as_type_of, cast, value
 
 __all__ = ["Wanted", "export_sql", "macro_sql", "outputs", "scoring_query", "with_values"]
 
@@ -49,13 +48,19 @@ def outputs(fitted: Fitted, *, proba: bool, dialect: str | None = None) -> Outpu
     """Of columns that are as training read them. With a dialect, only that engine may run it."""
     require(fitted.is_classifier or not proba, "proba needs classes, but the target is numeric.")
     write, _ = _WRITERS[type(fitted.body)]
-    return write(fitted, fitted.body, proba=proba, dialect=dialect)
+    found = write(fitted, fitted.body, proba=proba, dialect=dialect)
+    if not fitted.exposure:
+        return found
+    amount = product([ref(RATE), cast(value(fitted.exposure), "DOUBLE")])
+    return Outputs(amount, steps=found.steps | {RATE: found.prediction})
 
 
 def _new_columns(
-    fitted: Fitted, named: Sequence[Column], wanted: Wanted, dialect: str
+    fitted: Fitted, named: Fitted, wanted: Wanted, dialect: str
 ) -> tuple[dict[str, Expr], dict[str, Expr]]:
-    """The steps, and the columns that scoring adds. Their words call the features as `named`."""
+    """The steps, and the columns that scoring adds. `fitted` reads the first step, and `named` has
+    the columns' own names.
+    """
     by_threshold = wanted.threshold is not None
     require(
         fitted.is_classifier or not by_threshold,
@@ -78,29 +83,32 @@ def _new_columns(
     if wanted.segments:
         tree = fitted.tree("segments")
         columns.append(("leaf", lookup_whole(tree, fitted.features, range(len(tree.nodes)), own)))
-        columns.append(("rule", leaf_rule(tree, fitted.features, named)))
+        columns.append(("rule", leaf_rule(tree, fitted.features, named.features)))
     if wanted.contributions or wanted.reasons:
         _, explain = _WRITERS[type(fitted.body)]
         why = explain(fitted, fitted.body, positive, found, dialect)
         if wanted.reasons:
-            why, ranked = reasons(why, fitted.features, named, wanted.reasons)
+            why, ranked = reasons(why, fitted.features, named.features, wanted.reasons)
         steps |= why.steps
         if wanted.contributions:
             columns.append(("contribution_base", why.base))
-            columns += [(f"contribution_{named[f].name}", part) for f, part in why.parts.items()]
+            parts = [(named.features[feature], part) for feature, part in why.parts.items()]
+            if fitted.exposure and named.exposure:
+                parts.append((named.exposure, contributions.of_exposure(fitted.exposure, why)))
+            columns += [(f"contribution_{of.name}", part) for of, part in parts]
         if wanted.reasons:
             columns += [(f"reason_{rank}", words) for rank, words in enumerate(ranked, 1)]
-    return steps, _distinct((wanted.prefix + label, value) for label, value in columns)
+    return steps, _distinct((wanted.prefix + label, each) for label, each in columns)
 
 
 def _distinct(columns: Iterable[tuple[str, Expr]]) -> dict[str, Expr]:
     """Names ignore case, but the classes "a" and "A" need a column each."""
     found, taken = {}, set()
-    for label, value in columns:
+    for label, expression in columns:
         while label.lower() in taken:
             label += "_"
         taken.add(label.lower())
-        found[label] = value
+        found[label] = expression
     return found
 
 
@@ -121,7 +129,7 @@ def scoring_query(
     check_types([*needed, fitted.target], dialect)
     taken = existing or _likely_names(fitted, rows)
     reading, inputs = read_inputs(fitted, dialect, raw or {}, taken)
-    steps, columns = _new_columns(reading, fitted.features, wanted, dialect)
+    steps, columns = _new_columns(reading, fitted, wanted, dialect)
     steps = renamed(steps, columns.values(), free_prefix([*taken, *inputs, *columns]))
     refuse_clash(columns, existing or [of.name for of in needed])
     if not existing:
@@ -133,7 +141,7 @@ def scoring_query(
 
 def _likely_names(fitted: Fitted, rows: Expr) -> list[str]:
     """What a source that nobody has seen may call its columns."""
-    trained_on = [of.name for of in (*fitted.features, fitted.target)]
+    trained_on = [of.name for of in (*fitted.features, *fitted.needed_columns(), fitted.target)]
     return [*trained_on, *fitted.summary.columns_left_out, *re.findall(r"\w+", inline(rows))]
 
 
@@ -167,7 +175,7 @@ def export_sql(
 def macro_sql(fitted: Fitted, wanted: Wanted, called: exp.Table) -> str:
     """A DuckDB table macro that scores the table whose name it is given."""
     # In a macro, a parameter hides any column of its name, unless that is qualified.
-    hidden = [of.name for of in fitted.features if of.name.lower() == MACRO_PARAMETER]
+    hidden = [of.name for of in fitted.needed_columns() if of.name.lower() == MACRO_PARAMETER]
     raw = {label: column(label, "source") for label in hidden}
     rows = exp.Table(this=exp.Anonymous(this="query_table", expressions=[ref(MACRO_PARAMETER)]))
     query = render(scoring_query(fitted, rows, wanted, (), "duckdb", raw))

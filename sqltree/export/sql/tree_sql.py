@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 # Levels in one expression: engines and sqlglot limit nesting, and SQLite's parser most of all.
 DEEPEST_BLEND = 12
-DEEPEST_SQLITE_BLEND = 5
+DEEPEST_SQLITE_BLEND = 4
 
 
 def branch_test(split: Cuts | Groups, branch: int, features: Sequence[Column]) -> Expr:

@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from sqltree.export.sql.dialects.literals import COMPARISONS, finite_moment
 from sqltree.model.columns import Kind
-from sqltree.sqlkit.build import Expr, binary, named, number, own, sql, verbatim
+from sqltree.sqlkit.build import Expr, binary, named, number, sql, verbatim, with_steps
 from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, kind_of
 
 _JULIAN_1970, _JULIAN_2000 = "2440587.5", "2451544.5"  # a bare time is on the latter day
@@ -66,19 +66,28 @@ def _name(step: exp.Alias) -> str:
 
 
 def _with_steps(value: Expr, layers: list[list[exp.Alias]]) -> Expr:
-    """`(SELECT value FROM (SELECT steps))`, with those steps that it needs; the last come first."""
-    query = outermost = exp.Select(expressions=[own(value)])
+    """`(WITH steps SELECT value)`, with those steps that it needs. The last layer comes first."""
     read = {column.name for column in value.find_all(exp.Column)}
+    needed: list[list[exp.Alias]] = []
     for layer in layers:
         if steps := [step.copy() for step in layer if _name(step) in read]:
             read |= {column.name for step in steps for column in step.find_all(exp.Column)}
-            if query is not outermost:
-                query.append("expressions", exp.Star())
-            # OFFSET keeps the planner from copying a step into every place that reads it.
-            inner = exp.Select(expressions=steps).limit(1, copy=False).offset(0, copy=False)
-            query.set("from_", exp.From(this=exp.Subquery(this=inner)))
-            query = inner
-    return value if query is outermost else exp.Subquery(this=outermost)
+            needed.insert(0, steps)
+    if not needed:
+        return value
+    selects: dict[str, Expr] = {}
+    for number, steps in enumerate(needed, 1):
+        select = exp.Select(expressions=[exp.Star(), *steps] if selects else steps)
+        if selects:
+            select.set("from_", exp.From(this=_table(number - 1)))
+        # OFFSET keeps the planner from copying a step into every place that reads it.
+        selects[_table(number).name] = select.limit(1, copy=False).offset(0, copy=False)
+    query = sql("SELECT $value FROM $last", value=value, last=_table(len(needed)))
+    return exp.Subquery(this=with_steps(query, **selects))
+
+
+def _table(number: int) -> Expr:
+    return exp.Table(this=exp.Identifier(this=f"step{number}"))
 
 
 RULES: Rules = {
