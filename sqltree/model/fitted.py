@@ -128,8 +128,9 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
         return class_of_interest(classes, self.training_rates())
 
     def needed_columns(self) -> list[Column]:
-        """The features that scoring reads."""
-        return [self.features[index] for index in sorted(self.body.used_features())]
+        """What scoring reads: the features that the model uses, and any exposure."""
+        used = [self.features[index] for index in sorted(self.body.used_features())]
+        return [*used, self.exposure] if self.exposure else used
 
     def importances(self) -> dict[str, float]:
         """Each feature's share of what the model gained, the largest first."""
