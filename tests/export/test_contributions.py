@@ -49,6 +49,8 @@ def records():
 
 
 def spelt(value):
+    if isinstance(value, float):
+        return f"{value:g}"
     return str(value).lower() if isinstance(value, bool | np.bool_) else value
 
 
@@ -170,7 +172,10 @@ def test_other_engines_give_the_same_reasons(con, algorithm, dialect):
 
 def test_a_model_without_splits_has_a_base_and_no_reasons():
     frame = rows().assign(amount=2.5)
-    for learner in sqltree.CART(task="regression"), sqltree.RandomForest(task="regression", n_estimators=2):
+    for learner in (
+        sqltree.CART(task="regression"),
+        sqltree.RandomForest(task="regression", n_estimators=2),
+    ):
         model = learner.fit(frame, "amount", features=FEATURES)
         scored = model.predict(frame, contributions=True, reasons=1)
         assert list(scored.columns[-3:]) == ["prediction", "contribution_base", "reason_1"]

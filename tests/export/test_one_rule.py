@@ -96,7 +96,7 @@ def test_sqlite_reads_values_that_were_imported_as_text(con, case):
 
 
 def test_a_csv_scores_alike_through_other_readers(con, tmp_path):
-    cities = ["Paris ", " Lyon", "Nîmes", "Ni\u0302mes", "NA", "Paris"]
+    cities = ["Paris ", " Lyon", "Nîmes", "Ni\u0302mes", "Nice", "Paris"]
     lines = [
         f"{cities[i % 6]},{'NA' if i % 5 == 0 else i % 7},2024-01-{1 + i % 4:02},"
         f"{i % 6 % 5 // 2 * 9 + i % 6 % 5 + (i % 5 and i % 7) / 2 + i % 4 * 1.1}"

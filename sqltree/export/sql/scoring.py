@@ -15,7 +15,14 @@ from sqltree.export.sql.ensemble_sql import forest_outputs
 from sqltree.export.sql.inputs import read_inputs
 from sqltree.export.sql.leaves import leaf_rule, lookup_whole
 from sqltree.export.sql.lists import search_in_place
-from sqltree.export.sql.outputs import RATE, Outputs, as_enum, chosen_class, class_label, tree_outputs
+from sqltree.export.sql.outputs import (
+    RATE,
+    Outputs,
+    as_enum,
+    chosen_class,
+    class_label,
+    tree_outputs,
+)
 from sqltree.export.sql.reasons import reasons
 from sqltree.export.sql.splines_sql import splines_outputs
 from sqltree.export.sql.steps import free_prefix, renamed, select_after, with_values

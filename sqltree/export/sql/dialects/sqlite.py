@@ -76,18 +76,18 @@ def _with_steps(value: Expr, layers: list[list[exp.Alias]]) -> Expr:
     if not needed:
         return value
     selects: dict[str, Expr] = {}
-    for number, steps in enumerate(needed, 1):
+    for depth, steps in enumerate(needed, 1):
         select = exp.Select(expressions=[exp.Star(), *steps] if selects else steps)
         if selects:
-            select.set("from_", exp.From(this=_table(number - 1)))
+            select.set("from_", exp.From(this=_table(depth - 1)))
         # OFFSET keeps the planner from copying a step into every place that reads it.
-        selects[_table(number).name] = select.limit(1, copy=False).offset(0, copy=False)
+        selects[_table(depth).name] = select.limit(1, copy=False).offset(0, copy=False)
     query = sql("SELECT $value FROM $last", value=value, last=_table(len(needed)))
     return exp.Subquery(this=with_steps(query, **selects))
 
 
-def _table(number: int) -> Expr:
-    return exp.Table(this=exp.Identifier(this=f"step{number}"))
+def _table(depth: int) -> Expr:
+    return exp.Table(this=exp.Identifier(this=f"step{depth}"))
 
 
 RULES: Rules = {
