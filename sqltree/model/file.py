@@ -1,8 +1,9 @@
 """The model file: versioned JSON."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -101,7 +102,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             with draft.open("r+b") as written:
                 os.fsync(written.fileno())
             if target.exists():
-                draft.chmod(target.stat().st_mode)
+                _copy_access(target, draft)
             draft.replace(target)
     except OSError as error:
         raise SqltreeError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Those who could read the old file can read the new: its mode, access list and owners."""
+    before = old.stat()
+    if hasattr(os, "chown"):
+        for owners in (-1, before.st_gid), (before.st_uid, -1):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(new, *owners)
+    shutil.copystat(old, new)
+    os.utime(new)

@@ -1,4 +1,5 @@
 import json
+import os
 from contextlib import suppress
 
 import duckdb
@@ -82,3 +83,16 @@ def test_an_edited_file_is_refused_or_harmless(name, position, junk):
         assert str(model) and model.summary()
         scoring = model.to_sql("t", proba=bool(model.classes))
         assert [s.type for s in duckdb.extract_statements(scoring)] == [duckdb.StatementType.SELECT]
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can set any owner")
+def test_a_replaced_file_keeps_its_owners_and_mode_but_not_its_time(tmp_path):
+    path = tmp_path / "m.json"
+    path.write_text("old")
+    os.chown(path, 1234, 5678)
+    os.chmod(path, 0o640)
+    os.utime(path, (0, 0))
+    file.write_atomically(path, b"new")
+    after = path.stat()
+    assert (after.st_uid, after.st_gid, after.st_mode & 0o777) == (1234, 5678, 0o640)
+    assert (path.read_text(), after.st_mtime > 0) == ("new", True)
