@@ -1,11 +1,10 @@
 """Finding a model's columns in a source, and checking that their types can be scored."""
 
-import re
 from collections.abc import Sequence
 
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, warn
-from sqltree.export.sql.inputs import FALSE_WORDS, TRUE_WORDS, as_booleans, known_values
+from sqltree.export.sql.inputs import FALSE_WORDS, TRUE_WORDS, are_codes, as_booleans, known_values
 from sqltree.export.words import listed
 from sqltree.inputs import BLANKS
 from sqltree.model.columns import NUMBERS, Column, Kind
@@ -15,7 +14,6 @@ from sqltree.sqlkit.relations import Source
 from sqltree.sqlkit.values import cast, is_known, value
 
 _MOMENTS = frozenset({Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ})
-_WHOLE = re.compile(r"0|-?[1-9][0-9]*")
 _DAY = r"(\d{4}-\d\d-\d\d|\d{4}/\d\d/\d\d)"
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 _OFFSET = r":\d\d(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)"
@@ -77,7 +75,7 @@ def _by_type(fitted: Fitted, wanted: Column, found: Column) -> Expr | None:
         known = known_values(fitted, wanted)
         if found.kind is Kind.BOOLEAN and as_booleans(wanted, known):
             return cast(raw, "TEXT")
-        if found.kind is Kind.INTEGER and known and all(map(_WHOLE.fullmatch, known)):
+        if found.kind in (Kind.INTEGER, Kind.FLOAT) and are_codes(known):
             return cast(raw, "TEXT")
     return None
 

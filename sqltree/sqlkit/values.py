@@ -93,6 +93,11 @@ def as_text(values: Expr, of: Column) -> Expr:
     return reading(cast(values, "TEXT"), of)
 
 
+def number_as_text(values: Expr) -> Expr:
+    """Such as 3, whether that is held as an integer or a double."""
+    return sql("RTRIM(REPLACE($x || ' ', '.0 ', ''))", x=cast(values, "TEXT"))
+
+
 def reading(node: Expr, of: Column) -> Expr:
     """Note what kind of value a node reads: other dialects need to know, to translate it."""
     node.meta["kind"] = of.kind

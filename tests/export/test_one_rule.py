@@ -28,9 +28,10 @@ SAME_VALUES = {
     "decimal": ("(i / 10)::DECIMAL(9, 2)", ["i / 10"]),
     "float": ("(i / 10)::FLOAT", ["i / 10", "(i / 10)::DECIMAL(9, 2)"]),
     "double": ("i / 10", ["(i / 10)::DECIMAL(9, 2)"]),
-    "boolean": ("i // 3 % 2 = 1", ["(i // 3 % 2)::BIGINT"]),
+    "boolean": ("i // 3 % 2 = 1", ["(i // 3 % 2)::BIGINT", "(i // 3 % 2)::DOUBLE"]),
     "yes": ("IF(i // 3 % 2 = 1, 'Yes', 'No')", ["i // 3 % 2 = 1"]),
     "text": ("'v' || i // 3 % 4", ["('v' || i // 3 % 4)::ENUM('v3', 'v2', 'v1', 'v0')"]),
+    "codes": ("(i // 3 % 4)::TEXT", ["i // 3 % 4", "(i // 3 % 4)::DOUBLE"]),
     "date": (DAY, [f"({DAY})::TIMESTAMP", f"TIMEZONE('UTC', ({DAY})::TIMESTAMP)"]),
     "timestamp": (HOUR, [f"TIMEZONE('UTC', {HOUR})", f"({HOUR})::TIMESTAMP_NS"]),
     "zoned": (f"TIMEZONE('UTC', {HOUR})", [HOUR]),
@@ -74,7 +75,9 @@ def test_another_type_scores_alike_by_every_route(con, case, algorithm, monkeypa
 
 
 @pytest.mark.parametrize("dialect", ENGINES)
-@pytest.mark.parametrize("case", ["integer", "decimal", "float", "double", "boolean", "yes"])
+@pytest.mark.parametrize(
+    "case", ["integer", "decimal", "float", "double", "boolean", "yes", "codes"]
+)
 def test_another_type_scores_alike_on_other_engines(con, case, dialect):
     value, others = SAME_VALUES[case]
     model, expected = fit_on(con, LEARNERS["c45"], value)
@@ -115,7 +118,7 @@ def test_a_csv_scores_alike_through_other_readers(con, tmp_path):
     assert list(scored["prediction"]) == expected
     assert scored.drop(columns="prediction").equals(frame)
     con.execute(
-        "CREATE TABLE t AS SELECT rowid::INT id, * REPLACE (TRY_CAST(n AS INT) n) FROM loaded"
+        "CREATE TABLE t AS SELECT rowid::INT id, city, TRY_CAST(n AS INT) AS n, day FROM loaded"
     )
     assert list(con.sql(model.to_sql("t")).order("id").df()["prediction"]) == expected
     for dialect, run in ENGINES.items():

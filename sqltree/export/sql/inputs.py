@@ -3,6 +3,7 @@
 Exported SQL cannot know the source's types, so each reading holds for all the types of a family.
 """
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from zlib import crc32
@@ -12,16 +13,17 @@ from sqlglot import exp
 
 from sqltree.export.sql.dialects import Speller, written
 from sqltree.export.sql.dialects.postgres import folded
-from sqltree.model.columns import NUMBERS, Cleaning, Column, Kind
+from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Levels, Splines
 from sqltree.model.tree import Groups
 from sqltree.sqlkit.build import OPERATORS, Expr, column, sql, text
 from sqltree.sqlkit.cleaning import cleaned
-from sqltree.sqlkit.values import WithoutNaN, cast
+from sqltree.sqlkit.values import WithoutNaN, cast, number_as_text
 
 TRUE_WORDS = ("true", "t", "yes", "y", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "0")
+_CODE = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")
 _LONGEST_STEP = 50  # bytes of a column's name: PostgreSQL cuts off a name at 63
 
 # In each table, {x} is the source's value, and None stands for every other dialect.
@@ -61,7 +63,8 @@ _BOOLEAN: Templates = {
     "postgres": "{x}::TEXT::BOOLEAN",
     "sqlite": f"CASE WHEN LOWER({{x}}) IN {(*TRUE_WORDS, '1.0')} THEN TRUE\n"
     f"  WHEN LOWER({{x}}) IN {(*FALSE_WORDS, '0.0')} THEN FALSE END",
-    "clickhouse": "toBool({x})",
+    "duckdb": "IF(ISNAN(TRY_CAST({x} AS DOUBLE)), NULL, CAST({x} AS BOOLEAN))",
+    "clickhouse": "CASE WHEN {x} = {x} THEN toBool({x}) END",
     None: "CAST({x} AS BOOLEAN)",
 }
 # Between times with a zone and without, those without count as UTC, whatever the session's zone.
@@ -135,13 +138,23 @@ def _text(fitted: Fitted, of: Column, value: Expr, dialect: str) -> Expr:
         arms += [exp.If(this=sql("LOWER($x)", x=text(each)), true=text(each)) for each in known]
     # PostgreSQL refuses to compare an enum with a value that it lacks. But an older file does not
     # say whether its text was citext, which a cast would make tell capitals apart.
-    may_be_enum = dialect == "postgres" and (fitted.reference or of.type != "VARCHAR")
-    if arms or may_be_enum or of.cleaning not in (None, Cleaning()):
-        value = cleaned(of, cast(value, "TEXT"), normalize=dialect == "duckdb")
+    may_be_enum = dialect == "postgres" and (
+        fitted.reference or of.cleaning or of.type != "VARCHAR"
+    )
+    if are_codes(known):
+        value = sql("NULLIF(NULLIF($x, 'nan'), 'NaN')", x=number_as_text(value))
+    elif arms or may_be_enum:
+        value = cast(value, "TEXT")
+    value = cleaned(of, value, normalize=dialect == "duckdb")
     if not arms:
         return value
     compared = sql("LOWER($x)", x=value.copy()) if of.ignores_case else value.copy()
     return exp.Case(this=compared, ifs=arms, default=value)
+
+
+def are_codes(known: Sequence[str]) -> bool:
+    """Whether text loses nothing where a source holds it as numbers: 7 or 2.5, but not 007."""
+    return bool(known) and all(map(_CODE.fullmatch, known))
 
 
 def as_booleans(of: Column, known: Sequence[str]) -> dict[str, str]:

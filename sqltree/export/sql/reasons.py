@@ -9,7 +9,7 @@ from sqltree.export.sql.contributions import Contributions
 from sqltree.export.words import bracketed, show
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.sqlkit.build import Expr, case, chain, column, own, ref, sql, text
-from sqltree.sqlkit.values import cast, is_missing
+from sqltree.sqlkit.values import cast, is_missing, number_as_text
 
 MOST_ARGUMENTS = 100  # SQLite allows a function 127
 _NONE = -1  # in place of a feature, where no more of them raised the score
@@ -60,8 +60,8 @@ def _words(of: Column, label: str) -> Expr:
         value = case([(column(of.name), text("true"))], text("false"))
     elif of.kind is Kind.DATE:  # read as a timestamp
         value = sql("REPLACE($value, ' 00:00:00', '')", value=value)
-    elif of.kind in NUMBERS:  # 3, whether the source has it as an integer or a double
-        value = sql("RTRIM(REPLACE($value || ' ', '.0 ', ''))", value=value)
+    elif of.kind in NUMBERS:
+        value = number_as_text(column(of.name))
     pieces = [text(start), value]
     if bracketed(start) != start:
         pieces = [text(f"({start}"), value, text(")")]
