@@ -232,15 +232,22 @@ def test_a_model_of_one_class():
 
 
 @pytest.mark.parametrize("learner", [sqltree.CART, sqltree.C45, sqltree.MARS])
-def test_the_source_is_read_once_and_only_aggregates_return(con, learner):
+def test_the_source_is_scored_once_and_only_aggregates_return(con, learner):
     fitted = learner().fit(table(0), "y", exclude="w").fitted
     con.from_df(table(1, n=6000)).create("unseen_rows")
     with connect(con) as engine:
         evaluate(engine, fitted, engine.open("unseen_rows"))
-    assert sum(query.sql.count("unseen_rows") for query in engine.log.queries) == 1
+    scans = [query for query in engine.log.queries if "never saw" not in query.purpose]
+    assert sum(query.sql.count("unseen_rows") for query in scans) == 1
     fetched = [query.rows for query in engine.log.queries if not query.sql.startswith("CREATE")]
     assert max(fetched) <= RECALL_STEPS + len(SHOWN) + 2
     assert con.execute("SHOW TABLES").fetchall() == [("unseen_rows",)]
+
+
+def test_many_new_values_give_a_warning():
+    model = sqltree.CART(first_splits=["group"], max_depth=1).fit(table(0), "y")
+    with pytest.warns(sqltree.SqltreeWarning, match="'group'"):
+        model.evaluate(table(1).assign(group="A"))
 
 
 def test_it_is_a_mapping_with_attributes(model):
