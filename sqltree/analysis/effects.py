@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from sqltree.analysis.dependence import Grid, Levels, Steps, dependence, evenly
 from sqltree.errors import require, unknown
 from sqltree.export.text.splines_text import axis_label
 from sqltree.export.words import aligned, amount, percent, phrase, show, show_value
+from sqltree.losses.links import predictions_at
 from sqltree.model import splines
 from sqltree.model.columns import NUMBERS, Column, Kind, to_python
 from sqltree.model.ensemble import Ensemble
@@ -91,7 +93,9 @@ def effect_text(fitted: Fitted, found: Effect) -> str:
 
 
 def _output_names(fitted: Fitted) -> list[str]:
-    return [f"p_{label}" for label in fitted.classes] if fitted.is_classifier else ["prediction"]
+    if fitted.is_classifier:
+        return [f"p_{label}" for label in fitted.classes]
+    return ["rate" if fitted.exposure else "prediction"]
 
 
 def _missing(of: Column, outputs: Sequence[float]) -> Point | None:
@@ -108,8 +112,13 @@ def _effects(body: object, fitted: Fitted, features: Sequence[int]) -> dict[int,
 
 
 @_effects.register
-def _of_trees(body: Tree | Ensemble, fitted: Fitted, features: Sequence[int]) -> dict[int, Effect]:
-    """The partial dependence: the other columns vary as they did in training."""
+def _of_tree(tree: Tree, fitted: Fitted, features: Sequence[int]) -> dict[int, Effect]:
+    return _of_trees(Ensemble((tree,)), fitted, features)
+
+
+@_effects.register
+def _of_trees(whole: Ensemble, fitted: Fitted, features: Sequence[int]) -> dict[int, Effect]:
+    """The partial dependence of the score: the other columns vary as they did in training."""
     splits: dict[int, list[Any]] = {feature: [] for feature in features}
     for tree in fitted.trees:
         for node in tree.nodes:
@@ -119,8 +128,10 @@ def _of_trees(body: Tree | Ensemble, fitted: Fitted, features: Sequence[int]) ->
     found = {}
     for feature, totals in dependence(fitted.trees, grids).items():
         of, grid = fitted.features[feature], grids[feature]
-        means = totals / len(fitted.trees)
-        *outputs, lacking = (means.clip(0, 1) if fitted.is_classifier else means).tolist()
+        means = np.add(whole.base or 0.0, whole.factor * totals)
+        if fitted.is_classifier and not whole.boosted:
+            means = means.clip(0, 1)  # rounding can overshoot
+        *outputs, lacking = (predictions_at(whole.link, each) for each in means.tolist())
         found[feature] = _grid_effect(of, grid, outputs, _missing(of, lacking))
     return found
 
@@ -164,10 +175,7 @@ def _of_splines(
             total = _lacking(body, feature).at(typical)
         else:
             total = body.at(typical | {feature: value})
-        if not fitted.is_classifier:
-            return (total,)
-        second = 1 / (1 + math.exp(min(-total, splines.MOST_LOG_ODDS)))
-        return 1 - second, second
+        return predictions_at("logit" if fitted.is_classifier else "identity", [total])
 
     found = {}
     for feature in features:

@@ -12,6 +12,7 @@ from typing import Any
 from sqlglot import exp
 
 from sqltree.analysis import meanings, metrics, ranking, tallies
+from sqltree.analysis.constant import best_constant
 from sqltree.analysis.labelled import Labelled, Sizes, Weight, labelled, unchecked
 from sqltree.analysis.ranking import DECILES
 from sqltree.analysis.results import Evaluation, class_name
@@ -25,11 +26,14 @@ from sqltree.export.sql import tree_sql
 from sqltree.export.sql.outputs import chosen_class
 from sqltree.export.sql.wanted import check_threshold
 from sqltree.export.words import listed
+from sqltree.losses import trained_loss
 from sqltree.model.columns import canonical, to_python
 from sqltree.model.fitted import Fitted
 from sqltree.model.limits import MAX_CLASSES
+from sqltree.model.tree import majority
 from sqltree.sqlkit.build import Expr, own, ref, sql, with_steps
 from sqltree.sqlkit.relations import Constants, Source, subquery
+from sqltree.sqlkit.values import cast, value
 
 __all__ = ["Evaluation", "evaluate", "metrics_query"]
 
@@ -197,7 +201,9 @@ class _OfClasses:
             tuple(notes),
             baseline=baseline,
             meanings=meanings.of_classes(class_name(classes[wanted]), averaged=self.averaged),
-            baseline_note=meanings.class_baseline(fitted, wanted),
+            baseline_note=meanings.class_baseline(
+                fitted, majority(self.rates) if self.averaged else wanted
+            ),
             positive=classes[wanted],
             threshold=self.threshold,
             averaged=self.averaged,
@@ -258,7 +264,11 @@ class _OfNumbers:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
         [self.mean] = fitted.training_rates()
+        self.constant = best_constant(fitted)
         self.losses: dict[str, metrics.Loss] = {}
+        # RMSE and MAE are there already.
+        if (loss := trained_loss(fitted)) and loss.metric not in ("mse", "mae"):
+            self.losses[loss.metric] = metrics.defined(loss)
 
     def steps(self, data: Labelled, dialect: str) -> Steps:
         return {
@@ -268,11 +278,14 @@ class _OfNumbers:
         }
 
     def _amounts(self) -> dict[str, Expr]:
-        return metrics.number_amounts(own(self.mean), self.mean, self.losses)
+        baseline = sql("$constant * exposure", constant=self.constant)
+        return metrics.number_amounts(baseline, self.mean, self.losses)
 
     def _tally(self, data: Labelled, dialect: str) -> Steps:
         rows, predicted = scores(self.fitted, data.source, dialect)
-        outputs = {"predicted": predicted}
+        exposure = self.fitted.exposure
+        scale = cast(value(data.source.column(exposure.name)), "DOUBLE") if exposure else own(1.0)
+        outputs = {"predicted": predicted, "exposure": scale}
         return tallies.of_numbers(rows, outputs, data.target, data.weight, self._amounts())
 
     def _totals(self, tally: Expr) -> Expr:
@@ -295,14 +308,14 @@ class _OfNumbers:
             figures,
             tuple(_notes(self.fitted, data, sizes)),
             baseline=baseline,
-            meanings=meanings.OF_NUMBERS,
-            baseline_note=meanings.number_baseline(self.mean),
+            meanings=meanings.of_numbers(list(self.losses)),
+            baseline_note=meanings.number_baseline(self.fitted, self.constant),
             deciles=deciles,
         )
 
 
-def _number(value: float | None) -> float:
-    return math.nan if value is None else float(value)
+def _number(found: float | None) -> float:
+    return math.nan if found is None else float(found)
 
 
 def _figures(
@@ -310,7 +323,7 @@ def _figures(
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Each metric's value, and its baseline."""
     found = engine.fetch(_joined(steps), "Compute the metrics and their baselines")
-    values = {metric: _number(value) for metric, value, _ in found}
+    values = {metric: _number(each) for metric, each, _ in found}
     return values | {"rows": sizes.used}, {metric: _number(base) for metric, _, base in found}
 
 
@@ -351,6 +364,8 @@ def _notes(fitted: Fitted, data: Labelled, sizes: Sizes) -> list[str]:
         notes.append(f"Rows are not weighted, as they were by {fitted.summary.weight_column!r}.")
     if sizes.used < sizes.read:
         lacks = "a target or a weight above 0" if data.weight else "a target"
+        if fitted.exposure:
+            lacks += " or an exposure above 0"
         notes.append(
             f"Left out {sizes.read - sizes.used:,} of {sizes.read:,} rows without {lacks}."
         )

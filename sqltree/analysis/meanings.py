@@ -1,16 +1,21 @@
 """What each metric and baseline means, in a plain line."""
 
-from sqltree.export.words import amount, percent, show_value
+from collections.abc import Sequence
+
+from sqltree.export.words import amount, percent, show, show_value
 from sqltree.model.fitted import Fitted
 
 _ROWS = "rows that have a target"
 
-OF_NUMBERS = {
-    "rmse": "typical error, with large ones counting more; lower is better",
-    "mae": "mean size of the errors; lower is better",
-    "r2": "share of the target's variance that the model explains; 1 is perfect",
-    "rows": _ROWS,
-}
+
+def of_numbers(losses: Sequence[str]) -> dict[str, str]:
+    return {
+        "rmse": "typical error, with large ones counting more; lower is better",
+        "mae": "mean size of the errors; lower is better",
+        "r2": "share of the target's variance that the model explains; 1 is perfect",
+        **dict.fromkeys(losses, "the loss that the model was trained on; lower is better"),
+        "rows": _ROWS,
+    }
 
 
 def of_classes(wanted: str, *, averaged: bool) -> dict[str, str]:
@@ -43,5 +48,6 @@ def class_baseline(fitted: Fitted, wanted: int) -> str:
     return f"The baseline gives every row the training rates ({percent(rate)} {label})."
 
 
-def number_baseline(constant: float) -> str:
-    return f"The baseline predicts {amount(constant)} for every row."
+def number_baseline(fitted: Fitted, constant: float) -> str:
+    times = f" times {show(fitted.exposure.name)}" if fitted.exposure else ""
+    return f"The baseline predicts {amount(constant)}{times} for every row."

@@ -3,16 +3,16 @@
 A formula is applied twice: to the model's predictions, and to a constant's for its baseline.
 """
 
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
 from sqlglot import exp
 
+from sqltree import losses as trained
 from sqltree.analysis import tallies
 from sqltree.analysis.tallies import UNSEEN, Steps, probability
-from sqltree.model.columns import Column
-from sqltree.sqlkit.build import Expr, Part, named, own, pick, ref, sql, text, with_steps
-from sqltree.sqlkit.values import literal
+from sqltree.sqlkit.build import Expr, Part, case, named, own, pick, ref, sql, text
 
 Loss = Callable[[Expr, Expr], Expr]  # of the actual and the predicted number
 Figures = dict[str, tuple[Part, Part]]  # each metric's value and baseline
@@ -191,6 +191,16 @@ def of_classes(by_class: Expr, totals: Expr, wanted: int, *, averaged: bool) -> 
 # Numbers.
 
 
+def defined(loss: trained.Loss) -> Loss:
+    """The loss, or NaN for a target that it cannot take, where a logarithm would be an error."""
+    if loss.link != "log":
+        return loss.loss
+    taken = "$y > 0" if loss.name == "gamma" else "$y >= 0"
+    return lambda y, guess: case(
+        [(sql(taken, y=y), loss.loss(y, sql("GREATEST($guess, 1e-100)", guess=guess)))], math.nan
+    )
+
+
 def number_amounts(constant: Expr, centre: float, losses: Mapping[str, Loss]) -> dict[str, Expr]:
     """What a tally sums for each row. The baseline predicts `constant`.
 
@@ -232,23 +242,3 @@ def of_numbers(totals: Expr, losses: Sequence[str]) -> Steps:
         for name, (formula, loss) in formulas.items()
     }
     return listed(figures | {"rows": (ref("n_used"), exp.null())}, totals)
-
-
-def leaf_totals(
-    rows: Expr, leaf: Expr, target: Column, weight: Column | None, positive: str | None
-) -> Expr:
-    """(leaf, the weight of the positive class or else the target's sum, *sizes)."""
-    amount = (
-        sql("CAST(actual AS DOUBLE)")
-        if positive is None
-        else sql("CASE WHEN actual = $label THEN 1 ELSE 0 END", label=literal(positive, target))
-    )
-    totals = sql(
-        """
-        SELECT leaf, SUM(CASE WHEN weight > 0 THEN weight * $amount END) AS amount, $sizes
-        FROM observed GROUP BY leaf
-        """,
-        amount=amount,
-        sizes=tallies.sizes(bool(weight)),
-    )
-    return with_steps(totals, observed=tallies.observed(rows, {"leaf": leaf}, target, weight))

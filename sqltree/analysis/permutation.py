@@ -71,6 +71,8 @@ def permutation_importances(
         totals = engine.fetch(query, "Score the rows with each column shuffled in turn")
         losses = {row[0]: row[1] for row in totals}
         for index, needed in enumerate(fitted.needed_columns()):
+            if needed == fitted.exposure:
+                continue
             # Rounding hides the last bits, in which parallel sums vary.
             falls[needed.name] = round((losses[index] - losses[shuffles.UNSHUFFLED]) / unit, 10)
     ranked = pd.Series(falls, name="importance", dtype=float)

@@ -1,5 +1,7 @@
 """What a model keeps of its training rows, for drift to compare new rows with."""
 
+from msgspec.structs import replace
+
 from sqltree.analysis.scores import probabilities, scores
 from sqltree.engines.base import Engine
 from sqltree.model.fitted import Fitted
@@ -31,9 +33,9 @@ def _blends(tree: Tree) -> bool:
 
 
 def watched_score(fitted: Fitted, source: Source, dialect: str) -> Expr:
-    """The source's rows, with the column SCORE."""
+    """The source's rows, with the column SCORE. With an exposure, that is the rate."""
     if not fitted.is_classifier:
-        rows, score = scores(fitted, source, dialect)
+        rows, score = scores(replace(fitted, exposure=None), source, dialect)
     else:
         rows, shares = probabilities(fitted, source, dialect)
         score = of_greatest(shares, range(len(shares)), TIE) if len(shares) > 2 else shares[-1]

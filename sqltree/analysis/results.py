@@ -162,7 +162,8 @@ def figure(metric: str, value: float) -> str:
     """A metric's value, for reading."""
     if not math.isfinite(value):
         return "n/a" if math.isnan(value) else str(value)
-    return amount(value) if metric in ("rows", "rmse", "mae") else f"{value:.4f}"
+    in_units = metric in ("rows", "rmse", "mae", "pinball_loss") or abs(value) >= 1000
+    return amount(value) if in_units else f"{value:.4f}"
 
 
 def thresholds_text(records: Sequence[Mapping[str, float]]) -> str:

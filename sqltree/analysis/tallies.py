@@ -105,12 +105,22 @@ def of_numbers(
     weight: Column | None,
     amounts: Mapping[str, Expr],
 ) -> Steps:
-    """`tally`: for each distinct `predicted`, the weighted sums of these expressions of `y`."""
-    sums = [named(sql("SUM(weight * $each)", each=each), name) for name, each in amounts.items()]
+    """`tally`: for each distinct `predicted`, the weighted sums of these expressions of `y`.
+
+    The outputs are `predicted` and `exposure`. A row whose exposure is not above 0 is left out.
+    """
+    sums = [
+        named(sql("SUM(CASE WHEN y IS NOT NULL THEN weight * $each END)", each=each), name)
+        for name, each in amounts.items()
+    ]
     return {
         "observed": observed(rows, outputs, target, weight),
+        "exposed": sql(
+            """SELECT predicted, exposure, weight, CASE WHEN exposure > 0 THEN actual END AS actual
+            FROM observed"""
+        ),
         "outcomes": sql(
-            "SELECT *, CASE WHEN weight > 0 THEN CAST(actual AS DOUBLE) END AS y FROM observed"
+            "SELECT *, CASE WHEN weight > 0 THEN CAST(actual AS DOUBLE) END AS y FROM exposed"
         ),
         "tally": sql(
             """
