@@ -43,10 +43,8 @@ class MARS(Learner):
         from sqltree.mars.design import make_design
         from sqltree.mars.fit import default_max_terms, fit_splines, prepare
         from sqltree.mars.forward import Settings
-        from sqltree.prepare.encoding import DEFAULT_BINS
 
-        max_bins = DEFAULT_BINS if self.max_bins == "auto" else self.max_bins
-        encoding = prepare(engine, source, request, max_bins)
+        encoding = prepare(engine, source, request, self.max_bins)
         profile = encoding.profile
         max_terms = self.max_terms or default_max_terms(profile)
         penalty = min(self.degree + 1, 3) if self.penalty is None else self.penalty

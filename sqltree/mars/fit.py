@@ -15,14 +15,14 @@ from sqltree.mars.logistic import MOST_PASSES, fit_logistic
 from sqltree.mars.sums import Factors
 from sqltree.model.columns import NUMBERS
 from sqltree.model.splines import Hinge, Quality, Splines, Term
-from sqltree.prepare.encoding import Encoding, encode
+from sqltree.prepare.encoding import DEFAULT_BINS, Encoding, MaxBins, encode
 from sqltree.prepare.profile import Profile, Request, profile
 from sqltree.prepare.summary import leak_note
 from sqltree.prepare.target import Numeric
 from sqltree.sqlkit.relations import Source
 
 
-def prepare(engine: Engine, source: Source, request: Request, max_bins: int | None) -> Encoding:
+def prepare(engine: Engine, source: Source, request: Request, max_bins: MaxBins) -> Encoding:
     with engine.snapshot():
         described = profile(engine, source, request, None, whole_amounts=True)
         require(
@@ -31,7 +31,9 @@ def prepare(engine: Engine, source: Source, request: Request, max_bins: int | No
             f"{len(described.classes)} classes. Use CART or RandomForest.",
         )
         engine.log.progress = 0.05
-        encoding = encode(engine, described, max_bins, keep_values=True)
+        encoding = encode(
+            engine, described, max_bins, auto_bins=DEFAULT_BINS, keep_values=True, tame=True
+        )
     engine.log.progress = 0.15
     return encoding
 

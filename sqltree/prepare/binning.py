@@ -6,7 +6,7 @@ heavy, which follows skew, spikes and outliers.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from itertools import count
@@ -47,6 +47,15 @@ Step = tuple[float, float]  # a number and its divisor: 0.05 is not a double, bu
 class Bins(NamedTuple):
     edges: list[str]  # code c holds the values from edges[c - 2] to just below edges[c - 1]
     stretches: list[Stretch]
+    exact: bool = False  # whether each value has a bin of its own
+    extra_cuts: tuple[str, ...] = ()  # the edges that the stretches do not give
+
+    def with_cuts(self, cuts: Mapping[str, int]) -> "Bins":
+        """With more edges, each inside the bin of that code. Those of a bin are in order."""
+        edges = list(self.edges)
+        for cut, code in sorted(cuts.items(), key=lambda pair: pair[1])[::-1]:
+            edges.insert(code - 1, cut)
+        return self._replace(edges=edges, extra_cuts=tuple(cuts))
 
 
 class _Scale:
@@ -142,6 +151,19 @@ def choose_bins(
     return _Cover(column, points, mass, max_bins, each_its_own).bins()
 
 
+def cut_between(column: Column, below: str, above: str) -> str:
+    """A round value above one value and up to another, and clear of both where there is room."""
+    scale = _Scale(column)
+    low, high = scale.position(below), scale.position(above)
+    if not low < high:
+        return above
+    margin = (high - low) / 4
+    for start, end in (low + margin, high - margin), (low, high):
+        if start < end and start < (cut := scale.roundest(start, end)) < end:
+            return scale.text(cut)
+    return above
+
+
 class _Cover:
     def __init__(
         self, column: Column, points: Sequence[str], mass: np.ndarray, budget: int, exact: bool
@@ -160,7 +182,7 @@ class _Cover:
         size = len(self.points)
         if size < 4 or self.budget < FEWEST_RAMP_BINS:
             self._cover(0, size, "", math.nan, math.nan, self.budget)
-            return Bins(self.edges, self.stretches)
+            return Bins(self.edges, self.stretches, self.exact)
         # The two open ends get a bin each, so that outliers do not stretch a ramp.
         tail = 0 if self.exact else 0.5 / self.budget
         first = max(int(np.searchsorted(self.before, tail)) - 1, 1)
@@ -170,7 +192,7 @@ class _Cover:
         self._add(Stretch("", 0, self.before[first]))
         self._cover(first, end, low_text, low, high, self.budget - 2)
         self._add(Stretch(high_text, 0, 1 - self.before[end]))
-        return Bins(self.edges, self.stretches)
+        return Bins(self.edges, self.stretches, self.exact)
 
     def _edge(self, below: int, above: int) -> tuple[float, str, int]:
         """A round cut between two points: its position, its text and the first point past it."""

@@ -21,6 +21,7 @@ from sqltree.sqlkit.build import (
     total,
     union_all,
 )
+from sqltree.sqlkit.relations import subquery
 from sqltree.sqlkit.values import as_text, cast, is_known, literal, position, value
 
 # Searching a list costs more with every value; past this length a join is faster.
@@ -56,6 +57,12 @@ def bin_code(of: Column, stretches: Sequence[Stretch]) -> Expr:
         arms.append((_before(of, stretches[1]), _ramp_code(of, first)))
     # NULL fails every comparison and NaN sorts last, so both get this far.
     return case([*arms, (is_known(of), _ramp_code(of, last))], 0.0)
+
+
+def with_extra_cuts(code: Expr, of: Column, cuts: Sequence[str]) -> Expr:
+    """Each cut moves the codes above it up by one."""
+    past = (sql("$x >= $cut", x=value(of), cut=literal(cut, of)) for cut in cuts)
+    return total([code, *(case([(test, 1.0)], 0.0) for test in past)])
 
 
 def _from(of: Column, stretch: Stretch) -> Expr:
@@ -123,6 +130,18 @@ def dictionary_join(of: Column, categories: Sequence[str], alias: str) -> exp.Jo
     table = exp.TableAlias(this=exp.Identifier(this=f"{alias}_table"), columns=names)
     match = sql("$x = $value", x=value(of), value=ref(f"{alias}_value"))
     return exp.Join(this=exp.Values(expressions=rows, alias=table), side="LEFT", on=match)
+
+
+def table_join(of: Column, dictionary: Expr, alias: str) -> exp.Join:
+    """The same, from a working table of values and codes."""
+    renamed = sql(
+        "SELECT $value, $code FROM $dictionary",
+        value=named(ref("v"), f"{alias}_value"),
+        code=named(ref("code"), alias),
+        dictionary=dictionary,
+    )
+    match = sql("$x = $value", x=value(of), value=ref(f"{alias}_value"))
+    return exp.Join(this=subquery(renamed, f"{alias}_table"), side="LEFT", on=match)
 
 
 def category_code(of: Column, place: Expr, pooled_code: int | None) -> Expr:

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from sqltree.engines.base import Engine
 from sqltree.model.columns import Column, Kind, canonical, in_order
+from sqltree.model.limits import FEWEST_CATEGORY_ROWS, MANY_CATEGORIES, MAX_CATEGORIES
 from sqltree.prepare import profile_queries as queries
-from sqltree.sqlkit.build import Expr
+from sqltree.sqlkit.build import Expr, own
+from sqltree.sqlkit.values import as_double
 
 COLUMNS_PER_QUERY = 500  # PostgreSQL selects at most 1,664 items
 FEWEST_KEYS = 10
@@ -24,6 +27,7 @@ class Categories(NamedTuple):
     values: list[str]  # the commonest, in order
     distinct: int
     rows: list[int]  # of each value
+    table: Expr | None = None  # where there are many: each value `v` and its `code`, from 1
 
     @property
     def pooled(self) -> bool:
@@ -51,18 +55,41 @@ def common_values(
     query = queries.common_values(rows, dict(enumerate(columns)), limit)
     counts: dict[int, dict[str, int]] = {}
     distinct: dict[int, int] = {}
-    for index, label, count, n_values in engine.fetch(query, purpose):
-        counts.setdefault(index, {})[canonical(label, columns[index].kind)] = count
+    for index, label, n_rows, n_values in engine.fetch(query, purpose):
+        counts.setdefault(index, {})[canonical(label, columns[index].kind)] = n_rows
         distinct[index] = n_values
     found = {}
     for index, counted in counts.items():
         values = in_order(list(counted), columns[index].kind)
-        if distinct[index] > limit:  # then a value that occurs once is not worth a place
-            values = [value for value in values if counted[value] > 1] or values[:1]
         found[columns[index].name] = Categories(
             values, distinct[index], [counted[v] for v in values]
         )
     return found
+
+
+def without_rare(
+    engine: Engine, rows: Expr, column: Column, found: Categories, frequency: Column | None, at: int
+) -> Categories:
+    """All the values of the column `at` that are not too rare, given its commonest."""
+    if found.distinct <= MANY_CATEGORIES:
+        return found
+    counted = dict(zip(found.values, found.rows, strict=True))
+    kept, table = {value: n for value, n in counted.items() if n >= FEWEST_CATEGORY_ROWS}, None
+    if frequency or len(kept) == len(counted):  # then there may be others
+        each = as_double(frequency) if frequency else own(1)
+        query = queries.dictionary(rows, column, each, FEWEST_CATEGORY_ROWS, MAX_CATEGORIES)
+        table = engine.store(f"values_{at}", query, "Number the values of a column that has many")
+        labels = engine.fetch(queries.dictionary_labels(table, column), "List those values")
+        kept = {canonical(label, column.kind): n for label, n in labels}
+    if not kept:  # a column needs one value of its own
+        kept, table = {found.values[0]: found.rows[0]}, None
+    return Categories(list(kept), found.distinct, list(kept.values()), table)
+
+
+def spare_prefix(columns: Sequence[Column]) -> str:
+    """A start for the names of our own columns, which none of these has."""
+    prefixes = (f"sqltree{n or ''}_" for n in count())
+    return next(p for p in prefixes if not any(c.name.lower().startswith(p) for c in columns))
 
 
 def could_be_key(column: Column, facts: Facts, n_rows: int, *, alone: bool) -> bool:

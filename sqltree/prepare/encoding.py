@@ -12,9 +12,11 @@ from sqltree.prepare.binning import Bins, choose_bins
 from sqltree.prepare.distributions import Survey, take_survey
 from sqltree.prepare.layout import Rows, named_layout, packed_layout
 from sqltree.prepare.profile import Profile
+from sqltree.prepare.refining import refine
 from sqltree.prepare.target import Classes, Numeric, Target
 from sqltree.prepare.tiles import Sample, Tiles, read_tiles
-from sqltree.sqlkit.build import Expr, name, named, sql
+from sqltree.prepare.wild import tamed
+from sqltree.sqlkit.build import Expr, name, named, ref, sql
 from sqltree.sqlkit.values import as_double, cast, list_position, value
 
 MaxBins = int | Literal["auto"] | None
@@ -23,6 +25,8 @@ DEFAULT_BINS = 63  # with the code for missing, six bits
 LARGE_ROWS = 100_000
 MOST_EXACT_VALUES = 250_000  # rows × ordered columns
 MOST_EXACT_COLUMNS = 100
+FINE_BINS = 255
+MOST_FINE_VALUES = 2_000_000
 PACKED_ROWS = 30_000
 
 
@@ -38,9 +42,21 @@ class Encoding:
 def bins_to_use(profile: Profile, max_bins: MaxBins) -> int | None:
     if max_bins != "auto":
         return max_bins
-    ordered = len(profile.features) - len(profile.categories)
-    small = profile.rows_used < LARGE_ROWS and profile.rows_used * ordered <= MOST_EXACT_VALUES
-    return None if small and ordered <= MOST_EXACT_COLUMNS else DEFAULT_BINS
+    if not _is_modest(profile):
+        return DEFAULT_BINS
+    small = profile.rows_used < LARGE_ROWS
+    return (
+        None if small and profile.rows_used * _ordered(profile) <= MOST_EXACT_VALUES else FINE_BINS
+    )
+
+
+def _ordered(profile: Profile) -> int:
+    return len(profile.features) - len(profile.categories)
+
+
+def _is_modest(profile: Profile) -> bool:
+    ordered = _ordered(profile)
+    return ordered <= MOST_EXACT_COLUMNS and profile.rows_used * ordered <= MOST_FINE_VALUES
 
 
 def find_tiles(engine: Engine, profile: Profile, max_bins: int) -> dict[int, Tiles]:
@@ -72,41 +88,58 @@ def find_bins(profile: Profile, tiles: Mapping[int, Tiles], max_bins: int) -> di
 def encode(
     engine: Engine,
     profile: Profile,
-    max_bins: int | None,
+    max_bins: MaxBins,
     *,
+    auto_bins: int | None = None,
     keep_values: bool = False,
     centred: bool = True,
     packed: bool = False,
+    tame: bool = False,
 ) -> Encoding:
-    """Exact codes always have their values kept beside them; binned ones with `keep_values`.
+    """Under "auto", the table's size sets the bins unless `auto_bins` does, and they get extra cuts
+    where the target changes sharply. Exact codes always have their values kept beside them; binned
+    ones with `keep_values`. `packed` packs even a small table's codes.
 
-    Unless `centred`, a numeric target stays as it is. `packed` packs even a small table's codes.
+    A numeric target has its median taken off if `centred`. With `tame`, a few wild values of it
+    count as the others' extreme.
     """
     packed = packed or profile.rows_used >= PACKED_ROWS
+    median = 0.0
+    if not profile.target.categorical:
+        middle = profile_queries.middle(profile.sample, profile.target)
+        median = engine.fetch(middle, "Find the target's median")[0][0] or 0.0
+        profile = tamed(engine, profile, median) if tame else profile
+    automatic = max_bins == "auto"
+    max_bins = auto_bins if automatic and auto_bins else bins_to_use(profile, max_bins)
     tiles = find_tiles(engine, profile, max_bins) if max_bins else {}
     bins = find_bins(profile, tiles, max_bins) if max_bins else {}
+    if automatic:
+        bins = refine(engine, profile, bins, median, read_all=_is_modest(profile))
     survey = take_survey(engine, profile, tiles, DEFAULT_BINS)
     joins: list[Expr] = []
 
-    def place(column: Column, values: Sequence[str]) -> Expr:
+    def place(column: Column, values: Sequence[str], table: Expr | None = None) -> Expr:
+        alias = f"{profile.prefix}code_{len(joins)}"
+        if table:
+            joins.append(queries.table_join(column, table, alias))
         # Every join is a level of the query plan, so only so many columns can have one.
-        if len(values) <= queries.LONGEST_LIST or len(joins) >= 50:
+        elif len(values) > queries.LONGEST_LIST and len(joins) < 50:
+            joins.append(queries.dictionary_join(column, values, alias))
+        else:
             return list_position(column, values)
-        alias = f"sqltree_code_{len(joins)}"
-        joins.append(queries.dictionary_join(column, values, alias))
-        return sql(alias)
+        return ref(alias)
 
     codes, top_codes, kept = [], [], []
     for index, column in enumerate(profile.features):
         if categories := profile.categories.get(index):
             top_codes.append(len(categories.values) + categories.pooled)
             pooled_code = top_codes[-1] if categories.pooled else None
-            codes.append(
-                queries.category_code(column, place(column, categories.values), pooled_code)
-            )
+            found = place(column, categories.values, categories.table)
+            codes.append(queries.category_code(column, found, pooled_code))
         elif max_bins:
             top_codes.append(len(bins[index].edges) + 1)
-            codes.append(queries.bin_code(column, bins[index].stretches))
+            code = queries.bin_code(column, bins[index].stretches)
+            codes.append(queries.with_extra_cuts(code, column, bins[index].extra_cuts))
         else:
             codes.append(queries.rank_code(column))
         if not categories and (keep_values or not max_bins):
@@ -122,12 +155,8 @@ def encode(
         code = sql("$place - 1", place=place(profile.target, profile.classes))
         target = cast(code, "SMALLINT")
     else:
-        centre = 0.0
-        if centred:
-            median = profile_queries.middle(profile.sample, profile.target)
-            centre = engine.fetch(median, "Find the target's median, to centre it on")[0][0] or 0.0
-        kind, target = Numeric(centre), as_double(profile.target)
-        target = sql("$y - $centre", y=target, centre=centre) if centre else target
+        centre = median if centred else 0.0
+        kind, target = Numeric(centre), profile.number(centre)
     query = sql(
         "SELECT 0 AS node, $target AS target, $weight, $exposure, $words, $kept FROM $rows",
         target=target,

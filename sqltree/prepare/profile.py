@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sqltree.engines.base import Engine
-from sqltree.errors import SqltreeError, require
+from sqltree.errors import SqltreeError
 from sqltree.model.columns import NUMBERS, Column, Kind, canonical
-from sqltree.model.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
+from sqltree.model.limits import MANY_CATEGORIES, MAX_CLASSES, MAX_COLUMNS
 from sqltree.prepare import profile_queries as queries
+from sqltree.prepare import weights
 from sqltree.prepare.columns import (
     Categories,
     common_values,
@@ -17,15 +19,22 @@ from sqltree.prepare.columns import (
     is_evident,
     never_repeat,
     overview,
+    spare_prefix,
+    without_rare,
 )
 from sqltree.prepare.exposure import UNEXPOSED, exposed_rows, exposure_column
 from sqltree.prepare.target import Task
-from sqltree.sqlkit.build import Expr
+from sqltree.prepare.weights import Weights
+from sqltree.sqlkit.build import Expr, own, sql
+from sqltree.sqlkit.cleaning import as_learnt
+from sqltree.sqlkit.hinges import within
 from sqltree.sqlkit.relations import Source
-from sqltree.sqlkit.values import as_text, usable, value
+from sqltree.sqlkit.types import describe
+from sqltree.sqlkit.values import as_double, as_text, usable, value
 
 SAMPLE_ROWS = 8_000  # on average
 MOST_AMBIGUOUS_VALUES = 20
+ROW_LABELS = "a saved index or row names (name it in features to use it)"
 KEY = "a key: every row has its own value (name it in features to use it)"
 
 
@@ -39,6 +48,7 @@ class Request:
     categorical: Sequence[str] = ()
     weight: str | None = None
     exposure: str | None = None
+    weight_type: str | None = None  # "frequency" or "relative"; None leaves it to the values
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,9 @@ class Profile:
     classes: tuple[str, ...]  # empty for regression
     class_rows: tuple[int, ...]
     rates: tuple[float, ...]  # each class's share of the weight, or the target's mean alone
-    weight: Column | None
+    target_range: tuple[float, float]  # of a numeric target
+    weight: Column | None  # in `rows` and `sample`, relative weights are already scaled
+    weight_name: str | None  # in the source
     exposure: Column | None
     features: tuple[Column, ...]
     categories: Mapping[int, Categories]  # for each categorical feature
@@ -62,6 +74,30 @@ class Profile:
     least_weight: float
     rows_left_out: dict[str, int]
     columns_left_out: dict[str, str]
+    relative_weights: bool
+    weight_scale: float  # the working weight is the source's times this
+    prefix: str  # for columns of our own beside the source's
+    tamed: bool = False  # whether some of the target's values lie outside `target_range`
+
+    def frequency(self) -> Expr:
+        """How many rows a row stands for."""
+        return as_double(self.weight) if self.weight and not self.relative_weights else own(1)
+
+    def number(self, centre: float) -> Expr:
+        """A numeric target as training reads it: within `target_range`, and less `centre`."""
+        y = as_double(self.target)
+        if self.tamed:
+            y = within(y, *self.target_range)
+        return sql("$y - $centre", y=y, centre=centre) if centre else y
+
+
+class _Count(NamedTuple):
+    read: int
+    used: int
+    left_out: dict[str, int]
+    weights: Weights
+    mean: float  # this and the range are of a target that is a number
+    target_range: tuple[float, float]
 
 
 def profile(
@@ -85,15 +121,21 @@ def profile(
     stable = engine.stabilise(source, needed)
     if exposure:
         stable, unexposed = exposed_rows(engine, stable, exposure)
-    read, used, weight_used, least, amount, rows_left_out = _count_rows(
-        engine, stable.relation, target, weight
-    )
+    counted = _count_rows(engine, stable.relation, target, weight, request.weight_type)
+    used, relative = counted.used, counted.weights.relative
     engine.expect_rows(used)
-    rows = (stable.where(usable(target, weight)) if rows_left_out else stable).relation
+    rows = (stable.where(usable(target, weight)) if counted.left_out else stable).relation
+    prefix, weight_name = spare_prefix(source.columns), weight.name if weight else None
+    if weight and relative:
+        # An exposure that is also the weight must stay as it is.
+        working = describe(f"{prefix}weight" if weight == exposure else weight.name, "DOUBLE")
+        needed = [c for c in needed if c.name != working.name]
+        rows = weights.scaled(rows, needed, weight, counted.weights.scale, working.name)
+        weight, needed = working, [*needed, working]
 
     sample = rows
     if is_sampled(used):
-        picked = queries.sample(rows, needed, SAMPLE_ROWS / used)
+        picked = queries.sample(rows, needed, [*columns, target], SAMPLE_ROWS / used)
         sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
     facts = overview(engine, sample, [*columns, target])
     # Equal rows are all in or all out, so a table of few distinct rows may give next to none.
@@ -101,11 +143,10 @@ def profile(
         sample, facts = rows, overview(engine, rows, [*columns, target])
     sample_rows = facts[target.name].known
     classes = _classes(engine, rows, sample, target, task, only_classes, whole_amounts)
-    if not classes and target.kind is Kind.FLOAT:
+    if not classes and max(map(abs, counted.target_range)) > 1e100:
         [(too_large,)] = engine.fetch(queries.too_large(rows, target), "Check the target's size")
-        require(
-            not too_large,
-            f"The target {target.name!r} is infinite or too large to square in {too_large:,} rows.",
+        raise SqltreeError(
+            f"The target {target.name!r} is infinite or too large to square in {too_large:,} rows."
         )
 
     named = {c.name for c in columns if request.features is not None or c != source.column(c.name)}
@@ -123,7 +164,7 @@ def profile(
         found = common_values(engine, rows, doubtful, 1, "Check likely keys on every row")
         keys = [c for c in keys if is_evident(c) or found[c.name].distinct == used]
     unsure = [c for c in columns if (c.categorical or not facts[c.name].known) and c not in keys]
-    found = common_values(engine, rows, unsure, MAX_CATEGORIES, "List each column's values")
+    found = common_values(engine, rows, unsure, MANY_CATEGORIES, "List each column's values")
     keys += never_repeat([c for c in suspects if c not in early], found, facts, used)
     left_out |= dict.fromkeys((c.name for c in keys), KEY)
     for column in unsure:
@@ -131,11 +172,15 @@ def profile(
             if request.features is not None:
                 raise SqltreeError(f"The feature {column.name!r} is NULL in every row.")
             left_out[column.name] = "it is NULL in every row"
-    features = tuple(
-        replace(c, categories=found[c.name].distinct) if c.categorical else c
-        for c in columns
-        if c.name not in left_out
-    )
+    features = [c for c in columns if c.name not in left_out]
+    categories = {
+        index: without_rare(engine, rows, c, found[c.name], None if relative else weight, index)
+        for index, c in enumerate(features)
+        if c.categorical
+    }
+    for index, (values, distinct, value_rows, _) in categories.items():
+        column = replace(features[index], categories=distinct)
+        features[index] = as_learnt(column, values, complete=sum(value_rows) == used)
     return Profile(
         rows=rows,
         sample=sample,
@@ -143,19 +188,24 @@ def profile(
         target=replace(target, categorical=bool(classes)),
         classes=tuple(classes),
         class_rows=tuple(classes.values()),
-        rates=_rates(engine, rows, target, weight, classes, amount / weight_used),
+        rates=_rates(engine, rows, target, weight, classes, counted.mean),
+        target_range=counted.target_range,
         weight=weight,
+        weight_name=weight_name,
         exposure=exposure,
-        features=features,
-        categories={i: found[c.name] for i, c in enumerate(features) if c.categorical},
+        features=tuple(features),
+        categories=categories,
         label=source.label,
         notes=source.notes,
-        rows_read=read + unexposed,
+        rows_read=counted.read + unexposed,
         rows_used=used,
-        weight_used=weight_used,
-        least_weight=least,
-        rows_left_out=rows_left_out | ({UNEXPOSED: unexposed} if unexposed else {}),
+        weight_used=counted.weights.total,
+        least_weight=counted.weights.least,
+        rows_left_out=counted.left_out | ({UNEXPOSED: unexposed} if unexposed else {}),
         columns_left_out=left_out,
+        relative_weights=relative,
+        weight_scale=counted.weights.scale,
+        prefix=prefix,
     )
 
 
@@ -195,7 +245,9 @@ def _candidates(
             )
         if column.name in roles or column.name in excluded:
             continue
-        if column.kind is not Kind.OTHER:
+        if column.name in source.row_labels and not named:
+            left_out[column.name] = ROW_LABELS
+        elif column.kind is not Kind.OTHER:
             columns.append(
                 replace(column, categorical=True) if column.name in categorical else column
             )
@@ -216,26 +268,24 @@ def _candidates(
 
 
 def _count_rows(
-    engine: Engine, rows: Expr, target: Column, weight: Column | None
-) -> tuple[int, int, float, float, float, dict[str, int]]:
-    query = queries.row_totals(rows, target, weight)
-    [(read, without_target, used, amount, *weights)] = engine.fetch(query, "Count the rows")
-    least_weight, weight_used, least_used = weights or (1, used, 1)
+    engine: Engine, rows: Expr, target: Column, weight: Column | None, weight_type: str | None
+) -> _Count:
+    [found] = engine.fetch(queries.row_totals(rows, target, weight), "Count the rows")
+    read, without_target, used, amount, low, high, *of_weights = found
     if not read:
         raise SqltreeError("The source has no rows.")
-    if weight and ((least_weight or 0) < 0 or (weight_used or 0) > 1e30):
-        wrong = (
-            f"negative, such as {least_weight}"
-            if least_weight < 0
-            else "infinite, or far too large"
-        )
-        raise SqltreeError(f"Some weights in {weight.name!r} are {wrong}.")
+    if weight:
+        weights.refuse_wrong(weight, of_weights)
     reasons = {"no target": without_target, "no weight, or 0": read - without_target - used}
     left_out = {reason: count for reason, count in reasons.items() if count}
     if not used:
         needs = f"a value of {target.name!r}" + (" and a weight above 0" if weight else "")
         raise SqltreeError(f"None of the source's {read:,} rows has {needs}.")
-    return read, used, float(weight_used), float(least_used), float(amount or 0), left_out
+    weighed = (
+        weights.read(weight, of_weights, used, weight_type) if weight else Weights(float(used), 1.0)
+    )
+    mean = float(amount or 0) * weighed.scale / weighed.total
+    return _Count(read, used, left_out, weighed, mean, (float(low or 0), float(high or 0)))
 
 
 def _rates(
@@ -279,7 +329,7 @@ def _classes(
     for some in [rows] if sample is rows or target.kind is Kind.BOOLEAN else [sample, rows]:
         found = common_values(engine, some, [target], limit, f"List the values of {name}")
         if found:
-            values, distinct, counts = found[target.name]
+            values, distinct, counts, _ = found[target.name]
             classes = dict(zip(values, counts, strict=True))
         if distinct > limit:
             break

@@ -5,14 +5,19 @@ from collections.abc import Mapping, Sequence
 from sqlglot import exp
 
 from sqltree.model.columns import NUMBERS, Column, Kind
+from sqltree.prepare import weights
 from sqltree.sqlkit.build import Expr, column, named, own, ref, sql, union_all
 from sqltree.sqlkit.values import as_double, as_text, is_known, is_missing, usable, value
 
+DRAWS = 1 << 40
+
 
 def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
-    """(rows read, without a target, used, a numeric target's weighted sum, the weights' sizes…)."""
-    amount = sql("NULL")
+    """(rows read, without a target, used, a numeric target's weighted sum, least and greatest,
+    facts of any weights)."""
+    amount = low = high = sql("NULL")
     if target.kind in NUMBERS:
+        y = sql("CASE WHEN $usable THEN $y END", usable=usable(target, weight), y=as_double(target))
         # The bounds keep the sum from overflowing. A larger value is refused later.
         amount = sql(
             "SUM(CASE WHEN $usable AND ABS($y) <= 1e100 AND $w <= 1e30 THEN $w * $y END)",
@@ -20,22 +25,13 @@ def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
             y=as_double(target),
             w=as_double(weight) if weight else 1.0,
         )
-    weights = []
-    if weight:
-        used = sql(
-            "CASE WHEN $usable THEN $w END", usable=usable(target, weight), w=as_double(weight)
-        )
-        weights = [
-            sql("MIN($w) AS least_weight", w=value(weight)),
-            sql("SUM($used) AS weight_used", used=used),
-            sql("MIN($used) AS least_used", used=used),
-        ]
+        low, high = sql("MIN($y)", y=y), sql("MAX($y)", y=y)
     return sql(
         """
         SELECT COUNT(*) AS rows_read,
             COUNT(CASE WHEN $no_target THEN 1 END) AS without_target,
             COUNT(CASE WHEN $usable THEN 1 END) AS rows_used,
-            $amount AS amount,
+            $amount AS amount, $low AS least_target, $high AS greatest_target,
             $weights
         FROM $rows
         """,
@@ -43,7 +39,9 @@ def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
         no_target=is_missing(target),
         usable=usable(target, weight),
         amount=amount,
-        weights=weights,
+        low=low,
+        high=high,
+        weights=weights.aggregates(weight, usable(target, weight)) if weight else [],
     )
 
 
@@ -62,16 +60,25 @@ def too_large(rows: Expr, target: Column) -> Expr:
     return sql("SELECT COUNT(*) FROM $rows WHERE ABS($y) > 1e100", rows=rows, y=as_double(target))
 
 
-def sample(rows: Expr, columns: Sequence[Column], share: float) -> Expr:
-    """Rows picked by a hash of their values, so that their order does not matter."""
+def draw(columns: Sequence[Column]) -> Expr:
+    """A number below DRAWS from a hash of a row's values, so that row order does not matter."""
     names = [column(c.name) for c in columns]
+    return sql("HASH(HASH($names)) & $mask", names=names, mask=DRAWS - 1)
+
+
+def sample(rows: Expr, columns: Sequence[Column], hashed: Sequence[Column], share: float) -> Expr:
     return sql(
-        "SELECT $names FROM $rows WHERE (HASH(HASH($names)) & $mask) < $kept",
-        names=names,
+        "SELECT $names FROM $rows WHERE $draw < $kept",
+        names=[column(c.name) for c in columns],
         rows=rows,
-        mask=(1 << 40) - 1,
-        kept=round(share * (1 << 40)),
+        draw=draw(hashed),
+        kept=round(share * DRAWS),
     )
+
+
+def listed(alias: str, **columns: Sequence[int]) -> Expr:
+    """A few whole numbers as a table, fit for FROM."""
+    return exp.values(list(zip(*columns.values(), strict=True)), alias, list(columns))
 
 
 def overview(rows: Expr, columns: Sequence[Column]) -> Expr:
@@ -87,30 +94,39 @@ def overview(rows: Expr, columns: Sequence[Column]) -> Expr:
 
 def _value_counts(rows: Expr, columns: Mapping[int, Column], weight: Column | None = None) -> Expr:
     """(feature, v, n) for columns of one type, in one scan."""
-    # In single precision, a sum does not depend on the order of its terms.
-    count = sql("CAST(SUM($w) AS FLOAT)", w=as_double(weight)) if weight else sql("COUNT(*)")
+
+    def count(weights: Expr | None) -> Expr:
+        # In single precision, a sum does not depend on the order of its terms.
+        return sql("CAST(SUM($w) AS FLOAT)", w=weights) if weights else sql("COUNT(*)")
+
     if len(columns) == 1:
         [(index, of)] = columns.items()
         return sql(
             "SELECT $index AS feature, $x AS v, $count AS n FROM $rows WHERE $known GROUP BY 2",
             index=index,
-            count=count,
+            count=count(as_double(weight) if weight else None),
             x=value(of),
             rows=rows,
             known=is_known(of),
         )
-    feature = ref("sqltree_feature")
-    values = [exp.If(this=own(index), true=value(of)) for index, of in columns.items()]
+    values = [named(value(of), f"x_{index}") for index, of in columns.items()]
+    arms = [exp.If(this=own(index), true=ref(f"x_{index}")) for index in columns]
     return sql(
         """SELECT * FROM (
-            SELECT sqltree_feature AS feature, $x AS v, $count AS n
-            FROM $rows CROSS JOIN $features GROUP BY 1, 2
+            SELECT feature, $x AS v, $count AS n
+            FROM (SELECT $values, $weight FROM $rows) AS wide CROSS JOIN $features GROUP BY 1, 2
         ) AS stacked WHERE v IS NOT NULL""",
-        x=exp.Case(this=feature, ifs=values),
-        count=count,
+        x=exp.Case(this=ref("feature"), ifs=arms),
+        count=count(ref("w") if weight else None),
+        values=values,
+        weight=[named(as_double(weight), "w")] if weight else [],
         rows=rows,
-        features=exp.values([(index,) for index in columns], "sqltree_features", [feature.name]),
+        features=listed("features", feature=list(columns)),
     )
+
+
+def _order(of: Column) -> Expr:
+    return as_text(ref("v"), of) if of.kind is Kind.TEXT else ref("v")
 
 
 def common_values(rows: Expr, columns: Mapping[int, Column], limit: int) -> Expr:
@@ -125,10 +141,38 @@ def common_values(rows: Expr, columns: Mapping[int, Column], limit: int) -> Expr
             counts=_value_counts(rows, {index: of}),
             limit=limit,
             label=as_text(ref("v"), of),
-            order=as_text(ref("v"), of) if of.kind is Kind.TEXT else ref("v"),
+            order=_order(of),
         )
         for index, of in columns.items()
     )
+
+
+def dictionary(rows: Expr, of: Column, frequency: Expr, fewest: int, limit: int) -> Expr:
+    """A `code` for each value `v` that stands for enough rows, and how many rows `n` have it."""
+    return sql(
+        """
+        SELECT v, n, CAST(ROW_NUMBER() OVER (ORDER BY $order) AS INT) AS code
+        FROM (
+            SELECT v, n FROM (
+                SELECT $x AS v, COUNT(*) AS n, SUM($frequency) AS frequency
+                FROM $rows WHERE $known GROUP BY 1
+            ) AS value_counts
+            WHERE frequency >= $fewest ORDER BY frequency DESC, $order LIMIT $limit
+        ) AS kept
+        """,
+        x=value(of),
+        frequency=frequency,
+        rows=rows,
+        known=is_known(of),
+        order=_order(of),
+        fewest=fewest,
+        limit=limit,
+    )
+
+
+def dictionary_labels(table: Expr, of: Column) -> Expr:
+    label = as_text(ref("v"), of)
+    return sql("SELECT $label AS label, n FROM $table ORDER BY code", label=label, table=table)
 
 
 def quantiles(

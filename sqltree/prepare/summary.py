@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqltree.inputs import BLANKS
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Summary
+from sqltree.model.limits import MANY_CATEGORIES
 from sqltree.prepare.profile import Profile
 
 LEAK_SHARE = 0.95  # of the target's impurity that one column removes
@@ -19,12 +20,19 @@ def summarise(
         rows_read=profile.rows_read,
         rows_used=profile.rows_used,
         weight_used=profile.weight_used,
-        weight_column=profile.weight.name if profile.weight else None,
+        weight_column=profile.weight_name,
         rows_left_out=profile.rows_left_out,
         columns_left_out=profile.columns_left_out,
         binned=binned,
         class_rows=profile.class_rows,
         rates=profile.rates,
+        relative_weights=profile.relative_weights,
+        weight_scale=profile.weight_scale,
+        kept_values={
+            profile.features[index].name: len(each.values)
+            for index, each in profile.categories.items()
+            if each.distinct > MANY_CATEGORIES
+        },
         notes=(*profile.notes, *_blank_class_notes(profile), *notes),
         choices=tuple(choices),
     )

@@ -10,7 +10,7 @@ import pytest
 
 import sqltree
 from sqltree import MARS, SqltreeError
-from sqltree.export.text.splines_text import curves
+from sqltree.analysis.effects import effects
 from sqltree.mars import design, fit, forward
 from sqltree.model.splines import Hinge
 from tests import support
@@ -163,7 +163,7 @@ def test_an_exact_formula_is_recovered_and_printed(con):
     assert "R² 1" in str(model)
     assert list(model.importances.index) == ["x", "z"]
     assert predictions(model, "SELECT 100 AS x, -5 AS z", con) == pytest.approx([188])
-    points = {x: y for _, x, y in curves(model.fitted, model.fitted.body)[0]}
+    points = {p.x: p.outputs[0] for p in effects(model.fitted)[0].points}
     assert (points[0], points[10], points[20]) == pytest.approx((1, 1, 21))
 
 
@@ -236,7 +236,7 @@ def test_scale_offset_and_type_do_not_matter(con, tmp_path, x):
     assert len(model.fitted.body.terms) == 2
     model.save(tmp_path / "m.json")
     assert sqltree.load(tmp_path / "m.json") == model
-    labels = [label for label, _, _ in curves(model.fitted, model.fitted.body)[0]]
+    labels = [point.label for point in effects(model.fitted)[0].points]
     assert len(set(labels)) >= 30
 
 
