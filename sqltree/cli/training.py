@@ -19,7 +19,12 @@ column_options = gathered("columns", "Columns", [
     list_option("--features", "Use only these columns."),
     list_option("--exclude", "Leave these columns out."),
     list_option("--categorical", "Split these numbers by value, as if they were text."),
-    Option("--weight", metavar="COLUMN", help="Count each row this many times."),
+    Option("--weight", metavar="COLUMN", help="Weigh each row by this column."),
+    Option(
+        "--weight-type",
+        metavar="frequency|relative",
+        help="Whether weights count rows. By default they do if all are whole.",
+    ),
     Option("--exposure", metavar="COLUMN", help="Predict a rate times this column."),
 ])  # fmt: skip
 

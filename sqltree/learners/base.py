@@ -10,8 +10,8 @@ from inspect import signature
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, ParamSpec, TypeVar
 
-from sqltree.errors import SqltreeError, unknown
-from sqltree.options import NAMES, declared, option, whole
+from sqltree.errors import SqltreeError, require, unknown
+from sqltree.options import NAMES, declared, one_of, option, whole
 
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+WeightType = Literal["frequency", "relative"]
 MAX_BINS = whole(2, 4095).or_("auto", None)
 
 
@@ -102,6 +103,7 @@ class Learner(metaclass=_ChecksOptionNames):
         exclude: Iterable[str] = (),
         categorical: Iterable[str] = (),
         weight: str | None = None,
+        weight_type: WeightType | None = None,
         exposure: str | None = None,
         on_query: OnQuery | None = None,
         plans: bool = False,
@@ -109,14 +111,15 @@ class Learner(metaclass=_ChecksOptionNames):
         """Train on a table, view, SELECT, file, data frame or relation, and return the model.
 
         `features` limits the columns to those named, and `exclude` leaves some out. Numbers named
-        in `categorical` are split by value. `weight` is a column of frequencies. With `exposure`,
+        in `categorical` are split by value. `weight` is a column of frequencies if its values are
+        all whole, and else of relative weights, unless `weight_type` says which. With `exposure`,
         the prediction is a rate times that column. `on_query` is called after each statement. With
         `plans`, each of `model.queries` has its query plan.
         """
         from sqltree.engines import connect
         from sqltree.trained import Model
 
-        request = request_of(target, features, exclude, categorical, weight, exposure)
+        request = request_of(target, features, exclude, categorical, weight, exposure, weight_type)
         with connect(con, source, on_query, plans=plans) as engine:
             return Model(self.train(engine, engine.open(source, hints_of(request)), request))
 
@@ -180,11 +183,16 @@ def request_of(
     categorical: Iterable[str] = (),
     weight: str | None = None,
     exposure: str | None = None,
+    weight_type: WeightType | None = None,
 ) -> Request:
     from sqltree.prepare.profile import Request
 
     listed = None if features is None else names(features)
-    return Request(target, listed, names(exclude), names(categorical), weight, exposure)
+    one_of("frequency", "relative").or_(None).check("weight_type", weight_type)
+    require(weight is not None or not weight_type, "weight_type needs a weight column.")
+    return Request(
+        target, listed, names(exclude), names(categorical), weight, exposure, weight_type
+    )
 
 
 def hints_of(request: Request) -> Hints:

@@ -113,8 +113,6 @@ def _notes(basis: Basis, kept: Sequence[int], described: Profile, stopped: str) 
     if len(kept) == 1:
         why = stopped if len(basis) == 1 else "no term lowers the GCV"
         advice = "Check the target and the columns left out, or try a lower penalty."
-        if basis.weight < described.rows_used / 2:
-            advice = "Weights count as rows, so scale them to a mean of 1."
         return [f"The model is a constant ({why}). {advice}"]
     alone: dict[int, list[int]] = {}
     for k in kept:

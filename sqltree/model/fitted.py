@@ -9,6 +9,7 @@ from sqltree.errors import SqltreeError, require, unknown
 from sqltree.model.assessment import Assessment
 from sqltree.model.columns import Column, to_python
 from sqltree.model.ensemble import Ensemble
+from sqltree.model.limits import MANY_CATEGORIES
 from sqltree.model.reference import Reference
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Node, Tree, majority
@@ -55,6 +56,13 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
     notes: tuple[str, ...] = ()
     rates: tuple[float, ...] = ()  # each class's share of the weight, or the target's mean alone
     choices: tuple[str, ...] = ()  # sentences on how the size and the shrinkage were chosen
+    relative_weights: bool = False  # if not, they are frequencies
+    weight_scale: float = 1.0  # the model's weights are the column's times this
+    kept_values: dict[str, int] = {}  # by column of many values: how many were not pooled
+
+    def is_pooled(self, column: Column) -> bool:
+        """Whether some of a feature's values were too rare to tell apart."""
+        return column.categories > self.kept_values.get(column.name, MANY_CATEGORIES)
 
 
 class Fitted(Struct, frozen=True, forbid_unknown_fields=True):

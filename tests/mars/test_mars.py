@@ -350,11 +350,6 @@ def test_with_nothing_to_learn_the_model_is_a_constant(con, tmp_path, rows, expe
     assert str(sqltree.load(tmp_path / "m.json")) == str(model)
 
 
-def test_weights_that_sum_to_one_are_pointed_out():
-    model = MARS().fit(mixed_table(0).assign(w=1 / 150), "y", weight="w")
-    assert "scale them to a mean of 1" in model.summary()
-
-
 def test_what_mars_cannot_do_is_refused(shop):
     with pytest.raises(SqltreeError, match=r"'plan' has 4 classes\. Use CART or RandomForest"):
         MARS().fit("customers", "plan", con=shop)
