@@ -1,9 +1,12 @@
 """sqltree explain"""
 
+from dataclasses import replace
+
 import click
 
 from sqltree.cli import common
 from sqltree.cli.terminal import say
+from sqltree.export.text.controls import printable_sql
 
 
 @click.command(
@@ -24,4 +27,5 @@ def explain(model: str, node: int, table: str | None, database: common.Database)
     show prints; the root is 0.
     """
     with database.open() as con:
-        say(database.load(model, con).explain(node, source=table))
+        found = database.load(model, con).explain(node, source=table)
+    say(replace(found, sql=printable_sql(found.sql)))

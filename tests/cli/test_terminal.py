@@ -36,6 +36,17 @@ def test_sql_without_control_characters_gives_the_same_result(con):
     pd.testing.assert_frame_equal(con.sql(printed).df(), con.sql(query).df())
 
 
+def test_explain_prints_no_control_character_and_sql_that_runs(con, tmp_path, capsys):
+    con.register("t", pd.DataFrame({f"x{ESCAPE}": [ESCAPE, "b"] * 9, "y": [ESCAPE, "c"] * 9}))
+    model = sqltree.ID3().fit("t", "y", con=con)
+    model.save(tmp_path / "m.json")
+    assert main(["explain", str(tmp_path / "m.json")]) == 0
+    printed = capsys.readouterr().out
+    assert printed.replace("\n", "").isprintable()
+    query = printed[printed.index("SELECT * FROM query(") :]
+    assert con.sql(query).fetchall() == con.sql(model.explain().sql).fetchall() != []
+
+
 def test_an_error_sends_no_control_character(capsys):
     assert main(["show", f"no{ESCAPE}.json"]) == 1
     assert capsys.readouterr().err.strip().isprintable()
