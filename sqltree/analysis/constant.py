@@ -19,8 +19,13 @@ def best_constant(fitted: Fitted) -> float:
 
 
 @singledispatch
-def _start(tree: Tree) -> float:
+def _start(body: object) -> float:
     """What a model predicts before it looks at any feature."""
+    raise NotImplementedError(type(body))
+
+
+@_start.register
+def _start_of_tree(tree: Tree) -> float:
     return tree.nodes[0].rates[0]
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from msgspec import structs
 
-from sqltree.analysis.dependence import Grid, Levels, Steps, dependence, evenly
+from sqltree.analysis.dependence import Levels, Steps, dependence, evenly
 from sqltree.errors import require, unknown
 from sqltree.export.text.splines_text import axis_label
 from sqltree.export.words import aligned, amount, percent, phrase, show, show_value
@@ -136,7 +136,7 @@ def _of_trees(whole: Ensemble, fitted: Fitted, features: Sequence[int]) -> dict[
     return found
 
 
-def _grid(fitted: Fitted, feature: int, splits: Sequence[Any]) -> Grid:
+def _grid(fitted: Fitted, feature: int, splits: Sequence[Any]) -> Steps | Levels:
     of = fitted.features[feature]
     if not of.categorical:
         return Steps(of, splits)
@@ -145,7 +145,7 @@ def _grid(fitted: Fitted, feature: int, splits: Sequence[Any]) -> Grid:
 
 
 def _grid_effect(
-    of: Column, grid: Grid, outputs: Sequence[Sequence[float]], missing: Point | None
+    of: Column, grid: Steps | Levels, outputs: Sequence[Sequence[float]], missing: Point | None
 ) -> Effect:
     if isinstance(grid, Levels):
         levels = enumerate(zip(grid.values, outputs, strict=True))

@@ -211,7 +211,7 @@ def number_amounts(constant: Expr, centre: float, losses: Mapping[str, Loss]) ->
         "distance": sql("y - $centre", centre=centre),
         "squared_distance": ERRORS["squared"](ref("y"), own(centre)),
     }
-    for name, loss in (ERRORS | losses).items():
+    for name, loss in {**ERRORS, **losses}.items():
         amounts[name] = loss(ref("y"), ref("predicted"))
         amounts[f"baseline_{name}"] = loss(ref("y"), constant)
     return amounts

@@ -181,4 +181,4 @@ def _frame(
 
     if not records:
         return None
-    return pd.DataFrame(records, columns=columns and [index, *columns]).set_index(index)
+    return pd.DataFrame(records, columns=[index, *columns] if columns else None).set_index(index)
