@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sqltree.errors import SqltreeError, SqltreeWarning
-from sqltree.learners import C45, CART, CHAID, ID3, MARS, GrainTree, RandomForest
+from sqltree.learners import C45, CART, CHAID, ID3, MARS, GradientBoosting, GrainTree, RandomForest
 
 if TYPE_CHECKING:
     from sqltree.inputs import File
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from sqltree.workflow.store import load
 
 __all__ = [
-    "C45", "CART", "CHAID", "ID3", "MARS", "File", "GrainTree", "Holdout", "Model", "RandomForest",
-    "SqltreeError", "SqltreeWarning", "compare", "cross_validate", "fit_with_holdout", "load",
-    "run",
+    "C45", "CART", "CHAID", "ID3", "MARS", "File", "GradientBoosting", "GrainTree", "Holdout",
+    "Model", "RandomForest", "SqltreeError", "SqltreeWarning", "compare", "cross_validate",
+    "fit_with_holdout", "load", "run",
 ]  # fmt: skip
 
 # These load on first use, so that `sqltree --help` need not wait for sqlglot and DuckDB.

@@ -2,6 +2,7 @@
 
 from sqltree.errors import unknown
 from sqltree.learners.base import Learner
+from sqltree.learners.boosting import GradientBoosting
 from sqltree.learners.c45 import C45
 from sqltree.learners.cart import CART
 from sqltree.learners.chaid import CHAID
@@ -17,6 +18,7 @@ __all__ = [
     "ID3",
     "LEARNERS",
     "MARS",
+    "GradientBoosting",
     "GrainTree",
     "Learner",
     "RandomForest",
@@ -24,7 +26,8 @@ __all__ = [
 ]
 
 LEARNERS: dict[str, type[Learner]] = {
-    learner.algorithm: learner for learner in (GrainTree, ID3, C45, CART, CHAID, MARS, RandomForest)
+    learner.algorithm: learner
+    for learner in (GrainTree, ID3, C45, CART, CHAID, MARS, RandomForest, GradientBoosting)
 }
 
 

@@ -1,6 +1,6 @@
 """A source made ready for growing trees."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -95,7 +95,7 @@ def prepare(
     engine.log.progress = 0.3
     rows, lightest = encoding.rows, described.least_weight
     if class_weight:
-        factors = _class_factors(described, class_weight, _totals(engine, rows))
+        factors = class_factors(described, class_weight, _totals(engine, rows).sums)
         rows, lightest = replace(rows, target=Classes(factors)), lightest * min(factors)
     rows = replace(rows, subtractable=described.weight_used < MOST_WEIGHT_SPREAD * lightest)
     root = GrowingNode(Totals(described.rows_used, described.weight_used, ()))
@@ -137,11 +137,13 @@ def _totals(engine: Engine, rows: Rows) -> Totals:
     return add_up(Totals.read(totals) for _, *totals in found)
 
 
-def _class_factors(described: Profile, wanted: ClassWeight, totals: Totals) -> tuple[float, ...]:
+def class_factors(
+    described: Profile, wanted: ClassWeight, weights: Sequence[float]
+) -> tuple[float, ...]:
     """A factor for each class, scaled so that the table's total weight stays the same."""
     if not described.target.categorical:
         raise SqltreeError("class_weight needs classes, but the target is an amount.")
-    factors = [1 / weight if wanted == "balanced" else 1.0 for weight in totals.sums]
+    factors = [1 / weight if wanted == "balanced" else 1.0 for weight in weights]
     if isinstance(wanted, Mapping):
         spellings = {text: index for index, text in enumerate(described.classes)}
         values = {to_python(text, described.target.kind): i for text, i in spellings.items()}
@@ -150,5 +152,5 @@ def _class_factors(described: Profile, wanted: ClassWeight, totals: Totals) -> t
             if index is None:
                 raise unknown("class", label, spellings)
             factors[index] = factor
-    scale = totals.weight / sum(f * weight for f, weight in zip(factors, totals.sums, strict=True))
+    scale = sum(weights) / sum(f * weight for f, weight in zip(factors, weights, strict=True))
     return tuple(factor * scale for factor in factors)

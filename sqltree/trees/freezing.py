@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from sqltree.model.tree import Candidate, Cuts, Groups, Node, RunnerUp, Tree
 from sqltree.prepare.cuts import place_cuts
+from sqltree.prepare.encoding import Encoding
 from sqltree.trees.criteria.base import Criterion
 from sqltree.trees.dataset import Dataset
 from sqltree.trees.nodes import NO_CUT, GrowingNode, Rule
@@ -39,7 +40,7 @@ def freeze(data: Dataset, root: GrowingNode, explained_by: Criterion | None = No
             rows=node.rows,
             weight=node.weight,
             value=value,
-            split=_split(data, node.rule, len(node.children)) if node.rule else None,
+            split=frozen_split(data.encoding, node.rule, len(node.children)) if node.rule else None,
             children=tuple(numbers[child] for child in node.children),
             gain=node.gain,
         )
@@ -66,19 +67,21 @@ def _explained(data: Dataset, node: GrowingNode, frozen: Node, criterion: Criter
         n_cuts=node.chosen.n_cuts if node.chosen and node.children else 0,
         runner_up=rival
         and RunnerUp(
-            _split(data, rival.rule, rival.branches), rival.branches, rival.candidate.n_cuts
+            frozen_split(data.encoding, rival.rule, rival.branches),
+            rival.branches,
+            rival.candidate.n_cuts,
         ),
     )
 
 
-def _split(data: Dataset, rule: Rule, n_branches: int) -> Cuts | Groups:
+def frozen_split(encoding: Encoding, rule: Rule, n_branches: int) -> Cuts | Groups:
     missing = rule.branch_of.get(0, rule.default)
-    categories = data.encoding.profile.categories.get(rule.feature)
+    categories = encoding.profile.categories.get(rule.feature)
     if categories is None:
         return Cuts(
             feature=rule.feature,
             cuts=rule.cuts,
-            inclusive=not data.encoding.max_bins,
+            inclusive=not encoding.max_bins,
             missing=missing,
             missing_seen=0 in rule.branch_of,
             shares=rule.shares,

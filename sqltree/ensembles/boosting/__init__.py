@@ -1,0 +1,1 @@
+"""Gradient boosting: small trees in turn, each fitted to the errors of those before it."""

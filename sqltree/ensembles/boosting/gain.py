@@ -1,0 +1,36 @@
+"""What a leaf's step is, and what it gains: Newton's method on the sums of its rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sqltree.ensembles.boosting.histograms import Real, Whole
+
+
+class Newton(NamedTuple):
+    """Each array has a row for each leaf, and a column for each score."""
+
+    units: Real  # of the sums
+    n_scores: int
+    smoothing: Real  # added to the hessian, as if from rows that need no step
+    low: Real  # the bounds of the step
+    high: Real
+
+    def at(self, rows: Whole) -> "Newton":
+        return self._replace(
+            smoothing=self.smoothing[rows], low=self.low[rows], high=self.high[rows]
+        )
+
+    def step_and_gain(self, sums: Whole) -> tuple[Real, Real]:
+        """The gain is twice the fall in the loss that the gradients and hessians foresee."""
+        gradient, hessian = derivatives(sums, self.units, self.n_scores)
+        hessian = hessian + self.smoothing
+        step = np.clip(-gradient / hessian, self.low, self.high)
+        return step, -(step * (2 * gradient + hessian * step)).sum(axis=1)
+
+
+def derivatives(sums: Whole, units: Real, n_scores: int) -> tuple[Real, Real]:
+    """The gradients and the hessians, which are never 0."""
+    hessians = slice(1 + n_scores, None) if len(units) > 1 + n_scores else slice(0, 1)
+    gradients = slice(1, 1 + n_scores)
+    return sums[:, gradients] * units[gradients], np.maximum(sums[:, hessians], 1) * units[hessians]

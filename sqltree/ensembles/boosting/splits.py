@@ -1,0 +1,142 @@
+"""The best two-way split of each node of a level, found in its histograms.
+
+A feature's cells are put in some order, to make a *run*. Each cell of a run is a candidate, whose
+first branch takes the run up to and including that cell.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqltree.ensembles.boosting.gain import Newton, derivatives
+from sqltree.ensembles.boosting.histograms import Cells, Real, Whole, stacked
+from sqltree.ensembles.boosting.plan import Plan
+from sqltree.prepare.encoding import Encoding
+from sqltree.trees.nodes import NO_CUT, Rule, middle
+
+MOST_LISTED = 32  # categories that one split picks out of many; scoring must spell them out
+CATEGORY_SMOOTHING = 10  # rows; it keeps a rare category from sorting first by chance
+LEAST_GAIN = 1e-12  # of the noise in a node: any less is rounding
+
+
+class Choice(NamedTuple):
+    rule: Rule
+    gain: float
+    sums: Whole  # of the first branch
+    steps: tuple[Real, Real]
+
+
+class SplitSearch:
+    def __init__(self, encoding: Encoding, plan: Plan) -> None:
+        profile, tops = encoding.profile, encoding.rows.layout.top_codes
+        features = range(len(profile.features))
+        self._plan, self._tops = plan, tops
+        self._ordered = np.array([index not in profile.categories for index in features])
+        self._directions = np.array([plan.directions.get(index, 0) for index in features])
+        pooled = {index for index, each in profile.categories.items() if each.pooled}
+        self._pooled_code = np.array([tops[index] if index in pooled else -1 for index in features])
+        self._log_factorials = np.cumsum(np.log([1, *range(1, max(tops, default=0) + 2)]))
+
+    def best(
+        self, cells: Sequence[Cells], totals: Whole, newton: Newton, noise: Real
+    ) -> list[Choice | None]:
+        """`noise` is for each node: what a split of random rows would gain on average."""
+        nodes, features, codes, sums = stacked(cells)
+        group, _ = _runs(nodes * len(self._ordered) + features)  # a node's cells of one feature
+        sizes = np.bincount(group)[group]
+        ordered = self._ordered[features]
+        has_missing = np.bincount(group, codes == 0)[group] > 0
+        # Unnamed rare values must go with the values that a split does not list.
+        listable = np.flatnonzero(~ordered & (codes != self._pooled_code[features]))
+        keys = _sort_keys(sums[listable], nodes[listable], group[listable], totals, newton)
+        rising = listable[np.lexsort((keys, group[listable]))]
+        orders = [
+            np.flatnonzero(ordered),  # the missing values go first
+            np.flatnonzero(ordered & has_missing & (codes > 0)),  # or last
+            *(each[_runs(group[each])[1] < MOST_LISTED] for each in (rising, rising[::-1])),
+        ]
+        at = np.concatenate(orders)
+        kinds = np.repeat(np.arange(len(orders)), [len(each) for each in orders])
+        _, places = _runs(group[at] * len(orders) + kinds)
+        running = np.cumsum(sums[at], axis=0)  # it may wrap around, but its differences are right
+        starts = np.arange(len(at)) - places
+        first = running - running[starts] + sums[at[starts]]
+        node, is_cut = nodes[at], ordered[at]
+        second = totals[node] - first
+
+        own = newton.at(node)
+        first_step, first_gain = own.step_and_gain(first)
+        second_step, second_gain = own.step_and_gain(second)
+        gain = first_gain + second_gain - newton.step_and_gain(totals)[1][node]
+        # The more splits there were to choose from, the more the best gains by chance.
+        n, k, factorial = sizes[at], places + 1, self._log_factorials
+        choices = np.where(
+            is_cut, np.log(np.maximum(n - 1, 1)), factorial[n] - factorial[k] - factorial[n - k]
+        )
+        merit = gain - self._plan.split_penalty * noise[node] * choices
+        least = max(self._plan.min_leaf * (1 - 1e-9) / newton.units[0], 1)
+        allowed = (np.minimum(first[:, 0], second[:, 0]) >= least) & ~(is_cut & (codes[at] == 0))
+        allowed &= self._directions[features[at]] * (second_step[:, 0] - first_step[:, 0]) >= 0
+        allowed &= merit > LEAST_GAIN * noise[node] * totals[node, 0] * newton.units[0]
+
+        found: list[Choice | None] = [None] * len(cells)
+        for index in _best_of_each(node, np.where(allowed, merit, -np.inf), len(cells)):
+            cell, heavier = at[index], int(second[index, 0] > first[index, 0])
+            low = np.searchsorted(group, group[cell])
+            present = codes[low : low + sizes[cell]].tolist()
+            feature = int(features[cell])
+            if is_cut[index]:
+                rule = self._cut(feature, present, int(codes[cell]), int(kinds[index]), heavier)
+            else:
+                listed = codes[at[starts[index] : index + 1]].tolist()
+                rule = self._grouping(feature, present, listed, heavier)
+            steps = first_step[index], second_step[index]
+            found[node[index]] = Choice(rule, float(gain[index]), first[index], steps)
+        return found
+
+    def _cut(self, feature: int, present: list[int], last: int, missing: int, heavier: int) -> Rule:
+        branch_of = {1: 0} | ({0: missing} if present[0] == 0 else {})
+        if last == present[-1]:  # the known values against the missing
+            return Rule(feature, True, self._tops[feature], branch_of, heavier)
+        gap = last, present[present.index(last) + 1]
+        return Rule(feature, True, middle(gap), branch_of | {2: 1}, heavier, gaps=(gap,))
+
+    def _grouping(self, feature: int, present: list[int], listed: list[int], heavier: int) -> Rule:
+        """Values that the node lacks take the heavier branch, if the other is short to list."""
+        branch_of = dict.fromkeys(listed, 0)
+        if len(present) <= MOST_LISTED and present[-1] != self._pooled_code[feature]:
+            return Rule(feature, False, NO_CUT, dict.fromkeys(present, 1) | branch_of, heavier)
+        seen = [code for code in (0, int(self._pooled_code[feature])) if code in present]
+        return Rule(feature, False, NO_CUT, dict.fromkeys(seen, 1) | branch_of, default=1)
+
+
+def _runs(labels: Whole) -> tuple[Whole, Whole]:
+    """Each item's run of equal labels, and its place in that run, both from 0."""
+    begins = np.ones(len(labels), dtype=bool)
+    begins[1:] = labels[1:] != labels[:-1]
+    run = np.cumsum(begins) - 1
+    return run, np.arange(len(labels)) - np.flatnonzero(begins)[run]
+
+
+def _sort_keys(sums: Whole, nodes: Whole, group: Whole, totals: Whole, newton: Newton) -> Real:
+    """How far each category's step is from its node's, in the score where they differ most."""
+    gradient, hessian = derivatives(sums, newton.units, newton.n_scores)
+    all_gradient, all_hessian = derivatives(totals, newton.units, newton.n_scores)
+    excess = gradient - hessian * (all_gradient / all_hessian)[nodes]
+    row_hessian = all_hessian / (totals[:, :1] * newton.units[0])
+    keys: Real = excess / (hessian + CATEGORY_SMOOTHING * row_hessian[nodes])
+    if newton.n_scores == 1 or not len(keys):
+        return keys[:, 0]
+    run, places = _runs(group)
+    score = np.add.reduceat(keys * excess, np.flatnonzero(places == 0)).argmax(axis=1)
+    return keys[np.arange(len(keys)), score[run]]
+
+
+def _best_of_each(nodes: Whole, merit: Real, n_nodes: int) -> NDArray[np.intp]:
+    """The index of each node's best candidate, if it has any. The first wins a tie."""
+    best = np.full(n_nodes, -np.inf)
+    np.maximum.at(best, nodes, merit)
+    winners = np.flatnonzero((merit == best[nodes]) & (merit > -np.inf))
+    return winners[np.unique(nodes[winners], return_index=True)[1]]
