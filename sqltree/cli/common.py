@@ -162,11 +162,6 @@ def optional_source(text: str | None, reading: Mapping[str, Any]) -> object:
     return None if text is None else source_of(text, reading)
 
 
-scoring_options = gathered("columns", "New columns", [
-    Option("--proba", is_flag=True, help="Add p_<class>, the probability of each class."),
-    Option("--segments", is_flag=True, help="Add leaf and rule: where in the tree each row is."),
-    Option("--prefix", metavar="TEXT", help="Put this before the name of each new column."),
-])  # fmt: skip
 cut_back_options = gathered("size", "Options", [
     Option("--max-depth", type=int, metavar="N", help="Cut the tree back to this depth."),
     Option("--max-leaves", type=int, metavar="N", help="Cut the tree back to so many leaves."),

@@ -12,7 +12,7 @@ from sqltree.errors import require
 from sqltree.inputs import File
 from sqltree.model.columns import Column
 from sqltree.sources import delimited, scans
-from sqltree.sources.described import Database, columns_of, sql_folded
+from sqltree.sources.described import Database, check_names, columns_of, sql_folded
 from sqltree.sources.inference import Role
 from sqltree.sources.workbooks import copy_sheet
 from sqltree.sqlkit.build import Expr, any_of, name, named, ref, render, sql, text
@@ -27,7 +27,7 @@ class Table:
     columns: Sequence[Column]
     untyped: dict[str, Role]  # the columns of text cells, and what the file says of each
     lasting: bool = True
-    semicolons: bool = False
+    continental: bool = False  # whether points may well stand between thousands
     row_labels: Sequence[str] = ()
     unnamed: Sequence[str] = ()
     notes: list[str] = field(default_factory=list)
@@ -91,6 +91,10 @@ class Files:
 
     def _json(self) -> Table:
         found = self.db.execute(f"DESCRIBE FROM {render(scans.json(self._patterns))}")
+        if any(row[0].endswith("_1") for row in found):  # DuckDB's name for A, beside a key a
+            objects = scans.call("read_json_objects", self._patterns)
+            keys = sql("SELECT DISTINCT UNNEST(JSON_KEYS(json)) FROM $x ORDER BY 1", x=objects)
+            check_names(key for (key,) in self.db.execute(render(keys)))
         types, untyped = {}, {}
         for label, type_name, *_ in found:
             nested = type_name.endswith(("]", ")"))
@@ -123,7 +127,8 @@ class Files:
         columns = columns_of(db, rows)
         names = [c.name for c in columns]
         untyped = dict.fromkeys(names, Role.ANY) | dict(zip(names, roles, strict=False))
-        table = Table(rows, columns, untyped, lasting, layout.delimiter == ";")
+        continental = layout.delimiter == ";" or Role.MIXED in roles
+        table = Table(rows, columns, untyped, lasting, continental)
         table.unnamed = [n for n, heading in zip(names, layout.header, strict=False) if not heading]
         table.row_labels = list(takewhile(table.unnamed.__contains__, names))
         totals = [delimited.total_row(db, file, part) for part in parts]

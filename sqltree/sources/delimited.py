@@ -143,9 +143,11 @@ def total_row(db: Database, file: File, part: Part) -> Expr | None:
     )
     adds_up = [
         sql(
-            "COUNT(NULLIF($x, 0)) > 2 AND ABS(SUM($x) / SUM($x) FILTER (WHERE $test) - 2) < 0.001",
+            "COUNT(NULLIF($x, 0)) > $least "
+            "AND ABS(SUM($x) / SUM($x) FILTER (WHERE $test) - 2) < 0.001",
             x=how.value(cells[i]),
             test=test,
+            least=2 if labels else 8,  # a few small numbers can add up by chance
         )
         for i in sums
         for how in formats.numbers(file)

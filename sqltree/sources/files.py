@@ -1,19 +1,21 @@
 """Files as typed relations in DuckDB."""
 
 import os
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
+from sqlglot import exp
 
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.inputs import TYPES, File, as_file
 from sqltree.model.columns import Cleaning, Column
 from sqltree.sources import formats
 from sqltree.sources.cells import Files, Table
-from sqltree.sources.described import Database, saved_indexes, select_all, sql_folded
+from sqltree.sources.described import Database, saved_indexes, sql_folded
 from sqltree.sources.inference import Field, Role, Survey
 from sqltree.sqlkit.build import Expr, column, name, named, render, sql, text
 from sqltree.sqlkit.cleaning import cleaned
@@ -31,7 +33,7 @@ def open_file(db: Database, file: File, hints: Hints, keep: Keep | None = None) 
         db.cleanup.callback(_require_unchanged, {path: _version(path) for path in files.paths})
     try:
         return _typed(db, file, files.table(), hints, keep)
-    except OSError as error:
+    except (OSError, EOFError, zlib.error) as error:
         raise SqltreeError(f"Cannot read {file}: {error}") from None
     except SqltreeError as error:
         # DuckDB's reader takes neither mixed line ends nor a line of spaces.
@@ -90,7 +92,7 @@ def _fields(file: File, table: Table, hints: Hints) -> dict[str, Field]:
     fields = {}
     for label, role in table.untyped.items():
         key = _folded(label)
-        needed = key in features if hints.features is not None else key not in excluded
+        needed = key not in excluded and (hints.features is None or key in features)
         needed = needed or label.lower() in (str(hints.target).lower(), str(hints.weight).lower())
         if label in stated:
             fields[label] = Field(Role.STATED, describe(label, stated[label]))
@@ -99,19 +101,22 @@ def _fields(file: File, table: Table, hints: Hints) -> dict[str, Field]:
         elif hints.pass_through:
             fields[label] = Field(Role.UNTOUCHED, needed=False)
         else:
-            known = Role.CODES if key in codes and role is Role.ANY else role
+            known = Role.CODES if key in codes and role is not Role.TEXT else role
             fields[label] = Field(known, needed=needed and not hints.like)
     return fields
 
 
 def _typed(db: Database, file: File, table: Table, hints: Hints, keep: Keep | None) -> Source:
-    survey = Survey(db, file, table.rows, _fields(file, table, hints), table.semicolons)
+    survey = Survey(db, file, table.rows, _fields(file, table, hints), table.continental)
 
     def source() -> Source:
         typed = _select(file, table, survey, hints)
         if keep is None or file.kind == "parquet":
             return typed
-        return replace(typed, relation=keep(select_all(typed.relation)), stable=True)
+        unused = {label for label, f in survey.fields.items() if hints.only_used and not f.needed}
+        kept = [column(c.name) for c in typed.columns if c.name not in unused] or [exp.Star()]
+        rows = keep(sql("SELECT $kept FROM $rows", kept=kept, rows=typed.relation))
+        return replace(typed, relation=rows, stable=True)
 
     if keep and not survey.is_complete and file.kind != "parquet":
         # One pass is enough if every cell fits the formats of the first rows, as is usual.
@@ -126,20 +131,23 @@ def _select(file: File, table: Table, survey: Survey, hints: Hints) -> Source:
     columns, items, notes = [], [], list(table.notes)
     for found in table.columns:
         value = column(found.name)
-        if found.name in table.unnamed and survey.is_complete and not survey.cells[found.name]:
+        is_empty = survey.is_complete and survey.cells.get(found.name) == []
+        if is_empty and found.name in table.unnamed:
             continue  # a separator at the end of each line
         if found.name in choices:
             field, (how, error, note) = survey.fields[found.name], choices[found.name]
             require(not (error and field.needed), error)
             if note and field.needed and _folded(found.name) not in map(_folded, hints.categorical):
                 notes.append(note)
-            if how:
+            if how and (field.like or not is_empty):
                 value = formats.parsed(value, found.name, how, file)
                 codes = Cleaning(missing=tuple(file.missing))
                 found = structs.replace(describe(found.name, how.type), cleaning=codes)
             elif field.needed or not hints.pass_through:
                 found = structs.replace(found, cleaning=cleaning(file, field.like))
                 value = cleaned(found)
+            if not survey.is_complete and not (file.missing or file.exact_text):
+                value = formats.with_shortcut(column(found.name), how, value)
         # The model's name for a column, where SQL would not take the file's for the same.
         label = learnt.get(_folded(found.name), found.name)
         if sql_folded(label) != sql_folded(found.name):
@@ -147,7 +155,7 @@ def _select(file: File, table: Table, survey: Survey, hints: Hints) -> Source:
         columns.append(found)
         items.append(value if value == column(found.name) else named(value, name(found.name)))
     is_plain = items == [column(c.name) for c in table.columns]
-    listed = [select_all(table.rows).expressions[0]] if is_plain else items
+    listed = [exp.Star()] if is_plain else items
     return Source(
         subquery(sql("SELECT $items FROM $rows", items=listed, rows=table.rows)),
         tuple(columns),

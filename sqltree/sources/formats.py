@@ -29,7 +29,7 @@ _YEAR_LAST = r"(\d\d?/\d\d?/\d{4}|\d\d?[-.]\d\d?[-.](19|20)\d\d)"
 _NAMED_MONTH = rf"(\d\d?[- ]{_MONTH},?[- ]|{_MONTH} \d\d?,? )"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Format:
     type: str
     pattern: str
@@ -74,6 +74,27 @@ def parsed(cell: Expr, label: str, how: Format, file: File) -> Expr:
     if not file.missing or how.exact:
         return value
     return sql("CASE WHEN NOT $blank THEN $value END", blank=is_blank(cell, file), value=value)
+
+
+def with_shortcut(cell: Expr, how: Format | None, value: Expr) -> Expr:
+    """The same value, sparing the plainest cells a regular expression or a cleaning."""
+    if how is None:
+        plain = "STRLEN($x) = LENGTH($x) AND $x >= '!' AND NOT ENDS_WITH($x, ' ')"
+        return sql(f"CASE WHEN {plain} THEN $x ELSE $value END", x=cell, value=value)
+    if how.on_request or how.exact or (how.prepare != "$x" and how.type != "BOOLEAN"):
+        return value
+    plain = "CAST($cast AS TEXT) = $x"
+    if how.type == "DOUBLE":  # which is slow to write, so look at its first digits
+        plain = (
+            "($x BETWEEN '1' AND ':' OR $x BETWEEN '-1' AND '-:' OR $x = '0' "
+            "OR STARTS_WITH($x, '0.')) AND NOT CONTAINS($x, '_')"
+        )
+    return sql(
+        f"COALESCE(CASE WHEN {plain} THEN $cast END, $value)",
+        x=cell,
+        cast=sql(f"TRY_CAST($x AS {how.type})", x=cell),
+        value=value,
+    )
 
 
 # Texts that are not read, but explain why a column cannot be.

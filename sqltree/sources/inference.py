@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from sqltree.inputs import File
@@ -10,7 +11,7 @@ from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.sources import formats
 from sqltree.sources.described import Database
 from sqltree.sources.formats import RIVALS, Format
-from sqltree.sqlkit.build import Expr, column, ref, render, sql, with_steps
+from sqltree.sqlkit.build import Expr, column, inline, ref, render, sql, verbatim, with_steps
 
 SAMPLE_CELLS = 20_000
 _DATES = frozenset({Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ})
@@ -23,6 +24,7 @@ class Role(Enum):
 
     ANY = auto()
     TEXT = auto()  # the file says that its cells are text, which may still spell dates
+    MIXED = auto()  # some of its numbers are stored as text, in whatever way they were typed
     CODES = auto()  # different texts must stay different values
     UNTOUCHED = auto()  # it is handed back as written
     STATED = auto()  # the option types gives its type
@@ -58,7 +60,7 @@ class Survey:
     file: File
     rows: Expr
     fields: Mapping[str, Field]
-    semicolons: bool  # such files often have points between thousands
+    continental: bool  # whether 1.250 is as likely to be a whole number
 
     def __post_init__(self) -> None:
         self._formats = formats.formats(self.file, [f.like for f in self.fields.values() if f.like])
@@ -103,7 +105,7 @@ class Survey:
             sql(
                 "SELECT position, [$fits], $blank, cell IS NULL, SUM(n), MIN(cell) FROM counted "
                 "GROUP BY ALL ORDER BY ALL",
-                fits=[sql("$value IS NOT NULL", value=each.value(cell)) for each in every],
+                fits=[verbatim(_fit_test(each)) for each in every],
                 blank=formats.is_blank(cell, self.file),
             ),
             chosen=rows,
@@ -175,7 +177,7 @@ class Survey:
         backed = [f for f in (first, rival) if f.convention in shown]
         point = first if first.convention == "point" else rival
         is_plain = any(f.convention == "point" and f.prepare == "$x" for f in fits)
-        if is_plain and not self.semicolons:
+        if is_plain and not self.continental:
             backed = [] if "comma" in shown and "point" not in shown else [point]
         if len(backed) == 1:
             return Choice(backed[0])
@@ -225,12 +227,10 @@ class Survey:
             if what == "dates":
                 advice += " If it is a date, set date_format."
             return Choice(None, f"{claim}, but the file has {example!r} there. {advice}")
-        if field.role is Role.CODES:
-            return Choice(None)
         if is_codes:
             usual = [f for f in numbers if not f.on_request]
             note = (
-                f"{label!r} was read as text, because the file stores its numbers as text. To "
+                f"{label!r} was read as text, because the file stores numbers there as text. To "
                 "split it by size, give it the type number in the file option types."
             )
             return Choice(None, note="" if odd(usual) else note)
@@ -251,6 +251,11 @@ class Survey:
                 f"{example!r}. To split it by size, remove them.",
             )
         return Choice(None)
+
+
+@lru_cache(256)
+def _fit_test(how: Format) -> str:
+    return inline(sql("$value IS NOT NULL", value=how.value(ref("cell"))))
 
 
 def _rival(fits: Sequence[Format]) -> Format | None:

@@ -83,21 +83,22 @@ def layout_of(
         check_names(file.names)
         return Layout(delimiter, filled[0], tuple(file.names), names=True)
 
-    def is_title(row: Row) -> bool:
+    def is_title(n: int) -> bool:
         """A header has a name for the last column, or for most of them."""
-        n_cells = sum(map(bool, row))
-        if expected and not {cell.lower() for cell in row}.isdisjoint(expected) and n_cells > 2:
-            return False
-        return n_cells <= (len(used) / 2 if any(row[used[-1] :]) else max(2, len(used) / 2)) and (
-            len(used) > 2 or not any(row[used[-1] :])
-        )
+        row, n_cells = rows[n], sum(map(bool, rows[n]))
+        if any(cell.lower() in expected for cell in row):
+            above_data = any(NUMERAL.fullmatch(cell) for r in rows[n + 1 : n + 2] for cell in r)
+            if n_cells > 2 or above_data:
+                return False
+        if any(row[used[-1] :]):
+            return len(used) > 2 and n_cells <= len(used) / 2
+        return n_cells <= max(2, len(used) / 2)
 
-    start = (
-        filled[0] if file.skip else next((n for n in filled if not is_title(rows[n])), filled[0])
-    )
+    start = next((n for n in filled if file.skip or not is_title(n)), filled[0])
     header, below = tuple(rows[start]), [rows[n] for n in filled if n > start]
     short = len(header) == used[-1] and all(len(row) == width for row in below)
-    if short and below:  # R's write.table gives the row names no heading
+    # R's write.table gives the row names no heading.
+    if short and header[1:] and len({row[0] for row in below}) == len(below) > 0:
         return Layout(delimiter, start + 1, ("", *header), names=True)
     _require_names(header, below, label, expected)
     check_names(filter(None, header))
@@ -115,8 +116,9 @@ def _require_names(
     ]
     found = [cell for cell in header if cell.lower() in expected]
     is_data = numerals and set(found) <= set(repeats) if found else numerals or repeats
+    numbered = list(header) == [str(i) for i in range(len(header))]  # as pandas names columns
     require(
-        not (expected and is_data) or list(header) in below,
+        not (expected and is_data) or numbered or list(header) in below,
         f"{label} seems to have no header: its first row, {', '.join(header[:5])}, looks like "
         "data. Give the columns' names in the file option names.",
     )

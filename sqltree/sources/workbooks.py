@@ -1,8 +1,10 @@
 """A workbook's sheet, as a private CSV."""
 
 import csv
+import re
 from collections.abc import Collection, Sequence
 from datetime import datetime, time
+from decimal import Decimal
 from typing import Any
 
 from sqltree.errors import SqltreeError, require, unknown
@@ -72,9 +74,13 @@ def _role(cells: Sequence[object], file: File) -> Role:
     if file.decimal or file.thousands:  # these can only be meant for numbers stored as text
         return Role.ANY
     texts = [c.strip() for c in cells if isinstance(c, str) and c.strip() not in BLANKS]
-    if texts and not any(isinstance(c, int | float) and c == c for c in cells):
+    numbers = {str(c) for c in cells if isinstance(c, int | float) and c == c}
+    if texts and not numbers:
         return Role.TEXT
-    return Role.CODES if any(map(NUMERAL.fullmatch, texts)) else Role.ANY
+    plain = [each for each in {*texts, *numbers} if re.fullmatch(r"-?\d+(\.\d+)?", each)]
+    if len(set(map(Decimal, plain))) < len(plain):  # such as 250.1 and the text 250.10
+        return Role.CODES
+    return Role.MIXED if any(map(NUMERAL.fullmatch, texts)) else Role.ANY
 
 
 def _as_text(cell: object, file: File) -> str:

@@ -27,6 +27,7 @@ class Hints:
     like: Sequence[Column] = ()  # a model's columns, whose types the file's take
     pass_through: bool = False  # all other columns are handed back, so they stay as written
     training: bool = False  # every row will be read many times, and must not change meanwhile
+    only_used: bool = False  # no query will read a column but the features, target and weight
 
 
 NO_HINTS = Hints()

@@ -391,12 +391,25 @@ def test_a_last_row_is_left_out_if_it_is_a_total(save, last, rows):
     assert any("total" in note for note in summary.notes) == (rows == 10)
 
 
+def test_a_saved_index_is_not_a_feature(save, tmp_path):
+    frame = pd.DataFrame({"x": [0, 1] * 10, "y": ["a"] * 10 + ["b"] * 10}, index=[*range(19), 30])
+    frame.to_parquet(tmp_path / "rows.parquet")
+    from_r = save(frame.to_csv(sep="\t").lstrip("\t"), "rows.tsv")
+    csv = save(frame.to_csv())
+    for source in csv, from_r, tmp_path / "rows.parquet", pd.read_csv(csv):
+        fitted = CART().fit(source, "y").fitted
+        assert [c.name for c in fitted.features] == ["x"]
+        assert "index" in "".join(fitted.summary.columns_left_out.values())
+
+
 def test_json_follows_the_rules_of_csv(save):
     records = [
         {"city": " Zu\u0308rich ", "price": 1234.5, "day": "1 Feb 2024", "member": True},
         {"city": "Oslo", "price": "n/a", "day": "4 Mar 2024", "member": False},
     ]
     assert read(save(json.dumps(records), "rows.json")) == VALUES
+    with pytest.raises(SqltreeError, match="Rename one"):
+        read(save('{"a": 1, "A": 2}', "twins.json"))
     assert read(save('{"id": 123456789012345678901}', "id.json"))["id"] == [123456789012345678901]
 
 
