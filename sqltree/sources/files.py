@@ -26,7 +26,7 @@ Keep = Callable[[Expr], Expr]  # stores a query's rows, and returns their table
 
 
 def open_file(db: Database, file: File, hints: Hints, keep: Keep | None = None) -> Source:
-    named_columns = [hints.target or "", *(c.name for c in hints.like)]
+    named_columns = [hints.target, *(c.name for c in hints.like)]
     expected = {_folded(each) for each in named_columns if each}
     files = Files(db, file, _paths(db, file), hints.training, expected)
     if hints.training and file.kind == "parquet" and not file.is_remote:
@@ -78,8 +78,8 @@ def _require_unchanged(versions: Mapping[str, tuple[int, ...]]) -> None:
         require(_version(path) == version, f"{path} changed while it was being read. Try again.")
 
 
-def _folded(header: str) -> str:
-    return header.strip().lower()
+def _folded(header: object) -> str:
+    return str(header).strip().lower()
 
 
 def _fields(file: File, table: Table, hints: Hints) -> dict[str, Field]:
@@ -89,11 +89,12 @@ def _fields(file: File, table: Table, hints: Hints) -> dict[str, Field]:
     learnt = {_folded(c.name): c for c in hints.like}
     codes, excluded = set(map(_folded, hints.categorical)), set(map(_folded, hints.exclude))
     features = {_folded(each) for each in hints.features or ()}
+    roles = {_folded(each) for each in (hints.target, hints.weight, hints.exposure) if each}
     fields = {}
     for label, role in table.untyped.items():
         key = _folded(label)
         needed = key not in excluded and (hints.features is None or key in features)
-        needed = needed or label.lower() in (str(hints.target).lower(), str(hints.weight).lower())
+        needed = needed or key in roles
         if label in stated:
             fields[label] = Field(Role.STATED, describe(label, stated[label]))
         elif key in learnt:
@@ -141,13 +142,13 @@ def _select(file: File, table: Table, survey: Survey, hints: Hints) -> Source:
                 notes.append(note)
             if how and (field.like or not is_empty):
                 value = formats.parsed(value, found.name, how, file)
+                if not (survey.is_complete or file.missing):
+                    value = formats.with_shortcut(column(found.name), how, value)
                 codes = Cleaning(missing=tuple(file.missing))
                 found = structs.replace(describe(found.name, how.type), cleaning=codes)
             elif field.needed or not hints.pass_through:
                 found = structs.replace(found, cleaning=cleaning(file, field.like))
                 value = cleaned(found)
-            if not survey.is_complete and not (file.missing or file.exact_text):
-                value = formats.with_shortcut(column(found.name), how, value)
         # The model's name for a column, where SQL would not take the file's for the same.
         label = learnt.get(_folded(found.name), found.name)
         if sql_folded(label) != sql_folded(found.name):

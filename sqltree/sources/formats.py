@@ -76,21 +76,12 @@ def parsed(cell: Expr, label: str, how: Format, file: File) -> Expr:
     return sql("CASE WHEN NOT $blank THEN $value END", blank=is_blank(cell, file), value=value)
 
 
-def with_shortcut(cell: Expr, how: Format | None, value: Expr) -> Expr:
-    """The same value, sparing the plainest cells a regular expression or a cleaning."""
-    if how is None:
-        plain = "STRLEN($x) = LENGTH($x) AND $x >= '!' AND NOT ENDS_WITH($x, ' ')"
-        return sql(f"CASE WHEN {plain} THEN $x ELSE $value END", x=cell, value=value)
-    if how.on_request or how.exact or (how.prepare != "$x" and how.type != "BOOLEAN"):
+def with_shortcut(cell: Expr, how: Format, value: Expr) -> Expr:
+    """The same value, with no regular expression for a cell that is as DuckDB would write it."""
+    if how.exact or how.type not in ("BOOLEAN", "BIGINT", "DATE", "TIMESTAMP") or how.date_format:
         return value
-    plain = "CAST($cast AS TEXT) = $x"
-    if how.type == "DOUBLE":  # which is slow to write, so look at its first digits
-        plain = (
-            "($x BETWEEN '1' AND ':' OR $x BETWEEN '-1' AND '-:' OR $x = '0' "
-            "OR STARTS_WITH($x, '0.')) AND NOT CONTAINS($x, '_')"
-        )
     return sql(
-        f"COALESCE(CASE WHEN {plain} THEN $cast END, $value)",
+        "CASE WHEN CAST($cast AS TEXT) = $x THEN $cast ELSE $value END",
         x=cell,
         cast=sql(f"TRY_CAST($x AS {how.type})", x=cell),
         value=value,

@@ -24,10 +24,11 @@ class Hints:
     exclude: Sequence[str] = ()
     categorical: Sequence[str] = ()  # these are read as written
     weight: str | None = None
+    exposure: str | None = None
     like: Sequence[Column] = ()  # a model's columns, whose types the file's take
     pass_through: bool = False  # all other columns are handed back, so they stay as written
     training: bool = False  # every row will be read many times, and must not change meanwhile
-    only_used: bool = False  # no query will read a column but the features, target and weight
+    only_used: bool = False  # no query will read a column but those above
 
 
 NO_HINTS = Hints()
