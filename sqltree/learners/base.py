@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import wraps
 from inspect import signature
 from numbers import Integral, Real
@@ -121,7 +121,8 @@ class Learner(metaclass=_ChecksOptionNames):
 
         request = request_of(target, features, exclude, categorical, weight, exposure, weight_type)
         with connect(con, source, on_query, plans=plans) as engine:
-            return Model(self.train(engine, engine.open(source, hints_of(request)), request))
+            rows = engine.open(source, replace(hints_of(request), only_used=True))
+            return Model(self.train(engine, rows, request))
 
     @abstractmethod
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
@@ -204,6 +205,7 @@ def hints_of(request: Request) -> Hints:
         request.exclude,
         request.categorical,
         request.weight,
+        request.exposure,
         training=True,
     )
 
