@@ -15,7 +15,7 @@ from sqltree.model.columns import NUMBERS
 from sqltree.model.fitted import Fitted
 from sqltree.sqlkit.relations import Source
 
-MOST_EFFECTS = 9
+MOST_EFFECTS = 6
 LEAST_IMPORTANCE = 0.01  # of a column whose effect is drawn
 MOST_POINTS = 120  # along a chart
 

@@ -4,12 +4,16 @@ import html
 import re
 
 import pytest
+from msgspec.structs import replace
 
 import sqltree
 from sqltree.cli.main import main
+from sqltree.model.columns import Column, Kind
+from sqltree.model.ensemble import Ensemble
+from sqltree.model.tree import Tree
 from sqltree.validation.comparison import fit_with_holdout
 from sqltree.validation.holdout import Holdout
-from tests.export.drawing import TEST, TRAIN
+from tests.export.drawing import TEST, TRAIN, model_of_shape
 from tests.learners import every_learner, quick
 from tests.support import FIXTURES
 
@@ -101,3 +105,28 @@ def test_a_forest_has_its_out_of_bag_score_and_each_columns_effect(shop):
     assert f"Out-of-bag accuracy {model.oob_score:.1%}" in words_of(page, "ensemble")
     for label, rate in model.effect("logins")["p_yes"].items():
         assert f"{label}: {rate:.1%}" in words_of(page, "effects")
+
+
+def test_a_boosted_model_shows_its_loss_by_round():
+    fitted = model_of_shape([2]).fitted
+    nodes = tuple(replace(node, value=(0.1,)) for node in fitted.body.nodes)
+    losses = (0.6, 0.5, 0.4, 0.45)
+    body = Ensemble((Tree(nodes),) * 2, boosted=True, base=(0,), link="logit", held_loss=losses)
+    summary = replace(fitted.summary, rates=(0.25, 0.75))
+    model = sqltree.Model(replace(fitted, body=body, summary=summary, options={"loss": "log"}))
+    assert "Held-out log loss: 0.4 after 2 rounds, from 0.6 before any" in str(model)
+    page = model.report()
+    assert "Rounds kept 2 of 3 tried" in words_of(page, "ensemble")
+    line, x, y = re.findall(r'points="([^"]*)".*?cx="(.*?)" cy="(.*?)"', page)[-1]
+    points = [tuple(map(float, point.split(","))) for point in line.split()]
+    assert len(points) == 4
+    assert max(points, key=lambda point: point[1]) == points[2] == (float(x), float(y))
+
+
+def test_a_segments_holdout_rate_is_for_each_unit_of_exposure(con):
+    model = sqltree.CART(task="regression").fit("SELECT 1 AS x, 2.5 AS y", "y", con=con)
+    model = sqltree.Model(replace(model.fitted, exposure=Column("years", Kind.FLOAT, "DOUBLE")))
+    rows = "FROM (VALUES (1, 3.0, 2.0), (1, 1.0, 6.0), (1, 9.0, 0.0)) t(x, y, years)"
+    [leaf] = model.segments(rows, con=con).itertuples()
+    assert (leaf.holdout_rows, leaf.holdout_mean) == (2, 0.5)
+    assert str(model).startswith("CART tree for y per years")

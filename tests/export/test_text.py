@@ -1,6 +1,7 @@
 """The printed model, its summary, and the words that they are made of."""
 
 import io
+import math
 import re
 
 import pandas as pd
@@ -145,6 +146,17 @@ def test_the_summary_says_what_was_chosen():
     assert "\n\nIt is so.\n\n" in model.summary()
 
 
+@pytest.mark.parametrize("rare", ["bad", "worse"])
+def test_a_formula_is_the_log_odds_of_the_class_of_interest(con, rare):
+    rows = f"""SELECT i % 2 AS x, if(i % 20 < 1 + 6 * x, '{rare}', 'good') AS y
+        FROM range(2000) t(i)"""
+    model = sqltree.MARS().fit(rows, "y", con=con)
+    heading, intercept, term = str(model).split("\n\n")[1].split("\n")
+    assert heading == f"log-odds(y = {rare}) ="
+    at_one = sum(float("".join(line.split()[:2])) for line in (intercept, term))
+    assert 1 / (1 + math.exp(-at_one)) == pytest.approx(0.3, abs=0.02)
+
+
 def test_long_lists_are_cut_short(con):
     rows = "SELECT 'v' || i % 200 AS v, i % 2 = 0 AS y FROM range(4000) t(i)"
     for line in node_lines(sqltree.CART().fit(rows, target="y", con=con))[1:]:
@@ -197,7 +209,8 @@ def test_an_edited_model_cannot_send_a_terminal_escape():
 def test_the_summary_accounts_for_rows_and_columns(con):
     con.execute("""
         CREATE TABLE t AS
-        SELECT 'k' || i AS code, 'v' || i % 1500 AS v, nullif(i % 10, 0) AS x, [i] AS list,
+        SELECT 'k' || i AS code, 'v' || if(i < 1500, i, i % 20) AS v,
+               nullif(i % 10, 0) AS x, [i] AS list,
                CASE WHEN i >= 10 THEN i % 10 > 4 END AS y
         FROM range(6010) r(i)
     """)

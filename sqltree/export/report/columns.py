@@ -67,7 +67,8 @@ def _chart(fitted: Fitted, effect: EffectCurve, scale: Axis) -> str:
     if effect.class_index is not None:
         write, colour = percent, class_colour(effect.class_index)
         scale = replace(scale, title=f"probability of {class_names(fitted)[effect.class_index]}")
-    if effect.shape == "levels":
+    # One cut, as in a column of 0 and 1, reads better as two labelled rows.
+    if effect.shape == "levels" or (effect.shape == "steps" and len(effect.places) == 2):
         return parts.figure(name, dot_rows(_levels(effect), scale, colour, write))
     points = [(place.x, place.y) for place in effect.places]
     if effect.shape == "steps":
@@ -105,4 +106,6 @@ def _x_axis(effect: EffectCurve, low: float, high: float) -> Axis:
     whole = effect.column.kind is Kind.INTEGER
     ticks = effect.named_x or round_ticks(low, high, whole=whole, most=8)
     within = {x: words for x, words in ticks.items() if low <= x <= high}
+    if max(-low, high) < 10_000:  # they may be years
+        within = {x: words.replace(",", "") for x, words in within.items()}
     return Axis(show(effect.column.name), low, high, within)

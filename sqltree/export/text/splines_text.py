@@ -1,4 +1,4 @@
-"""A MARS model as a formula, and as a curve for each column."""
+"""A MARS model as a formula."""
 
 import math
 from datetime import datetime, timedelta
@@ -7,13 +7,10 @@ from decimal import Context, Decimal
 from sqltree.export.words import amount, phrase, show, show_value
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.fitted import Fitted
-from sqltree.model.splines import MOST_LOG_ODDS, Among, Axis, Factor, Hinge, Levels, Splines
+from sqltree.model.splines import Among, Axis, Factor, Hinge, Splines
 from sqltree.sqlkit.predicates import Condition, Members
 
-Point = tuple[str, float, float]
-
 MOST_VALUES_SHOWN = 8
-CURVE_STEPS = 48
 _DAY = 86_400
 
 
@@ -23,18 +20,27 @@ def splines_text(fitted: Fitted, splines: Splines) -> str:
     labels = [show_value(label, fitted.target) for label in fitted.classes]
     if len(labels) == 1:
         return f"{target} = {labels[0]}"
-    rows = [(splines.intercept, "")]
+    # The stored sum is the log-odds of the second class, and the first's is its negative.
+    positive = fitted.positive_class() if labels else 1
+    sense = 1 if positive else -1
+    rows = [(sense * splines.intercept, "")]
     for term in splines.terms:
         timed = [fitted.features[f.feature] for f in term.factors if isinstance(f, Hinge)]
         words = "".join(f" * {_factor(fitted, splines, factor)}" for factor in term.factors)
-        rows.append((term.coefficient * math.prod(_unit(of)[1] for of in timed), words))
+        rows.append((sense * term.coefficient * math.prod(_unit(of)[1] for of in timed), words))
     sizes = [f"{abs(coefficient):.6g}" for coefficient, _ in rows]
     width = max(map(len, sizes))
-    lines = [f"log-odds({target} = {labels[1]}) =" if labels else f"{target} ="]
+    lines = [f"log-odds({target} = {labels[positive]}) =" if labels else f"{target} ="]
     for index, ((coefficient, words), size) in enumerate(zip(rows, sizes, strict=True)):
         sign = "-" if coefficient < 0 else "+" if index else " "
         lines.append(f"  {sign} {size:<{width}}{words}".rstrip())
-    return "\n".join([*lines, "", *_quality(splines)])
+    lines.append("")
+    if splines.bounds:
+        low, high = (amount(end) for end in sorted(sense * end for end in splines.bounds))
+        lines.append(
+            f"Each column is held within its training range, and the result from {low} to {high}."
+        )
+    return "\n".join([*lines, *_quality(splines)])
 
 
 def _quality(splines: Splines) -> list[str]:
@@ -98,44 +104,3 @@ def axis_label(x: float, axis: Axis, of: Column) -> str:
         return str(moment.time()) if x < _DAY else "24:00:00"
     words = str(moment.date() if of.kind is Kind.DATE else moment).removesuffix(" 00:00:00")
     return f"{words} UTC" if of.kind is Kind.TIMESTAMPTZ else words
-
-
-def curves(fitted: Fitted, splines: Splines) -> dict[int, list[Point]]:
-    """For each used feature, points (label, x, y) with the other features at typical values.
-
-    y is the prediction, or the probability of the second class. A category's x is its index.
-    """
-    typical = {each.feature: each.typical for each in splines.inputs}
-
-    def output(feature: int, value: float | str) -> float:
-        total = splines.at(typical | {feature: value})
-        return 1 / (1 + math.exp(min(-total, MOST_LOG_ODDS))) if fitted.is_classifier else total
-
-    found = {}
-    for each in splines.inputs:
-        feature, of = each.feature, fitted.features[each.feature]
-        if isinstance(each, Levels):
-            found[feature] = [
-                (show_value(value, of), float(index), output(feature, value))
-                for index, value in enumerate(each.values)
-            ]
-        else:
-            stops = _stops(splines, each, of)
-            found[feature] = [(axis_label(x, each, of), x, output(feature, x)) for x in stops]
-    return found
-
-
-def _stops(splines: Splines, axis: Axis, of: Column) -> list[float]:
-    """The ends and the knots, and even steps between them for a probability to bend along."""
-    knots = [
-        factor.knot
-        for term in splines.terms
-        for factor in term.factors
-        if isinstance(factor, Hinge) and factor.feature == axis.feature and factor.side != "both"
-    ]
-    spread = axis.high - axis.low
-    steps = [axis.low + spread * step / CURVE_STEPS for step in range(1, CURVE_STEPS)]
-    if of.kind is Kind.INTEGER or (of.kind not in NUMBERS and spread > CURVE_STEPS):
-        grain = _DAY if of.kind is Kind.DATE else 1
-        steps = [float(round(x / grain) * grain) for x in steps]
-    return sorted({axis.low, axis.high, *knots, *steps})

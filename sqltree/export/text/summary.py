@@ -7,7 +7,6 @@ from sqltree.export.text.lines import Line, Span, paragraphs, table
 from sqltree.export.words import amount, counted, listed, percent, show
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
-from sqltree.model.limits import MAX_CATEGORIES
 
 PAGE_WIDTH = 100
 MOST_COLUMNS = 40  # listed one by one; the rest are counted
@@ -48,8 +47,10 @@ def data_facts(fitted: Fitted) -> list[tuple[str, str]]:
         ("Target", f"{show(target.name)} ({target.type}), {task if classes else 'regression'}"),
     ]
     if summary.weight_column is not None:
-        total = amount(summary.weight_used)
-        facts.append(("Weight", f"{show(summary.weight_column)}, {total} in all"))
+        how = f"frequencies, {amount(summary.weight_used)} in all"
+        if summary.relative_weights:
+            how = "relative, scaled to a mean of 1"
+        facts.append(("Weight", f"{show(summary.weight_column)}, {how}"))
     if fitted.exposure:
         facts.append(("Exposure", f"{show(fitted.exposure.name)}, which multiplies the rate"))
     return facts
@@ -72,7 +73,7 @@ def column_rows(fitted: Fitted, places: str) -> tuple[list[tuple[str, ...]], str
     ]
     rest = ranked[MOST_COLUMNS:]
     kinds = Counter(f"as {'categories' if c.categorical else places}" for c in rest)
-    kinds["with rare values pooled"] = sum(column.categories > MAX_CATEGORIES for column in rest)
+    kinds["with rare values pooled"] = sum(map(fitted.summary.is_pooled, rest))
     kinds["with missing values"] = sum(column.missing > 0 for column in rest)
     counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
     return rows, f"… and {counted(len(rest), 'more column')}: {counts}" if rest else ""
@@ -80,7 +81,7 @@ def column_rows(fitted: Fitted, places: str) -> tuple[list[tuple[str, ...]], str
 
 def _use(fitted: Fitted, column: Column, places: str) -> str:
     if column.categorical:
-        pooled = ", the rare ones pooled" if column.categories > MAX_CATEGORIES else ""
+        pooled = ", the rare ones pooled" if fitted.summary.is_pooled(column) else ""
         return counted(column.categories, "category", "categories") + pooled
     bins = fitted.options.get("max_bins")
     return f"{places}, at most {bins} bins" if fitted.summary.binned and bins else f"exact {places}"
