@@ -6,7 +6,7 @@ import sqltree
 from sqltree.export.sql.scoring import Wanted, export_sql
 from tests.engines.conformance import assert_scores_alike, on_engines
 from tests.export import test_contributions
-from tests.export.test_one_rule import LEARNERS, SAME_VALUES, fit_on, table_of
+from tests.export.test_one_rule import SAME_VALUES, fit_on, table_of
 
 
 def assert_scores(db, model, expected):
@@ -19,7 +19,7 @@ def assert_scores(db, model, expected):
 @on_engines("case", list(SAME_VALUES), duckdb=[], spark=["float", "timestamp", "zoned"])
 def test_another_type_scores_alike(db, con, case):
     value, others = SAME_VALUES[case]
-    model, expected = fit_on(con, LEARNERS["c45"], value)
+    model, expected = fit_on(con, "c45", value)
     table_of(con, others[0])
     db.load("t", con.table("t"))
     assert_scores(db, model, expected)
@@ -34,7 +34,7 @@ def test_another_type_scores_alike(db, con, case):
     ],
 )
 def test_types_of_postgres_alone(postgres, con, case, changes):
-    model, expected = fit_on(con, LEARNERS["c45"], SAME_VALUES[case][0])
+    model, expected = fit_on(con, "c45", SAME_VALUES[case][0])
     postgres.load("t", con.table("t"))
     postgres.rows(changes)
     assert_scores(postgres, model, expected)
@@ -44,9 +44,11 @@ def test_types_of_postgres_alone(postgres, con, case, changes):
 def test_postgres_finds_a_folded_name_and_reads_an_enum_that_lacks_a_value(postgres, con):
     con.execute(
         """CREATE TABLE t AS SELECT i AS id, i % 7 AS "Age", 'v' || i % 3 AS "Kind",
-        IF("Age" > 3 AND "Kind" = 'v1' OR "Kind" = 'v2', 'a', 'b') AS y FROM range(210) r(i)"""
+        IF("Age" > 3 AND "Kind" = 'v1' OR "Age" < 2 AND "Kind" = 'v2', 'a', 'b') AS y
+        FROM range(210) r(i)"""
     )
     model = sqltree.C45().fit("t", "y", con=con, exclude=["id"])
+    assert "'v2'" in model.to_sql("t", dialect="postgres", proba=True)
     con.execute(
         """CREATE OR REPLACE TABLE t AS SELECT * REPLACE (Kind::ENUM('v0', 'v1') AS Kind)
         FROM t WHERE Kind <> 'v2'"""
@@ -63,7 +65,7 @@ def test_postgres_finds_a_folded_name_and_reads_an_enum_that_lacks_a_value(postg
 
 @pytest.mark.xdist_group("postgres")
 def test_a_dbt_model_runs_on_an_empty_subquery(postgres, con):
-    model, _ = fit_on(con, LEARNERS["c45"], "i")
+    model, _ = fit_on(con, "c45", "i::INT")
     postgres.load("t", con.table("t"))
     template = export_sql(model.fitted, "t", Wanted(), "postgres", "dbt", None)
     empty = "(select * from t where false limit 0) _dbt_limit_subq_t"  # as --empty renders a ref

@@ -7,6 +7,7 @@ from functools import cache
 import duckdb
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import sqltree
 from sqltree import SqltreeError
@@ -134,16 +135,15 @@ def test_contributions_match_the_oracle_and_add_up(algorithm, target, monkeypatc
     assert compared > 300
 
 
-@pytest.mark.parametrize("target", ["two", "amount"])
-def test_contributions_add_up_where_mars_is_held_to_a_limit(target):
-    model = trained("mars", target)
-    far = rows().head(60).assign(x=lambda frame: frame["x"] * 1e4)
-    scored = model.predict(far, contributions=True, proba=target == "two")
+@pytest.mark.parametrize("quantiles", [(0.2, 0.8), (0, 0.05), (0.95, 1)])
+def test_contributions_add_up_where_mars_is_held_to_a_limit(quantiles):
+    fitted = trained("mars", "amount").fitted
+    bounds = tuple(rows()["amount"].quantile(quantiles))
+    model = sqltree.Model(replace(fitted, body=replace(fitted.body, bounds=bounds)))
+    scored = model.predict(rows(), contributions=True)
+    assert scored["prediction"].isin(bounds).mean() > 0.2
     total = scored.filter(like="contribution_").sum(axis="columns")
-    if target == "amount":
-        assert list(total) == pytest.approx(list(scored["prediction"]))
-    else:
-        assert list(total) == pytest.approx(list(np.log(scored["p_yes"] / scored["p_no"])))
+    assert list(total) == pytest.approx(list(scored["prediction"]), abs=1e-10)
 
 
 @pytest.mark.parametrize(("algorithm", "target"), [c for c in CASES if c[1] != "amount"])

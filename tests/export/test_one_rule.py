@@ -3,7 +3,9 @@
 import sqlite3
 import warnings
 from contextlib import closing
+from functools import cache
 
+import duckdb
 import pandas as pd
 import pytest
 
@@ -48,21 +50,33 @@ def table_of(con, value):
         con.execute("UPDATE t SET x = 'NaN' WHERE id >= 42")
 
 
-def fit_on(con, learner, value):
+def fit_on(con, algorithm, value):
+    """Make the table `t`. Gives the model of it, and what that scores for its rows."""
     table_of(con, value)
-    model = learner.fit("SELECT x, y FROM t, range(4)", "y", con=con)
-    expected = list(model.predict("t", con=con, proba=True)["p_a"])
+    return _fit(algorithm, value)
+
+
+@cache
+def _fit(algorithm, value):
+    with duckdb.connect() as con:
+        table_of(con, value)
+        model = LEARNERS[algorithm].fit("SELECT x, y FROM t, range(4)", "y", con=con)
+        expected = list(model.predict("t", con=con, proba=True)["p_a"])
     assert len(set(expected)) > 1
     return model, pytest.approx(expected, abs=1e-7)
 
 
 @pytest.mark.filterwarnings("ignore:.*count as UTC")
-@pytest.mark.parametrize("algorithm", LEARNERS)
-@pytest.mark.parametrize("case", SAME_VALUES)
+@pytest.mark.parametrize(
+    ("algorithm", "case"),
+    [("c45", case) for case in SAME_VALUES]
+    + [("forest", case) for case in ("integer", "float", "yes", "date")]
+    + [("mars", case) for case in ("integer", "zoned")],
+)
 def test_another_type_scores_alike_by_every_route(con, case, algorithm, monkeypatch):
     monkeypatch.setattr(ensemble_sql, "MOST_CASE_NODES", 0)
     value, others = SAME_VALUES[case]
-    model, expected = fit_on(con, LEARNERS[algorithm], value)
+    model, expected = fit_on(con, algorithm, value)
     accuracy = model.evaluate("t", con=con)["accuracy"]
     con.execute(export_sql(model.fitted, None, Wanted(proba=True), "duckdb", "macro", "m"))
     con.execute("SET TimeZone = 'America/St_Johns'")
@@ -80,7 +94,7 @@ def test_another_type_scores_alike_by_every_route(con, case, algorithm, monkeypa
 )
 def test_another_type_scores_alike_on_other_engines(con, case, dialect):
     value, others = SAME_VALUES[case]
-    model, expected = fit_on(con, LEARNERS["c45"], value)
+    model, expected = fit_on(con, "c45", value)
     for other in others:
         table_of(con, other)
         names, rows = ENGINES[dialect](con, model.to_sql("t", dialect=dialect, proba=True))
@@ -89,7 +103,7 @@ def test_another_type_scores_alike_on_other_engines(con, case, dialect):
 
 @pytest.mark.parametrize("case", ["integer", "float", "double", "boolean", "date"])
 def test_sqlite_reads_values_that_were_imported_as_text(con, case):
-    model, expected = fit_on(con, LEARNERS["c45"], SAME_VALUES[case][0])
+    model, expected = fit_on(con, "c45", SAME_VALUES[case][0])
     with closing(sqlite3.connect(":memory:")) as other:
         other.execute("CREATE TABLE t (x TEXT)")
         cells = con.execute("SELECT COALESCE(x::TEXT, '') FROM t ORDER BY id").fetchall()

@@ -4,6 +4,7 @@ A split's column is credited with the change in the estimate from the node to th
 row takes. So each leaf has fixed contributions, and the SQL that scores can look them up.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,7 +18,7 @@ from sqltree.export.sql.steps import renamed
 from sqltree.model.columns import Column
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
-from sqltree.model.splines import Splines
+from sqltree.model.splines import MOST_LOG_ODDS, Splines
 from sqltree.model.tree import Tree
 from sqltree.sqlkit.build import Expr, case, double, item, long_list, own, ref, sql, total
 from sqltree.sqlkit.values import cast, value
@@ -27,10 +28,11 @@ from sqltree.sqlkit.values import cast, value
 class Contributions:
     """The base and the parts add up to the prediction, a probability, or a score before a link."""
 
-    base: Expr
+    base: float
     parts: dict[int, Expr]  # by feature, for those that the model uses
     steps: dict[str, Expr] = field(default_factory=dict)  # these may read the model's own
     logarithmic: bool = False  # whether they add up to the prediction's logarithm
+    held_base: Expr | None = None  # in place of `base`, where that may itself pass a limit
 
 
 def along_paths(
@@ -69,7 +71,7 @@ def of_tree(fitted: Fitted, tree: Tree, index: int, scores: Outputs, dialect: st
         for feature, each in values.items():
             blended = tree_sql.blend(tree, features, each, dialect)
             parts[feature] = case([(ref("sqltree_shared"), blended)], parts[feature])
-    return Contributions(double(tree.nodes[0].value[index]), parts, steps)
+    return Contributions(tree.nodes[0].value[index], parts, steps)
 
 
 def of_ensemble(
@@ -88,7 +90,7 @@ def of_ensemble(
     base = scale * sum(tree.nodes[0].value[index] for tree in ensemble.trees)
     base += sign * ensemble.base[index] if ensemble.base else 0
     steps, parts = renamed(steps, sums, "sqltree_why_"), dict(zip(used, sums, strict=True))
-    return Contributions(double(base), parts, steps, logarithmic=ensemble.link == "log")
+    return Contributions(base, parts, steps, logarithmic=ensemble.link == "log")
 
 
 def of_exposure(exposure: Column, of_rate: Contributions) -> Expr:
@@ -108,7 +110,7 @@ def of_splines(
     sign = -1.0 if len(fitted.classes) == 2 and index == 0 else 1.0
     base = sign * splines.intercept
     if not splines.terms:
-        return Contributions(double(base), {})
+        return Contributions(base, {})
     terms: dict[int, list[Expr]] = {feature: [] for feature in sorted(splines.used_features())}
     for term in splines.terms:
         shared = replace(term, coefficient=sign * term.coefficient / len(term.factors))
@@ -116,10 +118,15 @@ def of_splines(
             terms[factor.feature].append(term_value(fitted, shared))
     score = ref(LOG_ODDS) if fitted.is_classifier else scores.prediction.copy()
     parts = {feature: total(each) for feature, each in terms.items()}
-    return _held_to(score if sign > 0 else sql("-$score", score=score), base, parts)
+    unbounded = MOST_LOG_ODDS if fitted.is_classifier else math.inf
+    low, high = splines.bounds or (-unbounded, unbounded)
+    score = score if sign > 0 else sql("-$score", score=score)
+    return _held_to(score, base, parts, not low <= splines.intercept <= high)
 
 
-def _held_to(score: Expr, base: float, parts: dict[int, Expr]) -> Contributions:
+def _held_to(
+    score: Expr, base: float, parts: dict[int, Expr], base_is_beyond: bool
+) -> Contributions:
     """Where a limit has cut the score short, the parts that pushed it there give up the excess."""
     steps = {f"sqltree_terms{feature}": part for feature, part in parts.items()}
     terms = {feature: ref(f"sqltree_terms{feature}") for feature in parts}
@@ -139,4 +146,10 @@ def _held_to(score: Expr, base: float, parts: dict[int, Expr]) -> Contributions:
         feature: sql("CASE WHEN $x * sqltree_excess > 0 THEN $x * sqltree_kept ELSE $x END", x=term)
         for feature, term in terms.items()
     }
-    return Contributions(double(base), held, steps)
+    held_base = sql(
+        """CASE WHEN sqltree_pushed = 0 AND ABS(sqltree_excess) > $rounding
+        THEN $base - sqltree_excess ELSE $base END""",
+        base=base,
+        rounding=1e-12 * abs(base),
+    )
+    return Contributions(base, held, steps, held_base=held_base if base_is_beyond else None)

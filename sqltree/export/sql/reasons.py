@@ -22,27 +22,31 @@ def reasons(
     """The same contributions with more steps, and the reasons. The earlier column wins a tie."""
     steps = why.steps | {f"sqltree_part{feature}": part for feature, part in why.parts.items()}
     parts = {feature: ref(f"sqltree_part{feature}") for feature in why.parts}
-    least = NOISE * abs(float(why.base.name))
+    least = NOISE * abs(why.base)
     ranked: list[Expr] = []
-    chosen: list[Expr] = []
     for rank in range(1, min(count, len(parts)) + 1):
-        left = {
-            feature: case([(_among(feature, chosen), 0.0)], part.copy()) if chosen else part.copy()
-            for feature, part in parts.items()
-        }
-        most = _greatest([own(least), *(each.copy() for each in left.values())])
+        left = {f: _unranked(f, part, rank - 1) for f, part in parts.items()}
+        most, which = f"sqltree_most{rank}", f"sqltree_reason{rank}"
+        steps[most] = _greatest([own(least), *(each.copy() for each in left.values())])
         arms = [(own(least), _NONE), *((each, feature) for feature, each in left.items())]
-        which = f"sqltree_reason{rank}"
-        steps[which] = exp.Case(this=most, ifs=[exp.If(this=x, true=own(f)) for x, f in arms])
-        chosen.append(ref(which))
+        steps[which] = exp.Case(this=ref(most), ifs=[exp.If(this=x, true=own(f)) for x, f in arms])
         words = [exp.If(this=own(f), true=_words(features[f], named[f].name)) for f in parts]
         ranked.append(exp.Case(this=ref(which), ifs=words))
     ranked += [cast(exp.null(), "TEXT") for _ in range(count - len(ranked))]
     return replace(why, parts=parts, steps=steps), ranked
 
 
-def _among(feature: int, chosen: Sequence[Expr]) -> Expr:
-    return chain(exp.Or, (sql("$which = $f", which=c.copy(), f=feature) for c in chosen), 0)
+def _unranked(feature: int, part: Expr, last: int) -> Expr:
+    """A feature's part, or 0 if it is among the reasons up to the `last` rank."""
+    if not last:
+        return part.copy()
+    return sql(
+        "CASE WHEN $part < $most OR $part = $most AND $which < $feature THEN $part ELSE 0e0 END",
+        part=part.copy(),
+        most=ref(f"sqltree_most{last}"),
+        which=ref(f"sqltree_reason{last}"),
+        feature=feature,
+    )
 
 
 def _greatest(values: Sequence[Expr]) -> Expr:

@@ -33,7 +33,7 @@ from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
 from sqltree.sources.readers import reader
-from sqltree.sqlkit.build import Expr, column, inline, own, product, ref, render
+from sqltree.sqlkit.build import Expr, column, double, inline, own, product, ref, render
 from sqltree.sqlkit.relations import relation, table
 from sqltree.sqlkit.values import as_type_of, cast, value
 
@@ -98,7 +98,7 @@ def _new_columns(
             why, ranked = reasons(why, fitted.features, named.features, wanted.reasons)
         steps |= why.steps
         if wanted.contributions:
-            columns.append(("contribution_base", why.base))
+            columns.append(("contribution_base", why.held_base or double(why.base)))
             parts = [(named.features[feature], part) for feature, part in why.parts.items()]
             if fitted.exposure and named.exposure:
                 parts.append((named.exposure, contributions.of_exposure(fitted.exposure, why)))
