@@ -67,14 +67,18 @@ def our_learner(job):
     return sqltree.learners.LEARNERS[job["algorithm"]](**job["options"])
 
 
+def count_leaves(model):
+    trees = getattr(model.fitted.body, "trees", [model.fitted.body])
+    return sum(not node.children for tree in trees for node in getattr(tree, "nodes", ()))
+
+
 def our_result(job, con, model, seconds, peak):
-    nodes = getattr(model.fitted.body, "nodes", ())
     con.execute("RESET memory_limit")
     return {
         "seconds": seconds,
         "peak_mb": peak,
         "quality": our_quality(job, con, model),
-        "leaves": sum(not node.children for node in nodes),
+        "leaves": count_leaves(model),
     }
 
 
@@ -138,7 +142,7 @@ def our_scoring(job, con):
     else:
         con.execute(f"SELECT p_true FROM ({model.to_sql(job['source'], proba=True)})").fetchnumpy()
     seconds = time.perf_counter() - started
-    return {"seconds": seconds, "leaves": int(model.nodes()["is_leaf"].sum())}
+    return {"seconds": seconds, "leaves": count_leaves(model)}
 
 
 # Peers
@@ -150,13 +154,15 @@ def fetch(job, con, source, like=None):
         frame = source.drop(columns=other_target(job))
     else:
         source = f"'{source}'" if "/" in source else source
+        # A table's rows are in random order, so its first are the cheapest fair sample.
+        limit = f"LIMIT {job['first_rows']}" if job.get("first_rows") and like is None else ""
         items = []
         for name, kind, *_ in con.execute(f"DESCRIBE FROM {source}").fetchall():
             if name not in (other_target(job), "customer_id"):
                 plain = kind in ("VARCHAR", "BOOLEAN", *NUMERIC)
                 value = f"epoch({name})" if kind in ("DATE", "TIMESTAMP") else f"{name}::DOUBLE"
                 items.append(name if plain else f"{value} AS {name}")
-        result = con.sql(f"SELECT {', '.join(items)} FROM {source}")
+        result = con.sql(f"SELECT {', '.join(items)} FROM {source} {limit}")
         frame = result.to_arrow_table().to_pandas(strings_to_categorical=True)
     for name, values in (like or {}).items():
         frame[name] = frame[name].cat.set_categories(values)
@@ -186,6 +192,8 @@ def peer(job, con, train):
 
 
 def lightgbm_settings(job, n_columns):
+    if job.get("boosted"):
+        return {"objective": "binary", "verbose": -1}
     depth = job.get("depth", 8)
     settings = {"objective": "l2", "learning_rate": 1, "max_depth": depth, "verbose": -1}
     settings["num_leaves"] = min(2**depth, 2000)  # as many as sqltree's least leaf allows
@@ -212,7 +220,7 @@ def lightgbm_scoring(job, con):
     import lightgbm as lgb
 
     x, y = fetch(job, con, job["test"])
-    model = lgb.train(lightgbm_settings(job, x.shape[1]), lgb.Dataset(x, y), 1)
+    model = lgb.train(lightgbm_settings(job, x.shape[1]), lgb.Dataset(x, y), job.get("trees", 1))
     started = time.perf_counter()
     x, _ = fetch(job, con, job["source"])
     fetched = time.perf_counter()

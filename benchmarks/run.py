@@ -86,7 +86,7 @@ def warm(job):
 
 
 def report(race, repeats):
-    contenders = race.ours | race.peers
+    contenders = race.ours | race.peers | (race.beside or {})
     runs = {name: [] for name in contenders}
     for _ in range(repeats):
         warm(race.job)

@@ -11,6 +11,7 @@ class Race(NamedTuple):
     job: dict  # what all the contenders share
     ours: dict  # name -> job
     peers: dict
+    beside: dict | None = None  # shown, but with no part in the speed-up
 
 
 def ours(algorithm, run="python", memory_limit=None, **options):
@@ -60,6 +61,32 @@ def forest(data):
         {"scikit-learn": {"run": "scikit_learn"}},
     )
     yield Race("bench_num, 1M rows, 20 trees", job, contenders, peer)
+
+
+def boosting(data):
+    from sqltree.ensembles.boosting.pool import POOL_ROWS
+
+    boosted = {"boosted": True, "trees": 100}
+    contenders = {
+        "GradientBoosting": ours("boost"),
+        "GradientBoosting, 250 MB limit": ours("boost", memory_limit="250MB"),
+    }
+    rows = int(POOL_ROWS / data.shrink)
+    beside = {f"LightGBM on {rows:,} rows": LIGHTGBM | {"first_rows": rows}}
+    for macro in TABLES:
+        job = data.job(macro, 5e6) | boosted
+        yield Race(f"{macro}, training on 5M rows", job, contenders, {"LightGBM": LIGHTGBM}, beside)
+    scorer = {"GradientBoosting": ours("boost", "our_scoring") | {"action": "score"}}
+    for macro in TABLES:
+        job, peer = data.job(macro, 5e6) | boosted, {"LightGBM": {"run": "lightgbm_scoring"}}
+        yield Race(f"{macro}, scoring 5M rows", job, scorer, peer)
+
+
+def boosting_scale(data):
+    source = data.file(f"bench_num({int(100_000_000 / data.shrink):_}, 1)", "parquet")
+    job = data.job("bench_num", 1e3) | {"source": source}
+    contenders = {"GradientBoosting, 1.5 GB limit": ours("boost", memory_limit="1500MB")}
+    yield Race("bench_num, 100M rows, Parquet", job, contenders, {})
 
 
 def mars(data):
@@ -126,5 +153,8 @@ def scale(data):
 
 SUITES = {
     suite.__name__: suite
-    for suite in (core, learners, regression, forest, mars, scoring, small, shapes, scale)
+    for suite in (
+        *(core, learners, regression, forest, boosting, mars, scoring, small, shapes),
+        *(scale, boosting_scale),
+    )
 }
