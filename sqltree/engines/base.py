@@ -204,6 +204,13 @@ class Engine(ABC):
         """As `store`, for rows of about this size that will be read again and again."""
         return self.store(role, query, purpose)
 
+    def store_totals(self, role: str, query: Expr, purpose: str, most_rows: int) -> exp.Table:
+        """As `store`, for a few aggregates. Rows beyond `most_rows` may be lost."""
+        return self.store(role, query, purpose)
+
+    def require_tables(self, learner: str) -> None:  # noqa: B027
+        """Call this first in a job that rewrites its rows again and again."""
+
     def drop(self, role: str) -> None:
         if role in self._stored:
             self.discard(self._prefix + role)

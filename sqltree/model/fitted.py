@@ -39,6 +39,7 @@ class Query(Struct, frozen=True, omit_defaults=True):
     stage: str = ""  # what the job was at, such as "depth 3" or "tree 40 of 100"
     before: tuple[str, ...] = ()  # comments for the log's reader, such as the legend
     after: tuple[str, ...] = ()  # and what was decided from the result
+    scans: int = 0  # of the source, counted where there are no working tables
 
 
 class Summary(Struct, frozen=True, forbid_unknown_fields=True):
@@ -59,6 +60,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
     relative_weights: bool = False  # if not, they are frequencies
     weight_scale: float = 1.0  # the model's weights are the column's times this
     kept_values: dict[str, int] = {}  # by column of many values: how many were not pooled
+    scans: int = 0  # of the source, by a fit that had no working tables
 
     def is_pooled(self, column: Column) -> bool:
         """Whether some of a feature's values were too rare to tell apart."""
