@@ -12,6 +12,7 @@ import click
 from sqltree.cli import common
 from sqltree.cli.terminal import progress, tell
 from sqltree.errors import SqltreeError
+from sqltree.export.text.controls import printable_lines
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -65,7 +66,7 @@ class _Printer(ExitStack):
         self._advance(query)
 
     def on_result(self, result: DuckDBPyRelation | Model) -> None:
-        from sqltree.engines.output import print_relation
+        from sqltree.engines.output import csv_blocks
         from sqltree.trained import Model
 
         self.close()
@@ -74,5 +75,8 @@ class _Printer(ExitStack):
             tell(f"{result.summary()}\n")
         else:
             sys.stdout.buffer.write(self._gap)
-            print_relation(result, sys.stdout.buffer)
+            for block in csv_blocks(result):
+                shown = printable_lines(block) if sys.stdout.isatty() else block
+                sys.stdout.buffer.write(shown.encode())
+                sys.stdout.buffer.flush()
             self._gap = b"\n"

@@ -38,11 +38,14 @@ def print_rows(engine: Engine, query: Expr, out: IO[bytes]) -> None:
         # Only a connection streams: a relation first reads all its rows.
         cursor = engine.con.execute(_csv_lines(relation).sql_query())
         batches = iter(lambda: cursor.fetchmany(10_000), [])
-        _print(relation.columns, chain.from_iterable(batches), out)
+        for block in _blocks(relation.columns, chain.from_iterable(batches)):
+            out.write(block.encode())
+            out.flush()
 
 
-def print_relation(relation: DuckDBPyRelation, out: IO[bytes]) -> None:
-    _print(relation.columns, iter(_csv_lines(relation).iter_rows()), out)
+def csv_blocks(relation: DuckDBPyRelation) -> Iterator[str]:
+    """A relation as CSV, some thousands of lines at a time."""
+    return _blocks(relation.columns, iter(_csv_lines(relation).iter_rows()))
 
 
 def _csv_lines(relation: DuckDBPyRelation) -> DuckDBPyRelation:
@@ -51,12 +54,11 @@ def _csv_lines(relation: DuckDBPyRelation) -> DuckDBPyRelation:
     return relation.select(f"CONCAT_WS(',', {', '.join(fields)})")
 
 
-def _print(names: Sequence[str], lines: Iterator[Row], out: IO[bytes]) -> None:
+def _blocks(names: Sequence[str], lines: Iterator[Row]) -> Iterator[str]:
     quoted = ('"' + n.replace('"', '""') + '"' if set(n) & set('",\r\n') else n for n in names)
     rows = [(",".join(quoted),), *islice(lines, 10_000)]
     while rows:
-        out.write("".join(f"{line}\n" for (line,) in rows).encode())
-        out.flush()
+        yield "".join(f"{line}\n" for (line,) in rows)
         rows = list(islice(lines, 10_000))
 
 

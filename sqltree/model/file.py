@@ -66,6 +66,11 @@ def _check(fitted: Fitted) -> None:
     require(len(fitted.class_factors) in (0, len(fitted.classes)), "class weights do not fit")
     for label in fitted.classes:
         checked(label, fitted.target.kind)
+    require(
+        len(fitted.summary.rates) in (0, len(fitted.classes) or 1), "the training rates do not fit"
+    )
+    if fitted.reference:
+        fitted.reference.check(fitted.features)
     fitted.body.check(fitted.features, len(fitted.classes))
 
 

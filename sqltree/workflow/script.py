@@ -11,9 +11,10 @@ from sqltree.engines.duckdb.engine import DuckDB, plain_errors
 from sqltree.engines.duckdb.script import run_as_written
 from sqltree.errors import SqltreeError, require
 from sqltree.trained import Model
+from sqltree.workflow.recipe import recipe
 from sqltree.workflow.statements import CreateModel, DropModel, Statement, parse, split
 from sqltree.workflow.store import Slot, open_duckdb
-from sqltree.workflow.training import recipe, training_rows
+from sqltree.workflow.training import train
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -94,17 +95,15 @@ def _run(
         return run_as_written(session.con, statement.text, returning="RETURNING" in statement.words)
     slot = Slot(session, command.name)
     if isinstance(command, DropModel):
-        if slot.filled or not command.if_exists:
-            slot.drop()
+        slot.drop(if_exists=command.if_exists)
         return None
     if slot.filled and command.if_not_exists:
         return None
-    slot.check_free(replace=command.replace)
     wants = recipe(command.options)
-    with open_duckdb(session.con, on_query) as engine:
-        fitted = wants.learner.train(engine, training_rows(engine, command), wants.request)
-    slot.save(fitted, wants.wanted, statement.between(statement.tokens[0], statement.tokens[-1]))
-    return Model(fitted)
+    slot.check_free(replace=command.replace, with_metrics=wants.holdout is not None)
+    fitted, holdout = train(command, wants, session.con, on_query)
+    written = statement.between(statement.tokens[0], statement.tokens[-1])
+    return Model(fitted) if slot.save(command, written, fitted, wants.wanted, holdout) else None
 
 
 def _roll_back(session: DuckDB) -> None:

@@ -1,8 +1,10 @@
-"""Models in the database: a table macro that scores, and rows in three plain tables."""
+"""Models in the database: table macros, and rows in plain tables."""
 
 from __future__ import annotations
 
 import os
+import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -13,58 +15,32 @@ from sqlglot import exp
 
 from sqltree.engines import connect
 from sqltree.engines.duckdb.engine import DuckDB
-from sqltree.errors import SqltreeError, require, unknown
-from sqltree.export.nodes import node_records
-from sqltree.export.sql.scoring import MACRO_PARAMETER, Wanted, macro_sql
+from sqltree.errors import SqltreeError, SqltreeWarning, require, unknown
+from sqltree.export.sql.wanted import Wanted
 from sqltree.model import file
 from sqltree.model.fitted import Fitted
-from sqltree.model.tree import Tree, majority
 from sqltree.sources.described import sql_folded
 from sqltree.sqlkit.build import Expr, inline, name, sql, text
 from sqltree.trained import Model
-from sqltree.workflow.statements import parse_name
+from sqltree.workflow import macros, tables
+from sqltree.workflow.statements import CreateModel, parse_name
 
 if TYPE_CHECKING:
+    from sqltree.analysis.evaluation import Evaluation
     from sqltree.engines.base import Row
     from sqltree.engines.log import OnQuery
 
-_TABLES = {
-    "sqltree_models": {
-        "model": "VARCHAR",
-        "algorithm": "VARCHAR",
-        "target": "VARCHAR",
-        "features": "VARCHAR[]",
-        "options": "JSON",
-        "rows": "BIGINT",
-        "trained_at": "TIMESTAMPTZ",
-        "statement": "VARCHAR",
-        "file": "VARCHAR",
-    },
-    "sqltree_nodes": {
-        "model": "VARCHAR",
-        "node": "INTEGER",
-        "parent": "INTEGER",
-        "depth": "INTEGER",
-        "is_leaf": "BOOLEAN",
-        "branch": "VARCHAR",
-        "split_on": "VARCHAR",
-        "predicate": "VARCHAR",
-        "rows": "DOUBLE",
-        "weight": "DOUBLE",
-        "prediction": "VARCHAR",
-        "probabilities": "MAP(VARCHAR, DOUBLE)",
-        "gain": "DOUBLE",
-        "reason": "VARCHAR",
-    },
-    "sqltree_queries": {
-        "model": "VARCHAR",
-        "step": "INTEGER",
-        "purpose": "VARCHAR",
-        "seconds": "DOUBLE",
-        "rows": "BIGINT",
-        "sql": "VARCHAR",
-    },
-}
+# Only one process can write to a database, and its cursors would conflict over the shared tables.
+_WRITING = threading.Lock()
+_COLUMNS_FOUND = """
+    SELECT LOWER(table_name), LIST(column_name ORDER BY column_index) FROM duckdb_columns()
+    WHERE database_name = $database AND schema_name = $schema AND LOWER(table_name) IN ($tables)
+    GROUP BY 1"""
+_MACROS_FOUND = """
+    SELECT function_name, database_name = $database AND schema_name = $schema AS is_here, parameters
+    FROM duckdb_functions()
+    WHERE LOWER(function_name) IN ($names) AND function_type IN ('table', 'table_macro')
+        AND (is_here OR database_name IN ('system', 'temp'))"""
 
 
 def load(model: str | os.PathLike[str], *, con: object = None) -> Model:
@@ -100,22 +76,14 @@ class Slot:
     def __init__(self, engine: DuckDB, parts: Sequence[str]) -> None:
         self.engine, self.name = engine, parts[-1]
         self.database, self.schema = self._find_schema(parts[:-1])
-        self._models: list[str] = []
-        if "sqltree_models" in self._our_tables():
-            query = "SELECT model FROM $models ORDER BY model"
-            self._models = [row[0] for row in self._ask(query, models=self._in("sqltree_models"))]
-        stored = [model for model in self._models if sql_folded(model) == sql_folded(self.name)]
-        self.filled = bool(stored)
-        self._stored_name = stored[0] if stored else self.name
-        self._has_macro = False
+        self._look()
 
     def read(self) -> Fitted:
         self._check_filled()
-        query = "SELECT COALESCE(file, '') FROM $models WHERE model = $model"
-        rows = self._ask(query, models=self._in("sqltree_models"), model=text(self._stored_name))
+        rows = self._ask_of(tables.MODELS, "SELECT COALESCE(file, '') FROM $rows WHERE $its")
         return file.from_json(rows[0][0], f"The stored model {self.name!r}")
 
-    def check_free(self, *, replace: bool) -> None:
+    def check_free(self, *, replace: bool, with_metrics: bool) -> None:
         """Refuse, before any training, a name that `save` could not take."""
         require(
             replace or not self.filled,
@@ -124,46 +92,85 @@ class Slot:
         query = "SELECT 1 FROM duckdb_databases() WHERE readonly AND database_name = $database"
         require(not self._ask(query), f"The database {self.database!r} is read-only.")
         require(
-            not self._find_macros(),
+            "" not in self._macros()[1],
             f"{self.name!r} is the name of a macro or function that is not a model. "
             "Choose another name.",
         )
+        if with_metrics and tables.METRICS not in self._tables:
+            raise _not_ours(tables.METRICS)
 
-    def save(self, fitted: Fitted, wanted: Wanted, statement: str) -> None:
-        macro = macro_sql(fitted, wanted, self._in(self.name))
-        records = {
-            "sqltree_models": [_about(fitted, statement)],
-            "sqltree_nodes": _nodes(fitted) if isinstance(fitted.body, Tree) else [],
-            "sqltree_queries": [
-                {"step": step, **msgspec.structs.asdict(query)}
-                for step, query in enumerate(fitted.queries, 1)
-            ],
-        }
-        with self.engine.snapshot():
-            self._clear()
-            self.engine.execute(macro)
-            for table, rows in records.items():
-                self._insert(table, rows)
+    def save(
+        self,
+        create: CreateModel,
+        statement: str,
+        fitted: Fitted,
+        wanted: Wanted,
+        holdout: Evaluation | None,
+    ) -> bool:
+        """False if IF NOT EXISTS applies, because another cursor has stored the model meanwhile."""
+        definitions = macros.definitions(fitted, wanted, lambda end: self._in(self.name + end))
+        records = tables.records(fitted, holdout, statement, datetime.now(UTC))
+        with _WRITING, self.engine.snapshot():
+            self._look()
+            if self.filled and create.if_not_exists:
+                return False
+            self.check_free(replace=create.replace, with_metrics=holdout is not None)
+            taken = self._clear(keep_metrics=True)
+            for ending, definition in definitions.items():
+                if ending not in taken:
+                    self.engine.execute(definition)
+            for table in self._tables:
+                self._insert(table, records[table])
+        for ending in taken:
+            warnings.warn(
+                f"Another macro or model is named {self.name + ending!r}, so the model "
+                f"{self.name!r} has no such macro of its own.",
+                SqltreeWarning,
+                stacklevel=1,
+            )
+        return True
 
-    def drop(self) -> None:
-        self._check_filled()
-        self._find_macros()
-        with self.engine.snapshot():
-            self._clear()
+    def drop(self, *, if_exists: bool) -> None:
+        with _WRITING, self.engine.snapshot():
+            self._look()
+            if self.filled or not if_exists:
+                self._check_filled()
+                self._clear(keep_metrics=False)
+
+    def _look(self) -> None:
+        """Note which of our tables the schema has room for, and the models that it lists."""
+        found = dict(self._ask(_COLUMNS_FOUND, tables=[text(table) for table in tables.COLUMNS]))
+        self._tables = []
+        for table, columns in tables.COLUMNS.items():
+            if found.get(table, list(columns)) == list(columns):
+                self._tables.append(table)
+            elif table != tables.METRICS:  # which only a holdout needs
+                raise _not_ours(table)
+        self._models: list[str] = []
+        if tables.MODELS in found:
+            listed = self._ask("SELECT model FROM $rows ORDER BY 1", rows=self._in(tables.MODELS))
+            self._models = [model for (model,) in listed]
+        stored = [model for model in self._models if sql_folded(model) == sql_folded(self.name)]
+        self.filled = bool(stored)
+        self._stored_name = stored[0] if stored else self.name
 
     def _check_filled(self) -> None:
         if not self.filled:
             raise unknown("stored model", self.name, self._models)
 
-    def _clear(self) -> None:
-        if self._has_macro:
-            self.engine.execute(f"DROP MACRO TABLE {inline(self._in(self.name))}")
-        for table, columns in _TABLES.items():
-            listed = ", ".join(f'"{column}" {kind}' for column, kind in columns.items())
+    def _clear(self, *, keep_metrics: bool) -> list[str]:
+        """Remove the model's macros and rows. Gives the endings of macros that are others'."""
+        ours, taken = self._macros()
+        for ending in ours:
+            self.engine.execute(f"DROP MACRO TABLE {inline(self._in(self.name + ending))}")
+        for table in self._tables:
+            listed = ", ".join(f'"{label}" {kind}' for label, kind in tables.COLUMNS[table].items())
             self.engine.execute(f"CREATE TABLE IF NOT EXISTS {inline(self._in(table))} ({listed})")
-            if self.filled:
-                query = "DELETE FROM $rows WHERE model = $model"
-                self._ask(query, rows=self._in(table), model=text(self._stored_name))
+            if table == tables.METRICS and keep_metrics:  # the name may be in another case now
+                self._ask_of(table, "UPDATE $rows SET model = $name WHERE $its")
+            else:
+                self._ask_of(table, "DELETE FROM $rows WHERE $its")
+        return taken
 
     def _insert(self, table: str, records: Sequence[dict[str, Any]]) -> None:
         """All the rows go as one JSON text, which DuckDB takes apart."""
@@ -172,7 +179,7 @@ class Slot:
             "FROM (SELECT UNNEST(FROM_JSON($records, $shape)) AS record) AS records",
             into=self._in(table),
             records=_json([{"model": self.name, **record} for record in records]),
-            shape=_json([_TABLES[table]]),
+            shape=_json([tables.COLUMNS[table]]),
         )
 
     def _find_schema(self, qualifier: Sequence[str]) -> tuple[str, str]:
@@ -187,37 +194,29 @@ class Slot:
                 return found
         raise SqltreeError(f"There is no schema or database {'.'.join(qualifier)!r}.")
 
-    def _our_tables(self) -> list[str]:
-        found = self._ask(
-            "SELECT LOWER(table_name), LIST(column_name ORDER BY column_index) "
-            "FROM duckdb_columns() WHERE database_name = $database AND schema_name = $schema "
-            "AND LOWER(table_name) IN ($tables) GROUP BY 1",
-            tables=[text(table) for table in _TABLES],
-        )
-        for table, columns in found:
-            require(
-                columns == list(_TABLES[table]),
-                f"Models are listed in a table named {table}, but this schema has another "
-                "of that name. Rename it, or keep models in another schema.",
-            )
-        return [table for table, _ in found]
-
-    def _find_macros(self) -> bool:
-        """Note whether the model's macro is there, and say whether another has its name."""
-        found = self._ask(
-            "SELECT database_name = $database AND schema_name = $schema, parameters "
-            "FROM duckdb_functions() WHERE LOWER(function_name) = LOWER($name) "
-            "AND function_type IN ('table', 'table_macro') "
-            "AND (database_name IN ('system', 'temp') "
-            "OR database_name = $database AND schema_name = $schema)",
-            name=text(self.name),
-        )
-        ours = (True, [MACRO_PARAMETER])
-        self._has_macro = self.filled and [row for row in found if row[0]] == [ours]
-        return len(found) > self._has_macro
+    def _macros(self) -> tuple[list[str], list[str]]:
+        """The endings of the model's macros that are there, and of names that others have."""
+        names = {ending: self.name + ending for ending in macros.ENDINGS}
+        lowered = [sql("LOWER($x)", x=text(each)) for each in names.values()]
+        found = self._ask(_MACROS_FOUND, names=lowered)
+        ours, taken = [], []
+        for ending, called in names.items():
+            namesakes = [row[1:] for row in found if sql_folded(row[0]) == sql_folded(called)]
+            here = [parameters for is_here, parameters in namesakes if is_here]
+            is_ours = self.filled and len(here) == 1 and macros.is_ours(ending, here[0])
+            if is_ours:
+                ours.append(ending)
+            if len(namesakes) > is_ours:
+                taken.append(ending)
+        return ours, taken
 
     def _in(self, entry: str) -> exp.Table:
         return exp.Table(this=name(entry), db=name(self.schema), catalog=name(self.database))
+
+    def _ask_of(self, table: str, template: str) -> list[Row]:
+        """A statement on one of our tables, in which `$its` picks this model's rows."""
+        its = sql("model = $model", model=text(self._stored_name))
+        return self._ask(template, rows=self._in(table), its=its, name=text(self.name))
 
     def _ask(self, template: str, **parts: Expr | Sequence[Expr]) -> list[Row]:
         query = sql(template, database=text(self.database), schema=text(self.schema), **parts)
@@ -228,23 +227,8 @@ def _json(value: object) -> Expr:
     return text(msgspec.json.encode(value).decode())
 
 
-def _about(fitted: Fitted, statement: str) -> dict[str, Any]:
-    return {
-        "algorithm": fitted.algorithm,
-        "target": fitted.target.name,
-        "features": [column.name for column in fitted.features],
-        "options": fitted.options,
-        "rows": fitted.summary.rows_used,
-        "trained_at": datetime.now(UTC),
-        "statement": statement,
-        "file": file.to_json(fitted).decode(),
-    }
-
-
-def _nodes(fitted: Fitted) -> list[dict[str, Any]]:
-    records = node_records(fitted)
-    if fitted.is_classifier:
-        for record, node in zip(records, fitted.tree("nodes").nodes, strict=True):
-            record["prediction"] = fitted.classes[majority(node.value)]
-            record["probabilities"] = dict(zip(fitted.classes, node.value, strict=True))
-    return records
+def _not_ours(table: str) -> SqltreeError:
+    return SqltreeError(
+        f"Models are described in a table named {table}, but this schema has another of that "
+        "name. Rename it, or keep models in another schema."
+    )

@@ -53,6 +53,7 @@ def test_dbt_builds_the_example_and_an_exported_model(con, awkward, tmp_path):
         [DBT, "build"], cwd=project, env=environment, capture_output=True, text=True
     )
     assert built.returncode == 0, built.stdout + built.stderr
+    assert "PASS churn_ranks_recent_customers" in built.stdout
 
     with duckdb.connect(project / "churn.duckdb") as shop:
         assert shop.execute("SELECT prediction FROM awkward_scores").fetchall() == [

@@ -25,7 +25,11 @@ def everything(con):
 
 @pytest.mark.parametrize("algorithm", LEARNERS)
 def test_each_algorithm_trains_as_from_python(shop, algorithm):
-    special = {"forest": {"n_estimators": 30, "max_depth": 6}, "mars": {"max_terms": 7}}
+    special = {
+        "forest": {"n_estimators": 30, "max_depth": 6},
+        "boost": {"n_estimators": 4, "max_depth": 3},
+        "mars": {"max_terms": 7},
+    }
     options = special.get(algorithm, {"max_depth": 3})
     written = "".join(f", {option} = {value}" for option, value in options.items())
     found = sqltree.run(

@@ -11,8 +11,8 @@ import sqltree
 from sqltree import SqltreeError
 from sqltree.learners import LEARNERS
 from sqltree.options import declared
+from sqltree.workflow.recipe import recipe
 from sqltree.workflow.statements import parse, parse_name, split
-from sqltree.workflow.training import recipe
 
 STATEMENT = (
     "CREATE OR REPLACE MODEL a . b OPTIONS ( algorithm = 'cart' , target = y , cp = 1e-3 , "

@@ -1,4 +1,3 @@
 -- depends_on: {{ ref('churn_tree') }}
 SELECT customer_id, prediction, p_yes
-FROM churn('{{ ref("customers") }}')
-WHERE year(signed_up) >= 2025
+FROM churn('{{ ref("recent_customers") }}')

@@ -1,0 +1,2 @@
+-- The customers that the model did not train on.
+SELECT * FROM {{ ref('customers') }} WHERE year(signed_up) >= 2025
