@@ -139,7 +139,8 @@ class Slot:
 
     def _look(self) -> None:
         """Note which of our tables the schema has room for, and the models that it lists."""
-        found = dict(self._ask(_COLUMNS_FOUND, tables=[text(table) for table in tables.COLUMNS]))
+        rows = self._ask(_COLUMNS_FOUND, tables=[text(table) for table in tables.COLUMNS])
+        found: dict[str, list[str]] = dict(rows)
         self._tables = []
         for table, columns in tables.COLUMNS.items():
             if found.get(table, list(columns)) == list(columns):

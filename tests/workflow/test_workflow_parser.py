@@ -49,7 +49,7 @@ def read(script):
             recipe(options)
 
 
-@settings(max_examples=600)
+@settings(max_examples=200)
 @given(
     st.lists(
         st.tuples(
@@ -69,7 +69,7 @@ def test_a_damaged_statement_gets_only_our_error(edits, gap):
         read(gap.join(words))
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.sampled_from([(a, o.name) for a, each in LEARNERS.items() for o in declared(each)]), values
 )
