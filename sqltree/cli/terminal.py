@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+import shutil
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from sqltree.export.text.controls import printable_lines
 
@@ -24,9 +25,25 @@ def say(result: object) -> None:
     print(printable_lines(str(result)))
 
 
+def say_wrapped(words: str) -> None:
+    """For text that is only read. SQL, JSON and CSV must keep their lines."""
+    print(_fitted_to(sys.stdout, words))
+
+
 def tell(message: str) -> None:
     sys.stdout.flush()
-    print(printable_lines(message), file=sys.stderr)
+    print(_fitted_to(sys.stderr, message), file=sys.stderr)
+
+
+def _fitted_to(stream: TextIO, words: str) -> str:
+    """A terminal would break a long line in the middle of a word."""
+    words = printable_lines(words)
+    if not stream.isatty():
+        return words
+    from sqltree.export.text.lines import wrapped
+
+    width = shutil.get_terminal_size().columns
+    return "\n".join(wrapped(line, width) for line in words.split("\n"))
 
 
 def print_model(model: Model, *, whole: bool = False) -> None:
@@ -46,9 +63,10 @@ def print_model(model: Model, *, whole: bool = False) -> None:
 
 def tell_summary(model: Model) -> None:
     """On a terminal, less the heading and notes that print_model has just shown."""
-    shown = set(filter(None, str(model).splitlines())) if sys.stdout.isatty() else set()
-    lines = [line for line in model.summary().splitlines() if line not in shown]
-    tell("\n" + "\n".join(lines).strip())
+    from sqltree.export.presenters import presenter
+
+    shown, width = presenter(model.fitted), shutil.get_terminal_size().columns
+    tell("\n" + (shown.facts(width) if sys.stdout.isatty() else shown.summary()))
 
 
 def print_table(frame: pd.DataFrame) -> None:

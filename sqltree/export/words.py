@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
@@ -47,6 +47,17 @@ def amount(value: float) -> str:
     if (value == round(value) and abs(value) < 1e15) or 1000 <= abs(value) < 1e15:
         return f"{value:,.0f}"
     return f"{value:.4g}"
+
+
+def same_places(values: Collection[float]) -> Callable[[float], str]:
+    """Writes all these values to the same place, fine enough to tell them apart."""
+    spread = max(values) - min(values)
+    if not 1e-6 < spread < 1e15:
+        return amount
+    # Of skewed values, the least still gets two figures, within reason.
+    finest = min(spread, max(10 * min(map(abs, values)), spread / 1000))
+    places = max(2 - math.floor(math.log10(finest)), 0)
+    return lambda value: f"{value:z,.{places}f}"
 
 
 def counted(count: float, one: str, many: str = "") -> str:

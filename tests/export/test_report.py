@@ -28,7 +28,7 @@ def test_the_report_is_one_file_and_says_when_it_has_no_holdout(shop, tmp_path, 
     model = quick(learner).fit("weather", target="play", con=shop)
     page = model.report(tmp_path / "report.html")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [page.encode()]
-    assert not re.search(r"\b(src|href)=|url\(|@import", page)
+    assert not re.search(r"\bsrc=|\bhref=(?!\"#)|url\(|@import", page)
     assert "No holdout rows were given" in words_of(page, "finding")
     assert "14 read, 14 used" in page
 
@@ -87,8 +87,8 @@ def test_the_finding_and_the_gains_agree_with_the_evaluation(shop):
     page = model.report(holdout=TEST, con=shop, positive="no")
     result = model.evaluate(TEST, con=shop, positive="no")
     finding, tenths = words_of(page, "finding"), result.lift_table
-    assert "whether churned is no" in finding
-    assert f"{tenths.rate[1]:.1%} of the tenth that it scores highest are no" in finding
+    assert "the chance that churned = no" in finding
+    assert f"the rate of no is {tenths.rate[1]:.1%} in the 10% that it scores highest" in finding
     assert f"{1 - result.log_loss / result.baseline['log_loss']:.0%} below the base" in finding
     assert f"The top 20% hold {tenths.captured[2]:.1%} of the no rows" in words_of(page, "metrics")
 
@@ -105,6 +105,40 @@ def test_a_forest_has_its_out_of_bag_score_and_each_columns_effect(shop):
     assert f"Out-of-bag accuracy {model.oob_score:.1%}" in words_of(page, "ensemble")
     for label, rate in model.effect("logins")["p_yes"].items():
         assert f"{label}: {rate:.1%}" in words_of(page, "effects")
+
+
+def test_a_model_without_segments_opens_with_its_strongest_effects_among_common_values(con):
+    rows = """
+        SELECT if(i % 200 = 0, 1000 + i, i % 10) AS x, if(i < 5, 'rare', 'c' || i % 3) AS kind,
+               x + 500.5 * (kind = 'rare')::INT + 40 * (kind = 'c1')::INT AS y
+        FROM range(2000) t(i)
+    """
+    model = sqltree.MARS(threshold=0).fit(rows, "y", con=con)
+    found = re.findall(
+        r"([\d.]+) predicted (.*?) against ([\d.]+)", words_of(model.report(), "finding")
+    )
+    assert [where for _, where, _ in found[:1]] == ["kind = c1"]
+    assert all(float(high) - float(low) < 41 for high, _, low in found)
+
+
+def test_of_many_classes_a_very_rare_one_is_not_charted(con):
+    rows = """
+        SELECT i % 4 AS x, if(i < 3, 'rare', 'c' || (i + (i % 5 = 0)::INT) % 4) AS y
+        FROM range(400) t(i)
+    """
+    model = sqltree.ID3().fit(rows, "y", categorical=["x"], con=con)
+    shown = words_of(model.report(holdout=rows, con=con), "metrics")
+    recalls, _, precisions = shown.partition("Each class's precision")
+    assert "Calibration" not in shown
+    for name, scores in model.evaluate(rows, con=con).per_class.iterrows():
+        assert f"{name}: {scores.recall:.1%}" in recalls
+        assert (f"{name}: {scores.precision:.1%}" in precisions) == (name != "rare")
+    assert "Calibration" in model.report(holdout=rows, con=con, positive="rare")
+
+
+def test_each_link_of_the_contents_leads_to_a_section():
+    page = model_of_shape([2]).report()
+    assert re.findall(r'href="#(\w+)"', page) == re.findall(r'<section id="(\w+)"', page)[1:]
 
 
 def test_a_boosted_model_shows_its_loss_by_round():

@@ -4,11 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqltree.export.report.columns import effects_section, importances_section
+from sqltree.export.report.effects import effects_section
 from sqltree.export.report.findings import Findings
+from sqltree.export.report.highlights import strongest_effects
+from sqltree.export.report.importances import importances_section
 from sqltree.export.report.metrics import metrics_section
 from sqltree.export.report.opening import finding_section
 from sqltree.export.report.page import page
+from sqltree.export.report.parts import Section
 from sqltree.export.report.training import training_section
 from sqltree.export.text import summary
 from sqltree.export.text.lines import Line, Span, paragraphs, plain
@@ -19,10 +22,10 @@ Path = Sequence[tuple[int, int]]  # from the root to a node, as Tree.walk gives 
 
 
 class Sections(NamedTuple):
-    """A kind of model's own parts of the report, as HTML."""
+    """A kind of model's own parts of the report."""
 
-    details: list[str]
-    highlights: str = ""  # for the finding, at the top
+    details: list[Section]
+    highlights: str = ""  # for the finding, in place of the columns' strongest effects
 
 
 class Presenter(ABC):
@@ -74,17 +77,23 @@ class Presenter(ABC):
         facts = summary.summary_lines(self.fitted, self.divides_at)
         return plain(paragraphs([[Span(self.heading())]], facts, self._notes()))
 
+    def facts(self, width: int) -> str:
+        """The summary, less the heading and notes that the printout has too."""
+        return plain(summary.summary_lines(self.fitted, self.divides_at, width))
+
     def report(self, findings: Findings) -> str:
         fitted, own = self.fitted, self.sections(findings)
+        highlights = own.highlights or strongest_effects(fitted, findings)
         sections = [
-            finding_section(fitted, findings, own.highlights),
+            finding_section(fitted, findings, highlights),
             metrics_section(fitted, findings),
             importances_section(fitted),
-            effects_section(fitted, findings.effects, self.other_columns),
+            effects_section(fitted, findings, self.other_columns),
             *own.details,
             training_section(fitted, self.divides_at),
         ]
-        return page(title(fitted), extent(fitted, self.size()), sections, self.scripts)
+        present = list(filter(None, sections))
+        return page(title(fitted), extent(fitted, self.size()), present, self.scripts)
 
     def _notes(self) -> list[Line]:
         return [[Span(f"Note: {note}", "note")] for note in self.fitted.summary.notes]

@@ -9,6 +9,12 @@ from sqltree.export.text.splines_text import splines_text
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Splines
 
+_TERMS = "max(0, x - 5) is how far x is above 5. A test in square brackets is 1 if it holds."
+_SCORES = (
+    "These scores are of the training rows. R² is the share of their variance that is explained. "
+    "GCV is the mean squared error with a charge for each term, and generalised R² has it too."
+)
+
 
 class SplinesPresenter(Presenter):
     divides_at = "knots"
@@ -26,6 +32,5 @@ class SplinesPresenter(Presenter):
 
     def sections(self, findings: Findings) -> Sections:
         lines = "\n".join(map(escape, splines_text(self.fitted, self.splines).split("\n")))
-        about = "max(0, x - 5) is how far x is above 5. A test in square brackets is 1 if it holds."
-        formula = parts.remark(about) + element("pre", lines)
+        formula = parts.remark(_TERMS) + element("pre", lines) + parts.remark(_SCORES)
         return Sections([parts.section("The formula", formula, name="formula")])

@@ -70,6 +70,11 @@ class Plot:
     def dot(self, point: Point, colour: str, tooltip: str) -> None:
         self.parts.append(_dot(self.x(point[0]), self.y(point[1]), colour, tooltip))
 
+    def rug(self, places: Iterable[float]) -> None:
+        """Short marks that stand on the bottom axis."""
+        marks = "".join(f"M{self.x(x):.1f} {HEIGHT - BELOW}v-7" for x in places)
+        self.parts.append(element("path", d=marks, class_="rug"))
+
     def svg(self) -> str:
         return _svg(self.parts, HEIGHT, self.label)
 

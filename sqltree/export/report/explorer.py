@@ -24,7 +24,7 @@ _HINT = (
 )
 
 
-def explorer_section(view: TreeView) -> str:
+def explorer_section(view: TreeView) -> parts.Section:
     fitted, tree = view.fitted, view.tree
     opened = strongest_splits(tree, None)
     drawing = svg.draw_tree(view.cards, opened, widest=CANVAS_WIDTH, foldable=True)

@@ -1,28 +1,59 @@
-"""A tree's strongest segments, for the top of the report."""
+"""For the top of the report: a tree's strongest segments, or a model's strongest effects."""
 
 import math
 
 from sqltree.export.pictures.markup import element, escape
 from sqltree.export.report import parts
+from sqltree.export.report.effects import common_places, effect_colour, effect_writer
+from sqltree.export.report.findings import EffectCurve, Findings, Place
 from sqltree.export.report.tree_view import TreeView
 from sqltree.export.text.outline import Entry, class_names, strongest_splits
-from sqltree.export.words import counted, percent
+from sqltree.export.words import counted, percent, show
+from sqltree.model.fitted import Fitted
 
 MOST_LEAVES = 24  # the segments come from the top of the tree, where rules are short
-MOST_SEGMENTS = 4
+MOST_HIGHLIGHTS = 4
 
 
 def strongest_segments(view: TreeView) -> str:
-    chosen = _chosen(view)
-    if not chosen:
-        return ""
-    items = "".join(element("li", _segment(view, entry)) for entry in chosen)
     about = "The groups of rows that differ most from the whole, for their size."
-    return (
-        parts.subheading("Strongest segments")
-        + parts.remark(about)
-        + element("ol", items, class_="highlights")
-    )
+    return _listed("Strongest segments", about, [_segment(view, each) for each in _chosen(view)])
+
+
+def strongest_effects(fitted: Fitted, findings: Findings) -> str:
+    ends = []
+    for effect in findings.effects:
+        ranked = sorted(common_places(fitted, effect), key=lambda place: place.y)
+        if ranked and ranked[0].y < ranked[-1].y:
+            ends.append((effect, ranked[0], ranked[-1]))
+    ends.sort(key=lambda each: each[1].y - each[2].y)
+    about = "Where one column takes the prediction highest and lowest, among its common values."
+    items = [_effect(fitted, *each) for each in ends[:MOST_HIGHLIGHTS]]
+    return _listed("Strongest effects", about, items)
+
+
+def _listed(heading: str, about: str, items: list[str]) -> str:
+    listed = element("ol", "".join(items), class_="highlights")
+    return parts.subheading(heading) + parts.remark(about) + listed if items else ""
+
+
+def _item(figure: str, measure: str, colour: str, rule: str, small_print: str) -> str:
+    """`rule` and `small_print` are markup."""
+    large = parts.strong(figure) + element("span", escape(measure))
+    rate = element("div", large, class_="rate", style=f"border-color:{colour}")
+    details = element("p", rule) + element("p", small_print, class_="faint")
+    return element("li", rate + element("div", details))
+
+
+def _effect(fitted: Fitted, effect: EffectCurve, lowest: Place, highest: Place) -> str:
+    def where(place: Place) -> str:
+        column = "" if effect.shape == "steps" else f"{show(effect.column.name)} = "
+        return parts.chip(column + place.label)
+
+    write, index = effect_writer(fitted, [lowest.y, highest.y]), effect.class_index
+    measure = "predicted" if index is None else class_names(fitted)[index]
+    against = f"against {escape(write(lowest.y))} where {where(lowest)}"
+    return _item(write(highest.y), measure, effect_colour(effect), where(highest), against)
 
 
 def _chosen(view: TreeView) -> list[Entry]:
@@ -39,16 +70,15 @@ def _chosen(view: TreeView) -> list[Entry]:
         best_of_class: dict[int, Entry] = {}
         for entry in above:
             best_of_class.setdefault(view.rated_class(entry), entry)
-        return list(best_of_class.values())[:MOST_SEGMENTS]
+        return list(best_of_class.values())[:MOST_HIGHLIGHTS]
     lowest = [entry for entry in ranked[-1:] if strength(entry) < 0]
-    chosen = above[: MOST_SEGMENTS - 1] + lowest
+    chosen = above[: MOST_HIGHLIGHTS - 1] + lowest
     return sorted(chosen, key=lambda entry: -entry.rates[view.findings.positive])
 
 
 def _segment(view: TreeView, entry: Entry) -> str:
     index, root = view.rated_class(entry), view.entries[0]
     measure = class_names(view.fitted)[index] if view.fitted.is_classifier else "mean"
-    rate = parts.strong(view.write(entry.rates[index])) + element("span", escape(measure))
     facts = [
         f"{counted(entry.node.rows, 'row')} ({percent(entry.weight / root.weight)})",
         f"overall {view.write(root.rates[index])}",
@@ -56,7 +86,6 @@ def _segment(view: TreeView, entry: Entry) -> str:
     if view.held_out and (held := view.held_out[entry.number]).rows:
         facts.append(f"{view.write(held.rate(index))} on {counted(held.rows, 'held-out row')}")
     link = element("button", f"node {entry.number}", class_="link", data_reveal=entry.number)
-    details = element("p", parts.rule_chips(view.conditions(entry)))
-    details += element("p", f"{escape(' · '.join(facts))} {link}", class_="faint")
-    border = f"border-color:{view.colour(entry)}"
-    return element("div", rate, class_="rate", style=border) + element("div", details)
+    rule, small_print = parts.rule_chips(view.conditions(entry)), escape(" · ".join(facts))
+    rate = view.write(entry.rates[index])
+    return _item(rate, measure, view.colour(entry), rule, f"{small_print} {link}")

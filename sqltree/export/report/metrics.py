@@ -7,6 +7,7 @@ from sqltree.export.pictures.colours import MEAN, class_colour
 from sqltree.export.pictures.markup import element, escape
 from sqltree.export.report import parts
 from sqltree.export.report.charts import Plot, round_axis
+from sqltree.export.report.confusion import class_charts, confusion_matrix
 from sqltree.export.report.findings import Findings
 from sqltree.export.words import amount, metric_name, percent, show, show_value
 from sqltree.losses import trained_loss
@@ -15,7 +16,7 @@ from sqltree.model.fitted import Fitted
 
 # Accuracy says little of a rare class, so it leads only where no class is singled out.
 _LEADING = {False: ("auc", "lift", "log_loss"), True: ("accuracy", "auc", "log_loss")}
-_RAREST = "Lift, gains and calibration are of the rarest class. For another, name it as positive."
+FEWEST_ROWS = 30  # of a class that nobody chose: with fewer, its charts would be noise
 
 
 def metric_heading(metric: Metric) -> str:
@@ -45,10 +46,10 @@ def metric_figures(findings: Findings, metric: Metric) -> tuple[str, str]:
     return findings.write_metric(metric.name, value), findings.write_metric(metric.name, baseline)
 
 
-def metrics_section(fitted: Fitted, findings: Findings) -> str:
+def metrics_section(fitted: Fitted, findings: Findings) -> parts.Section | None:
     assessment = findings.assessment
     if assessment is None:
-        return ""
+        return None
     rows = [
         [
             element("th", escape(metric_heading(metric)), scope="row"),
@@ -57,12 +58,19 @@ def metrics_section(fitted: Fitted, findings: Findings) -> str:
         ]
         for metric in in_order(fitted, assessment)
     ]
+    about, charts = "", _charts(fitted, assessment)
+    if assessment.averaged:
+        about = "Lift, gains and calibration are of the rarest class"
+        if assessment.rows * fitted.training_rates()[fitted.positive_class()] < FEWEST_ROWS:
+            about, charts = "Lift is of the rarest class, which has too few rows to chart", []
+        about += ". For another class, fit with it as positive."
+        charts += class_charts(assessment)
     return parts.section(
         "How well it predicts",
         parts.remark(" ".join([assessment.which, *assessment.notes, assessment.baseline])),
         parts.table(["metric", "model", "baseline", "what it means"], rows, {1, 2}, "metrics"),
-        parts.remark(_RAREST if assessment.averaged else ""),
-        parts.figures([*_charts(fitted, assessment), _confusion(assessment)]),
+        parts.remark(about),
+        parts.figures([*charts, confusion_matrix(assessment)]),
         name="metrics",
     )
 
@@ -124,23 +132,3 @@ def _calibration(
     elif (loss := trained_loss(fitted)) and loss.name in ("absolute", "quantile"):
         about += " This model predicts a quantile and not a mean, so it need not follow the line."
     return parts.figure("Calibration", plot.svg(), about)
-
-
-def _confusion(assessment: Assessment) -> str:
-    if not assessment.confusion:
-        too_many = "The confusion matrix is too large to show; evaluate() gives it."
-        return parts.remark(too_many if assessment.classes else "")
-    rows = []
-    for actual, (name, counts) in enumerate(
-        zip(assessment.classes, assessment.confusion, strict=False)
-    ):
-        row = [element("th", escape(name), scope="row")]
-        for guess, count in enumerate(counts):
-            kind = "right" if guess == actual else "wrong" if count else "faint"
-            shade = f"--share:{40 * count / (sum(counts) or 1):.0f}%"
-            row.append(element("td", amount(count), class_=f"number {kind}", style=shade))
-        rows.append(row)
-    headings = ["actual ↓ predicted →", *assessment.classes]
-    matrix = parts.table(headings, rows, range(1, len(headings)), "confusion")
-    about = "Green cells are predicted rightly. Each is shaded by its share of the actual class."
-    return parts.figure("Confusion matrix", parts.scrolling(matrix, "Confusion matrix"), about)

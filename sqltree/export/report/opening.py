@@ -1,5 +1,6 @@
 """The top of the report: what is predicted, and how well against the baseline."""
 
+from collections.abc import Callable
 from statistics import fmean
 
 from sqltree.export.pictures.markup import element, escape
@@ -20,7 +21,7 @@ _ADVICE = (
 )
 
 
-def finding_section(fitted: Fitted, findings: Findings, highlights: str) -> str:
+def finding_section(fitted: Fitted, findings: Findings, highlights: str) -> parts.Section:
     """`highlights` is what this kind of model adds, such as a tree's strongest segments."""
     assessment = findings.assessment
     words, tiles = _lead([_subject(fitted, findings), _main_columns(fitted)]), ""
@@ -68,11 +69,8 @@ def _subject(fitted: Fitted, findings: Findings) -> str:
         return f"This model predicts {target} as a rate for each unit of {exposure}."
     if not fitted.is_classifier:
         return f"This model predicts {target}, whose mean in training was {amount(overall)}."
-    wanted = strong(class_names(fitted)[findings.positive])
-    return (
-        f"This model predicts whether {target} is {wanted}, "
-        f"as it was for {percent(overall)} of the training rows."
-    )
+    event = strong(f"{show(fitted.target.name)} = {class_names(fitted)[findings.positive]}")
+    return f"This model predicts the chance that {event}. The training rate is {percent(overall)}."
 
 
 def _main_columns(fitted: Fitted) -> str:
@@ -96,15 +94,13 @@ def _result(fitted: Fitted, assessment: Assessment) -> str:
     if not actuals:
         return ""
     top, overall = actuals[0], fmean(actuals)
-    if assessment.positive is None:
-        return (
-            f"{on_rows} the tenth that it predicts highest has a mean of {strong(amount(top))}, "
-            f"against {amount(overall)} overall."
-        )
-    wanted = escape(show_value(assessment.positive, fitted.target))
+    measure = "rate" if fitted.exposure else "mean"
+    if assessment.positive is not None:
+        measure = f"rate of {escape(show_value(assessment.positive, fitted.target))}"
+    write: Callable[[float], str] = percent if fitted.is_classifier else amount
     return (
-        f"{on_rows} {strong(percent(top))} of the tenth that it scores highest are {wanted}, "
-        f"against {percent(overall)} overall."
+        f"{on_rows} the {measure} is {strong(write(top))} in the 10% that it scores highest, "
+        f"against {write(overall)} overall."
     )
 
 

@@ -1,13 +1,13 @@
 """What the report says of each node when it is chosen. panel.js shows it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from sqltree.export.report.tree_view import TreeView
 from sqltree.export.text.outline import Entry, commonest_classes
-from sqltree.export.words import amount, counted, p_value, phrase, show
+from sqltree.export.words import amount, counted, p_value, phrase, same_places, show
 from sqltree.model.columns import Column, Kind
-from sqltree.model.tree import Candidate
+from sqltree.model.tree import Candidate, majority
 from sqltree.sqlkit.build import inline
 from sqltree.sqlkit.predicates import Clauses
 from sqltree.sqlkit.values import usable
@@ -16,6 +16,7 @@ MOST_CANDIDATES = 12
 MOST_VALUES = 40
 
 _HEADINGS = {"chi_square": "χ²", "dof": "df", "log10_p": "adjusted p"}
+_WRITERS: dict[str, Callable[[float], str]] = {"dof": amount, "log10_p": p_value}
 _MEANINGS = {
     "improvement": "how much purer the branches are than the node, summed over its rows. For a "
     "numeric target, it is the fall in squared error. Higher is better.",
@@ -50,7 +51,9 @@ class Panels:
         self.usable = [inline(counts)] if summary.rows_left_out else []
         if exposure := self.fitted.exposure:
             self.usable.append(inline(usable(exposure, exposure)))
-        self.own_holdout = self.fitted.holdout.under(self.tree) if self.fitted.holdout else None
+        holdout = self.fitted.holdout
+        self.own_holdout = holdout.under(self.tree) if holdout else None
+        self.all_at_leaves = holdout and holdout.under(self.tree)[0].rows == holdout.rows
 
     def script_data(self) -> dict[str, Any]:
         nodes = list(map(self._panel, self.view.entries))
@@ -98,6 +101,8 @@ class Panels:
     def _facts(self, entry: Entry) -> list[str]:
         view, index = self.view, self.view.rated_class(entry)
         facts = [f"It predicts {entry.outcome}, from {entry.size} in training."]
+        if self.fitted.class_factors and majority(entry.rates) != majority(entry.node.value):
+            facts.append("Class weights favour that class, though it is not the largest here.")
         if self.fitted.is_classifier:
             shown = dict.fromkeys([index, *commonest_classes(self.fitted, entry, 10)])
             facts.append(" · ".join(self.cards.rate(entry, each) for each in shown))
@@ -121,8 +126,8 @@ class Panels:
         if "held out" not in self.fitted.summary.rows_left_out:
             return f"It selects {counted(rows, 'row')} of the source."
         # A held-out row that C4.5 shares further down is at no leaf, so it was not counted.
-        shares_below = entry.node.split and entry.node.split.shares
-        if self.own_holdout is None or shares_below:
+        may_be_short = entry.node.split and entry.node.split.shares and not self.all_at_leaves
+        if self.own_holdout is None or may_be_short:
             return f"It selects {counted(rows, 'training row')}, and the held-out rows like them."
         held = self.own_holdout[entry.number].rows
         return (
@@ -134,7 +139,8 @@ class Panels:
         return [self.strings.setdefault(text, len(self.strings)) for text in texts]
 
     def _scores(self, scored: Sequence[Candidate], names: Sequence[str]) -> list[list[int | str]]:
-        writers = [p_value if name == "log10_p" else amount for name in names]
+        columns = zip(names, zip(*(each.scores for each in scored), strict=True), strict=False)
+        writers = [_WRITERS.get(name) or same_places(scores) for name, scores in columns]
         return [
             [self.names[c.feature], *(write(x) for write, x in zip(writers, c.scores, strict=True))]
             for c in scored

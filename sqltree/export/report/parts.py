@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Container, Iterable, Sequence
+from typing import NamedTuple
 
 from sqltree.export.pictures.markup import element, escape
 from sqltree.export.words import phrase
@@ -11,8 +12,14 @@ from sqltree.sqlkit.predicates import Condition
 MOST_VALUES = 6  # of a list in a rule
 
 
-def section(heading: str, *parts: str, name: str) -> str:
-    return element("section", element("h2", escape(heading)) + "".join(parts), id=name)
+class Section(NamedTuple):
+    name: str  # by which links, styles and scripts find it
+    heading: str
+    content: str
+
+
+def section(heading: str, *parts: str, name: str) -> Section:
+    return Section(name, heading, "".join(parts))
 
 
 def subheading(words: str) -> str:
@@ -83,9 +90,12 @@ def bar(share: float, colour: str) -> str:
     return element("span", fill, class_="bar")
 
 
+def chip(condition: str) -> str:
+    return element("span", escape(condition), class_="condition")
+
+
 def rule_chips(conditions: Sequence[Condition]) -> str:
-    phrases = [phrase(each, MOST_VALUES) for each in conditions] or ["all rows"]
-    return " and ".join(element("span", escape(words), class_="condition") for words in phrases)
+    return " and ".join(chip(phrase(each, MOST_VALUES)) for each in conditions) or chip("all rows")
 
 
 def data_script(data: object, name: str) -> str:

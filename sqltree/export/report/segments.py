@@ -23,7 +23,7 @@ class _Figure(NamedTuple):
     write: Callable[[float], str]
 
 
-def segments_section(view: TreeView) -> str:
+def segments_section(view: TreeView) -> parts.Section:
     fitted, figures = view.fitted, _figures(view)
     leaves = sorted(
         (entry for entry in view.entries if not entry.node.children),
@@ -32,7 +32,8 @@ def segments_section(view: TreeView) -> str:
     headings = [_heading("leaf", "leaf"), _heading("rule", "rule")]
     if fitted.is_classifier:
         headings.append(_heading("predicts", "predicts"))
-    headings += [_heading(each.key, each.heading, "number") for each in figures]
+    order = "share" if view.findings.by_own_class else "rate"
+    headings += [_heading(each.key, each.heading, "number", each.key == order) for each in figures]
     low, high = (0.0, 1.0) if fitted.is_classifier else mean_range(view.tree)
     rows = []
     for place, entry in enumerate(leaves):
@@ -111,8 +112,9 @@ def _figures(view: TreeView) -> list[_Figure]:
     return figures
 
 
-def _heading(key: str, words: str, kind: str | None = None) -> str:
-    return element("th", element("button", words), scope="col", data_key=key, class_=kind)
+def _heading(key: str, words: str, kind: str | None = None, is_sorted: bool = False) -> str:
+    button, order = element("button", words), "descending" if is_sorted else None
+    return element("th", button, scope="col", data_key=key, class_=kind, aria_sort=order)
 
 
 def _label_variables(labels: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from sqltree.export.text import summary
 from sqltree.model.fitted import Fitted
 
 
-def training_section(fitted: Fitted, places: str) -> str:
+def training_section(fitted: Fitted, places: str) -> parts.Section:
     facts = summary.data_facts(fitted)
     facts += [("Left out", each) for each in summary.columns_left_out(fitted, 20)]
     if fitted.summary.choices:
@@ -23,7 +23,7 @@ def training_section(fitted: Fitted, places: str) -> str:
     return parts.section(
         "How it was trained",
         element("dl", listed),
-        parts.scrolling(used, "Columns") if rows else "",
+        used if rows else "",
         parts.remark(others),
         name="summary",
     )

@@ -26,7 +26,7 @@ def _importance_lines(fitted: Fitted) -> list[str]:
     if not used:
         return []
     listed, largest = used[:MOST_COLUMNS], used[0][1]
-    lines = ["", "Importance (share of the fall in impurity):"]
+    lines = ["", "Importance (share of what the splits gained):"]
     lines += [
         f"{share:7.1%}  {'█' * round(BAR_WIDTH * share / largest):{BAR_WIDTH}}  {name}"
         for name, share in listed

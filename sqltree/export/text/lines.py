@@ -1,6 +1,7 @@
 """Lines of text, made of spans. Each span has a role that a terminal can colour."""
 
 from collections.abc import Container, Iterable, Sequence
+from textwrap import TextWrapper
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -8,6 +9,7 @@ from rich.cells import cell_len, chop_cells
 from sqltree.export.words import printable
 
 WIDEST_COLUMN = 80  # a longer cell pushes on its own line only
+NARROWEST_CELL = 20  # that is worth wrapping
 
 
 class Span(NamedTuple):
@@ -46,6 +48,17 @@ def shortened(words: str, width: int) -> str:
         return words
     end = chop_cells(words[::-1], max((width - 1) // 2, 2))[0][::-1]
     return f"{chop_cells(words, max(width - 1 - cell_len(end), 2))[0]}…{end}"
+
+
+def wrapped(line: str, width: int) -> str:
+    """Broken between words. The last cell of a table's row goes on under itself, if it has room."""
+    before, gap, words = line.rpartition("  ")
+    start = before + gap
+    if cell_len(start) + NARROWEST_CELL > width:
+        return line
+    wrapper = TextWrapper(width, start, " " * (cell_len(start) or 2))
+    wrapper.break_long_words = wrapper.break_on_hyphens = False
+    return wrapper.fill(words) or line
 
 
 def table(rows: Iterable[Sequence[Line]], right: Container[int] = ()) -> list[Line]:

@@ -8,7 +8,16 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from sqltree.export.nodes import branch_label, true_shares, true_weight
-from sqltree.export.words import amount, counted, outcome, p_value, percent, show, show_value
+from sqltree.export.words import (
+    amount,
+    counted,
+    outcome,
+    p_value,
+    percent,
+    same_places,
+    show,
+    show_value,
+)
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, Tree
 
@@ -147,15 +156,7 @@ def mean_range(tree: Tree) -> tuple[float, float]:
 
 
 def mean_writer(tree: Tree) -> Callable[[float], str]:
-    """Writes all of a tree's means to the same place, fine enough to tell them apart."""
-    low, high = mean_range(tree)
-    if not (1e-6 < high - low < 1e15):
-        return amount
-    least = min(abs(node.value[0]) for node in tree.nodes)
-    # Skewed targets: the least mean still gets two figures, within reason.
-    finest = min(high - low, max(10 * least, (high - low) / 1000))
-    places = max(2 - math.floor(math.log10(finest)), 0)
-    return lambda mean: f"{mean:z,.{places}f}"
+    return same_places([node.value[0] for node in tree.nodes])
 
 
 def _label(fitted: Fitted, parent: Node, branch: int) -> str:

@@ -1,9 +1,8 @@
 """What a fit read and how it used each column, in words, for the summary and the report."""
 
-import textwrap
 from collections import Counter
 
-from sqltree.export.text.lines import Line, Span, paragraphs, table
+from sqltree.export.text.lines import Line, Span, lines_of, paragraphs, table, wrapped
 from sqltree.export.words import amount, counted, listed, percent, show
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
@@ -13,7 +12,7 @@ MOST_COLUMNS = 40  # listed one by one; the rest are counted
 COLUMN_HEADINGS = ("column", "type", "used as", "missing", "importance")
 
 
-def summary_lines(fitted: Fitted, places: str) -> list[Line]:
+def summary_lines(fitted: Fitted, places: str, width: int = PAGE_WIDTH) -> list[Line]:
     """`places` are what an ordered column is divided at, such as "cuts"."""
     facts = table([[Span(name)], [Span(fact)]] for name, fact in data_facts(fitted))
     columns, others = column_rows(fitted, places)
@@ -22,16 +21,9 @@ def summary_lines(fitted: Fitted, places: str) -> list[Line]:
     if others:
         used.append([Span(others)])
     left_out = [[Span(f"Left out {each}")] for each in columns_left_out(fitted, 20)]
-    choices = [line for sentence in fitted.summary.choices for line in _wrapped(sentence)]
-    options = _wrapped(f"Options: {', '.join(options_used(fitted))}")
+    choices = [line for each in fitted.summary.choices for line in lines_of(wrapped(each, width))]
+    options = lines_of(wrapped(f"Options: {', '.join(options_used(fitted))}", width))
     return paragraphs(facts, used, left_out, choices, options)
-
-
-def _wrapped(words: str) -> list[Line]:
-    lines = textwrap.wrap(
-        words, PAGE_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )
-    return [[Span(line)] for line in lines]
 
 
 def data_facts(fitted: Fitted) -> list[tuple[str, str]]:
@@ -46,6 +38,8 @@ def data_facts(fitted: Fitted) -> list[tuple[str, str]]:
         ("Rows", ", ".join(rows)),
         ("Target", f"{show(target.name)} ({target.type}), {task if classes else 'regression'}"),
     ]
+    if summary.scans:
+        facts.append(("Scans", f"{summary.scans:,} of the source, with SELECT alone"))
     if summary.weight_column is not None:
         how = f"frequencies, {amount(summary.weight_used)} in all"
         if summary.relative_weights:

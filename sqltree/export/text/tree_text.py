@@ -32,7 +32,7 @@ from sqltree.model.tree import Tree, majority
 
 MOST_CLASS_COLUMNS = 4  # with more classes, each node lists its largest
 LEAVES_ON_SCREEN, DEPTH_ON_SCREEN = 20, 12
-NARROWEST_LABEL = 32  # on a screen, optional columns give way before a label gets less
+NARROWEST_LABEL = 24  # on a screen, optional columns give way before a label gets less
 
 
 class _Column(NamedTuple):

@@ -4,14 +4,14 @@ let selected = nodes[0];
 let zoom = 1;
 
 function select(node) {
-  mark(selected, false);
+  highlight(selected, false);
   selected = node;
-  mark(node, true);
+  highlight(node, true);
   describe(node);
 }
 
 // The whole tree is one stop for the Tab key, at its chosen node.
-function mark(node, chosen) {
+function highlight(node, chosen) {
   node.group.classList.toggle("selected", chosen);
   node.group.setAttribute("aria-selected", chosen);
   node.group.setAttribute("tabindex", chosen ? 0 : -1);
@@ -43,9 +43,11 @@ function zoomTo(scale) {
 }
 
 function goTo(node, open = node.open) {
+  const redraw = !node.shown || open !== node.open; // which takes a while if thousands are shown
   node.open = open;
   select(node);
-  refresh();
+  if (redraw) refresh();
+  else resize();
   node.group.focus({ preventScroll: true });
 }
 
