@@ -12,6 +12,8 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from weakref import WeakKeyDictionary
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlglot import exp
 
 from sqltree.engines.log import Log
@@ -218,6 +220,16 @@ class Engine(ABC):
 
     def fetch(self, query: Expr, purpose: str) -> list[Row]:
         return self.run(self._sql(query), purpose)
+
+    def fetch_numbers(self, query: Expr, purpose: str) -> NDArray[np.float64]:
+        """As `fetch`, for many rows of numbers that are never NULL."""
+        statement, started = self._sql(query), time.perf_counter()
+        numbers = self.execute_for_numbers(statement)
+        self._log(statement, purpose, started, len(numbers))
+        return numbers
+
+    def execute_for_numbers(self, statement: str) -> NDArray[np.float64]:
+        return np.array(self.execute(statement), dtype=float)
 
     def update(self, statement: Expr, purpose: str) -> None:
         self.run(self._sql(statement), purpose, counts_rows=True)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
+import numpy as np
+from numpy.typing import NDArray
 from sqlglot import exp
 
 from sqltree.engines.base import ARRAY_BITS, Engine, Row
@@ -21,6 +23,8 @@ from sqltree.sqlkit.relations import NO_HINTS, Hints, Source
 
 if TYPE_CHECKING:
     import pandas as pd
+
+T = TypeVar("T")
 
 
 class DuckDB(Engine):
@@ -60,8 +64,15 @@ class DuckDB(Engine):
             return open_source(self, source, hints)
 
     def execute(self, statement: str) -> list[Row]:
+        return self._interruptibly(lambda: self.con.execute(statement).fetchall())
+
+    def execute_for_numbers(self, statement: str) -> NDArray[np.float64]:
+        columns = self._interruptibly(lambda: self.con.execute(statement).fetchnumpy())
+        return np.array(list(columns.values()), dtype=float).T
+
+    def _interruptibly(self, task: Callable[[], T]) -> T:
         # On another thread, because DuckDB may not look for Ctrl-C until a long task ends.
-        running = self._worker.submit(lambda: self.con.execute(statement).fetchall())
+        running = self._worker.submit(task)
         try:
             with plain_errors():
                 return running.result()
