@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from sqltree.analysis.labelled import Weight, unchecked, weight_column
@@ -19,7 +20,7 @@ from sqltree.model.fitted import Fitted
 from sqltree.model.reference import SCORE, Distribution, Reference
 from sqltree.sqlkit.build import Expr, case, named, own, pick, ref, sql, text, with_steps
 from sqltree.sqlkit.predicates import Condition, Members, Range, predicate
-from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.relations import Source, free_name, subquery
 from sqltree.sqlkit.values import as_double, is_known, is_missing
 
 if TYPE_CHECKING:
@@ -80,13 +81,16 @@ def _query(
     label = "prediction"
     while label in names:
         label += "_"
-    watched.append((SCORE, prediction_distribution(fitted)))
+    rows, score = watched_score(fitted, source, dialect)
+    watched_column = replace(SCORE, name=free_name("score", source.columns))
+    watched.append((watched_column, prediction_distribution(fitted)))
+    scored = sql("SELECT *, $score FROM $rows", score=named(score, watched_column.name), rows=rows)
 
     binned = sql(
         "SELECT $bins, $weight AS weight FROM $rows",
         bins=[named(_bin(*each), f"bin_{place}") for place, each in enumerate(watched)],
         weight=as_double(weight) if weight else 1.0,
-        rows=subquery(watched_score(fitted, source, dialect), "watched"),
+        rows=subquery(scored, "watched"),
     )
     if weight:
         binned.set("where", exp.Where(this=_counts(weight)))

@@ -4,17 +4,18 @@ import math
 from collections.abc import Sequence
 
 import pandas as pd
+from msgspec.structs import replace
 
-from sqltree.analysis import shuffles
+from sqltree.analysis import shuffles, tallies
 from sqltree.analysis.labelled import Labelled, Weight, labelled
 from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.export.sql.scoring import outputs, with_values
+from sqltree.export.sql.steps import OURS
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
 from sqltree.options import whole
-from sqltree.prepare import profile_queries as profile
-from sqltree.sqlkit.build import Expr
+from sqltree.sqlkit.build import Expr, column, name, named, sql
 from sqltree.sqlkit.relations import Source, subquery
 from sqltree.sqlkit.values import usable
 
@@ -47,15 +48,18 @@ def permutation_importances(
     whole(1, 1000).or_(None).check("n_repeats", n_repeats)
     whole(0, 2**63 - 1).check("random_state", random_state)
     data = labelled(engine, fitted, source, weight)
-    columns = [data.source.column(needed.name) for needed in fitted.needed_columns()]
+    falls = dict.fromkeys((feature.name for feature in fitted.features), 0.0)
+    needed = fitted.needed_columns()
+    columns = [_apart(data.source.column(each.name)) for each in needed]
     affordable = max(MOST_VALUES // max(len(columns), 1) ** 2, FEWEST_DEFAULT_ROWS)
     enough = min(DEFAULT_ROWS, affordable)
-    sample, size = _sample(engine, data, columns, max_rows or enough)
+    sample, size = _sample(engine, data, needed, max_rows or enough)
     repeats = n_repeats or min(math.ceil(enough / size), MOST_DEFAULT_REPEATS)
 
-    falls = dict.fromkeys((feature.name for feature in fitted.features), 0.0)
     if columns:
-        found = outputs(fitted, proba=fitted.is_classifier, dialect=engine.dialect)
+        features, exposure = tuple(map(_apart, fitted.features)), fitted.exposure
+        reading = replace(fitted, features=features, exposure=exposure and _apart(exposure))
+        found = outputs(reading, proba=fitted.is_classifier, dialect=engine.dialect)
         if metric == "accuracy":
             loss, unit = shuffles.miss(found.prediction), 1.0
         else:
@@ -70,33 +74,44 @@ def permutation_importances(
         query = shuffles.mean_losses(with_values(subquery(copies), found.steps), loss)
         totals = engine.fetch(query, "Score the rows with each column shuffled in turn")
         losses = {row[0]: row[1] for row in totals}
-        for index, needed in enumerate(fitted.needed_columns()):
-            if needed == fitted.exposure:
+        for index, each in enumerate(needed):
+            if each == fitted.exposure:
                 continue
             # Rounding hides the last bits, in which parallel sums vary.
-            falls[needed.name] = round((losses[index] - losses[shuffles.UNSHUFFLED]) / unit, 10)
+            falls[each.name] = round((losses[index] - losses[shuffles.UNSHUFFLED]) / unit, 10)
     ranked = pd.Series(falls, name="importance", dtype=float)
     return ranked.sort_values(ascending=False, kind="stable")
 
 
+def _apart(of: Column) -> Column:
+    """Under a name that none of our own in these queries has: they all begin with sqltree_."""
+    return replace(of, name=f"_{of.name}") if of.name.lower().lstrip("_").startswith(OURS) else of
+
+
 def _sample(
-    engine: Engine, data: Labelled, columns: Sequence[Column], most_rows: int
+    engine: Engine, data: Labelled, needed: Sequence[Column], most_rows: int
 ) -> tuple[Expr, int]:
     """A table of at most so many rows with a target, and its size."""
     target, weight = data.target, data.weight
+    columns = [data.source.column(each.name) for each in needed]
     read = {c.name.lower(): c for c in (*columns, target, *filter(None, [weight]))}
     with engine.snapshot():
         source = engine.stabilise(data.source, list(read.values()))
-        counting = profile.row_totals(source.relation, target, weight)
-        [(n_read, _, used, _, *weights)] = engine.fetch(counting, "Count the rows")
-        least_weight, total_weight, *_ = weights or (1, used)
-        sizes = data.sizes([(n_read, used, total_weight or 0, least_weight)])
+        observed = subquery(tallies.observed(source.relation, {}, target, weight), "observed")
+        counting = sql("SELECT $sizes FROM $rows", sizes=tallies.sizes(bool(weight)), rows=observed)
+        sizes = data.sizes(engine.fetch(counting, "Count the rows"))
         size = min(most_rows, max(sizes.used, round(sizes.weight)))
+        rows = sql(
+            "SELECT $items FROM $rows WHERE $usable",
+            items=[named(column(c.name), name(_apart(c).name)) for c in read.values()],
+            rows=source.relation,
+            usable=usable(target, weight),
+        )
         query = shuffles.even_sample(
-            source.where(usable(target, weight)).relation,
-            columns,
-            target,
-            weight,
+            subquery(rows),
+            [_apart(c) for c in columns],
+            _apart(target),
+            weight and _apart(weight),
             size=size,
             total_weight=sizes.weight,
             constants=engine.constants,

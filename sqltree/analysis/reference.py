@@ -4,13 +4,17 @@ from msgspec.structs import replace
 
 from sqltree.analysis.scores import probabilities, scores
 from sqltree.engines.base import Engine
+from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.reference import SCORE, Distribution, Reference
 from sqltree.model.tree import TIE, Tree, majority
 from sqltree.prepare import distributions
 from sqltree.prepare.encoding import Encoding
-from sqltree.sqlkit.build import Expr, name, named, of_greatest, sql
+from sqltree.sqlkit.build import Expr, named, of_greatest, sql
 from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.values import as_double, cast
+
+_WEIGHT = Column("weight", Kind.FLOAT, "DOUBLE")
 
 
 def gather(
@@ -23,8 +27,13 @@ def gather(
         return Reference(features, predictions)
     rows, weight, _ = survey.sample
     source = Source(rows, (*fitted.features, *filter(None, [weight])), stable=True)
-    scored = subquery(watched_score(fitted, source, engine.dialect), "watched")
-    return Reference(features, distributions.measure_scores(engine, scored, weight))
+    rows, score = watched_score(fitted, source, engine.dialect)
+    items = [
+        named(score, SCORE.name),
+        *([named(as_double(weight), _WEIGHT.name)] if weight else []),
+    ]
+    scored = subquery(sql("SELECT $items FROM $rows", items=items, rows=rows), "watched")
+    return Reference(features, distributions.measure_scores(engine, scored, weight and _WEIGHT))
 
 
 def _blends(tree: Tree) -> bool:
@@ -32,15 +41,14 @@ def _blends(tree: Tree) -> bool:
     return any(node.split.shares and node.split.missing_seen for node in tree.nodes if node.split)
 
 
-def watched_score(fitted: Fitted, source: Source, dialect: str) -> Expr:
-    """The source's rows, with the column SCORE. With an exposure, that is the rate."""
+def watched_score(fitted: Fitted, source: Source, dialect: str) -> tuple[Expr, Expr]:
+    """The scored rows, and the number in them to watch. With an exposure, that is the rate."""
     if not fitted.is_classifier:
         rows, score = scores(replace(fitted, exposure=None), source, dialect)
     else:
         rows, shares = probabilities(fitted, source, dialect)
         score = of_greatest(shares, range(len(shares)), TIE) if len(shares) > 2 else shares[-1]
-    watched = named(sql("CAST($score AS DOUBLE)", score=score), name(SCORE.name))
-    return sql("SELECT *, $watched FROM $rows", watched=watched, rows=rows)
+    return rows, cast(score, "DOUBLE")
 
 
 def prediction_distribution(fitted: Fitted) -> Distribution:

@@ -11,11 +11,10 @@ from sqltree.analysis.unseen import warn_of_unseen
 from sqltree.engines.base import Engine
 from sqltree.export.sql.inputs import read
 from sqltree.export.sql.scoring import Wanted, scoring_query
-from sqltree.export.sql.steps import free_prefix
 from sqltree.model.columns import NUMBERS, Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.sqlkit.build import Expr, column, name, named, ref, sql
-from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.relations import Source, free_name, subquery
 
 
 def as_trained(engine: Engine, fitted: Fitted, source: Source, needed: Sequence[Column]) -> Source:
@@ -59,7 +58,7 @@ def scored(
     warn_of_unseen(engine, fitted, source, raw)
     if not in_order or engine.keeps_order(query):
         return query
-    row = free_prefix(existing) + "row"
+    row = free_name("row", source.columns)
     number = named(sql("ROW_NUMBER() OVER ()"), row)
     numbered = subquery(sql("SELECT *, $number FROM $rows", number=number, rows=source.relation))
     return sql(

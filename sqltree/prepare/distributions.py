@@ -12,7 +12,8 @@ from sqltree.prepare import profile_queries
 from sqltree.prepare.columns import Categories
 from sqltree.prepare.profile import SAMPLE_ROWS, Profile, is_sampled
 from sqltree.prepare.tiles import Sample, Tiles, read_tiles
-from sqltree.sqlkit.build import Expr, column, sql, union_all
+from sqltree.sqlkit.build import Expr, column, name, sql, union_all
+from sqltree.sqlkit.relations import free_name
 from sqltree.sqlkit.values import as_double, as_text, is_known, value
 
 BINS = 10
@@ -62,20 +63,22 @@ def _is_fair(engine: Engine, profile: Profile, sample: Sample) -> bool:
 def _weighted_sample(engine: Engine, profile: Profile) -> Sample:
     """Each distinct row, picked with a chance in proportion to its weight."""
     step = profile.weight_used / SAMPLE_ROWS
+    weight = Column(free_name("weight", profile.features), Kind.FLOAT, "DOUBLE")
     query = sql(
         """
-        SELECT $names, GREATEST(SUM($w), $step) AS sqltree_weight FROM $rows GROUP BY $names
+        SELECT $names, GREATEST(SUM($w), $step) AS $weight FROM $rows GROUP BY $names
         HAVING (HASH(HASH($names)) & $mask) < SUM($w) * $scale
         """,
         names=[column(of.name) for of in profile.features],
         w=as_double(profile.weight) if profile.weight else 1.0,
         step=step,
+        weight=name(weight.name),
         rows=profile.rows,
         mask=(1 << 40) - 1,
         scale=(1 << 40) / step,
     )
     rows = engine.store("fair_sample", query, "For drift: sample the distinct rows by weight")
-    return Sample(rows, Column("sqltree_weight", Kind.FLOAT, "DOUBLE"), profile.weight_used)
+    return Sample(rows, weight, profile.weight_used)
 
 
 def of_features(

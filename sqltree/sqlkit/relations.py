@@ -1,8 +1,9 @@
 """A source's rows, and the SQL for a table or query that the user named."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import SqlglotError
@@ -62,6 +63,18 @@ class Source:
     def where(self, condition: Expr) -> "Source":
         rows = sql("SELECT * FROM $rows WHERE $test", rows=self.relation, test=condition)
         return replace(self, relation=subquery(rows))
+
+
+def free_prefix(taken: Iterable[str]) -> str:
+    """A start for our own names that none of the user's has."""
+    lowered = [label.lower() for label in taken]
+    options = (f"_sqltree{n or ''}_" for n in count())
+    return next(p for p in options if not any(label.startswith(p) for label in lowered))
+
+
+def free_name(role: str, beside: Iterable[Column]) -> str:
+    """A name for a column of our own, which will stand beside the user's."""
+    return free_prefix(c.name for c in beside) + role
 
 
 def subquery(query: Expr, alias: str = "source") -> Expr:

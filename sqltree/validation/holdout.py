@@ -140,7 +140,9 @@ class Holdout:
             rows = sql("SELECT * FROM $rows", rows=relation)
             relation = engine.store("parts", rows, "Set rows aside to test on")
             engine.drop("unparted")
-        found = engine.fetch(parts.part_sizes(relation), "Count the rows of each part")
+        found = engine.fetch(
+            parts.part_sizes(relation, source.columns), "Count the rows of each part"
+        )
         sizes = {int(part): size for part, size in found}
         require(bool(sizes), "The source has no rows.")
         return replace(source, relation=relation, stable=True), sizes
@@ -179,7 +181,11 @@ class Holdout:
             by_class = distinct <= min(MAX_CLASSES, known / 4)
             shuffled = parts.shuffled(rows, source.columns, y, self.seed, by_class=by_class)
             rows = subquery(shuffled, "shuffled")
-            part = parts.place_fold(folds) if folds else parts.place_holdout(fraction)
+            part = (
+                parts.place_fold(source.columns, folds)
+                if folds
+                else parts.place_holdout(source.columns, fraction)
+            )
         part = part if folds else case([(part, _HELD_OUT)], 0)
         return subquery(parts.with_part(rows, source.columns, part), "parted")
 

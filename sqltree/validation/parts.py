@@ -8,10 +8,15 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from sqltree.model.columns import Column, Kind
-from sqltree.sqlkit.build import Expr, chain, column, ref, sql, text, with_steps
+from sqltree.sqlkit.build import Expr, chain, column, named, ref, sql, text, with_steps
+from sqltree.sqlkit.relations import free_name
 from sqltree.sqlkit.values import as_text, cast, is_missing, position, value
 
 _HEX_DIGITS = 8
+
+
+def _own(role: str, columns: Sequence[Column]) -> Expr:
+    return ref(free_name(role, columns))
 
 
 def _digest(seed: int, texts: Sequence[Expr]) -> Expr:
@@ -55,31 +60,33 @@ def shuffled(
     """
     sortable = sorted((c for c in columns if c.kind is not Kind.OTHER), key=lambda c: c.name)
     numbered = sql(
-        "SELECT *, ROW_NUMBER() OVER (ORDER BY $order) AS sqltree_number FROM $rows",
+        "SELECT *, ROW_NUMBER() OVER (ORDER BY $order) AS $number FROM $rows",
+        number=_own("number", columns).this,
         order=[value(c) if c.kind is Kind.TEXT else column(c.name) for c in sortable],
         rows=rows,
     )
     placed = sql(
-        """
-        SELECT *, ROW_NUMBER() OVER (ORDER BY $stratum, $digest) AS sqltree_place FROM numbered
-        """,
+        "SELECT *, ROW_NUMBER() OVER (ORDER BY $stratum, $digest) AS $place FROM numbered",
+        place=_own("place", columns).this,
         stratum=value(target)
         if by_class
         else sql("CASE WHEN $lacks THEN 1 ELSE 0 END", lacks=is_missing(target)),
-        digest=_digest(seed, [cast(ref("sqltree_number"), "TEXT")]),
+        digest=_digest(seed, [cast(_own("number", columns), "TEXT")]),
     )
     return with_steps(placed, numbered=numbered)
 
 
-def place_holdout(fraction: float) -> Expr:
+def place_holdout(columns: Sequence[Column], fraction: float) -> Expr:
     """Whether a shuffled row is held out: any run of places gives up its share, to within a row."""
     return sql(
-        "FLOOR(sqltree_place * $f + 5e-1) > FLOOR((sqltree_place - 1) * $f + 5e-1)", f=fraction
+        "FLOOR($place * $f + 5e-1) > FLOOR(($place - 1) * $f + 5e-1)",
+        place=_own("place", columns),
+        f=fraction,
     )
 
 
-def place_fold(folds: int) -> Expr:
-    return sql("(sqltree_place - 1) % $folds", folds=folds)
+def place_fold(columns: Sequence[Column], folds: int) -> Expr:
+    return sql("($place - 1) % $folds", place=_own("place", columns), folds=folds)
 
 
 def distinct_targets(rows: Expr, target: Column) -> Expr:
@@ -88,13 +95,17 @@ def distinct_targets(rows: Expr, target: Column) -> Expr:
 
 def with_part(rows: Expr, columns: Sequence[Column], part: Expr) -> Expr:
     names = [column(c.name) for c in columns]
-    return sql("SELECT $names, $part AS sqltree_part FROM $rows", names=names, part=part, rows=rows)
+    added = named(part, _own("part", columns).this)
+    return sql("SELECT $names, $part FROM $rows", names=names, part=added, rows=rows)
 
 
-def part_sizes(rows: Expr) -> Expr:
-    return sql("SELECT sqltree_part, COUNT(*) FROM $rows GROUP BY sqltree_part", rows=rows)
+def part_sizes(rows: Expr, columns: Sequence[Column]) -> Expr:
+    return sql(
+        "SELECT $part, COUNT(*) FROM $rows GROUP BY $part", part=_own("part", columns), rows=rows
+    )
 
 
 def one_part(rows: Expr, columns: Sequence[Column], part: int, *, others: bool = False) -> Expr:
-    template = f"SELECT $names FROM $rows WHERE sqltree_part {'<>' if others else '='} $part"
-    return sql(template, names=[column(c.name) for c in columns], rows=rows, part=part)
+    template = f"SELECT $names FROM $rows WHERE $own {'<>' if others else '='} $part"
+    names = [column(c.name) for c in columns]
+    return sql(template, names=names, rows=rows, own=_own("part", columns), part=part)

@@ -196,6 +196,23 @@ def test_no_name_is_reserved(con, algorithm):
         assert con.sql(query).df().equals(expected)
 
 
+@pytest.mark.parametrize("algorithm", ["c45", "mars"])
+def test_no_name_changes_a_holdout_or_an_analysis(con, algorithm):
+    ours = ["part", "place", "number", "score", "model_p_true", "row", "actual", "x0"]
+    results = []
+    for start in "sqltree_", "_sqltree_", "plain_":
+        items = ", ".join(f"NULLIF(i % {k + 3}, 1) AS {start}{end}" for k, end in enumerate(ours))
+        target = f"(i % 3 + i % 4 + i % 8 > 5) AS {start}shuffled"
+        con.execute(f"CREATE OR REPLACE TABLE t AS SELECT {items}, {target} FROM range(200) r(i)")
+        learner, y = LEARNERS[algorithm], f"{start}shuffled"
+        model, result = sqltree.fit_with_holdout(learner, "t", y, con=con)
+        shuffled = model.permutation_importances("t", con=con, n_repeats=1)
+        results.append([result["rows"], result["auc"], *model.drift("t", con=con).psi, *shuffled])
+    assert results[0][0] == 40
+    assert results[0] == pytest.approx(results[2])
+    assert results[1] == pytest.approx(results[2])
+
+
 def test_an_enum_target_keeps_its_type(con):
     con.execute(
         """CREATE TABLE t AS SELECT range AS x,

@@ -25,7 +25,7 @@ from sqltree.export.sql.outputs import (
 )
 from sqltree.export.sql.reasons import reasons
 from sqltree.export.sql.splines_sql import splines_outputs
-from sqltree.export.sql.steps import free_prefix, renamed, select_after, with_values
+from sqltree.export.sql.steps import renamed, select_after, with_values
 from sqltree.export.sql.wanted import Wanted
 from sqltree.inputs import as_file
 from sqltree.model.ensemble import Ensemble
@@ -34,14 +34,13 @@ from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
 from sqltree.sources.readers import reader
 from sqltree.sqlkit.build import Expr, column, double, inline, own, product, ref, render
-from sqltree.sqlkit.relations import relation, table
+from sqltree.sqlkit.relations import free_prefix, relation, table
 from sqltree.sqlkit.values import as_type_of, cast, value
 
 __all__ = ["Wanted", "export_sql", "macro_sql", "outputs", "scoring_query", "with_values"]
 
 FORMS = ("select", "view", "macro", "dbt")
 MACRO_PARAMETER = "sqltree_source"
-OWN_PREFIX = "sqltree_model_"  # keeps scores that we read apart from a column named `prediction`
 
 # For each kind of model, what writes its scores and what writes its contributions.
 _WRITERS: dict[type[Any], tuple[Callable[..., Outputs], Callable[..., Contributions]]] = {

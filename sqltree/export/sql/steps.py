@@ -1,7 +1,6 @@
 """Steps: named values that a scoring query computes first, and leaves out of its result."""
 
 from collections.abc import Iterable, Mapping
-from itertools import count
 
 from sqlglot import exp
 
@@ -9,13 +8,6 @@ from sqltree.sqlkit.build import Expr, name, named, ref, sql
 from sqltree.sqlkit.relations import subquery
 
 OURS = "sqltree_"  # begins the name of each step as it is built
-
-
-def free_prefix(taken: Iterable[str]) -> str:
-    """A start for our own names that none of the user's has."""
-    lowered = [label.lower() for label in taken]
-    options = (f"_sqltree{n or ''}_" for n in count())
-    return next(p for p in options if not any(label.startswith(p) for label in lowered))
 
 
 def renamed(steps: Mapping[str, Expr], readers: Iterable[Expr], prefix: str) -> dict[str, Expr]:
