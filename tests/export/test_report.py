@@ -121,6 +121,15 @@ def test_a_model_without_segments_opens_with_its_strongest_effects_among_common_
     assert all(float(high) - float(low) < 41 for high, _, low in found)
 
 
+def test_one_narrow_step_is_not_a_strongest_effect(con):
+    rows = "SELECT i AS x, i // 10 + 0.5 + 900 * (i = 450)::INT AS y FROM range(1000) t(i)"
+    learner = sqltree.RandomForest(n_estimators=3, min_samples_leaf=1, max_depth=10, max_bins=None)
+    model = learner.fit(rows, "y", con=con)
+    assert model.effect("x")["prediction"].max() > 200
+    found = re.search(r"([\d.]+) predicted (\d+) < x <= (\d+)", words_of(model.report(), "finding"))
+    assert list(map(float, found.groups())) == pytest.approx([85, 800, 900], rel=0.05)
+
+
 def test_of_many_classes_a_very_rare_one_is_not_charted(con):
     rows = """
         SELECT i % 4 AS x, if(i < 3, 'rare', 'c' || (i + (i % 5 = 0)::INT) % 4) AS y

@@ -1,19 +1,21 @@
 """The report's section on what each column does to the prediction."""
 
 import math
-from collections.abc import Callable, Sequence
+from bisect import bisect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from sqltree.export.pictures.colours import MEAN, class_colour
 from sqltree.export.report import parts
 from sqltree.export.report.charts import Axis, Plot, dot_rows, round_axis, round_ticks
 from sqltree.export.report.findings import EffectCurve, Findings, Place
 from sqltree.export.text.outline import class_names, predicted_name
-from sqltree.export.words import percent, same_places, show, show_value
-from sqltree.model.columns import Kind
+from sqltree.export.words import percent, phrase, same_places, show, show_value
+from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.reference import Distribution
+from sqltree.sqlkit.predicates import Condition, Range
 
 MOST_LEVELS = 16  # of more categories, a chart names the highest and the lowest
 LEVELS_AT_EACH_END = 6
@@ -62,8 +64,21 @@ def common_places(fitted: Fitted, effect: EffectCurve) -> Sequence[Place]:
     if not deciles or _is_rows(effect):
         return places
     # From the place at or below the first decile, since a step runs on from where it starts.
-    first = max((place.x for place in places if place.x <= deciles[0]), default=places[0].x)
-    return [place for place in places if first <= place.x <= deciles[-1]]
+    first = max((place.x for place in places if place.x <= min(deciles)), default=places[0].x)
+    inner = [place for place in places if first <= place.x <= max(deciles)]
+    return _by_tenth(effect.column, inner, deciles) if effect.shape == "steps" else inner
+
+
+def _by_tenth(of: Column, steps: Sequence[Place], deciles: Mapping[float, str]) -> list[Place]:
+    """The median step between each two deciles, since one narrow step of a forest is noise."""
+    cuts, texts, found = list(deciles), list(deciles.values()), []
+    for end, group in groupby(steps, lambda step: bisect(cuts, step.x, 1, len(cuts) - 1)):
+        ranked = sorted(group, key=lambda step: step.y)
+        if len(ranked) > 2:
+            tenth = Condition(of, Range(texts[end - 1], texts[end], inclusive=True), missing=False)
+            ranked = [ranked[len(ranked) // 2]._replace(label=phrase(tenth))]
+        found += ranked
+    return found
 
 
 def _distribution(fitted: Fitted, effect: EffectCurve) -> Distribution | None:
@@ -71,11 +86,11 @@ def _distribution(fitted: Fitted, effect: EffectCurve) -> Distribution | None:
     return fitted.reference.features[index] if fitted.reference else None
 
 
-def _deciles(fitted: Fitted, effect: EffectCurve) -> list[float]:
-    """Empty unless the chart's axis is the column's own number."""
+def _deciles(fitted: Fitted, effect: EffectCurve) -> dict[float, str]:
+    """Each with its text. Empty unless the chart's axis is the column's own number."""
     seen = _distribution(fitted, effect)
     cuts = seen.cuts if seen and not effect.named_x else ()
-    return list(filter(math.isfinite, map(float, cuts)))
+    return {float(cut): cut for cut in cuts if math.isfinite(float(cut))}
 
 
 def _is_rows(effect: EffectCurve) -> bool:
