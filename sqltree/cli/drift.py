@@ -47,7 +47,7 @@ def drift(
     from sqltree.export.words import listed
 
     rows = common.source_of(source, reading)
-    with database.open() as con, progress("Compare the rows with training"):
+    with database.open() as con, progress("comparing the rows with training"):
         loaded = database.load(model, con)
         with loaded.reading(rows, con) as (engine, opened):
             found = drift(engine, loaded.fitted, opened, ... if weight is None else weight)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sqltree.cli import common
-from sqltree.cli.terminal import progress, say
+from sqltree.cli.terminal import progress, say, say_wrapped
 from sqltree.errors import require
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def evaluate(
         costs = miss_cost, 1.0 if false_alarm_cost is None else false_alarm_cost
         require(all(0 < cost < math.inf for cost in costs), "A cost must be a number above 0.")
     rows = common.source_of(source, reading)
-    with database.open() as con, progress("Score the rows"):
+    with database.open() as con, progress("scoring the rows"):
         result = database.load(model, con).evaluate(
             rows,
             con=con,
@@ -75,7 +75,10 @@ def evaluate(
             threshold=threshold,
             weight=... if weight is None else weight,
         )
-    say((_as_json if as_json else _as_text)(result, costs, tables))
+    if as_json:
+        say(_as_json(result, costs, tables))
+    else:
+        say_wrapped(_as_text(result, costs, tables))
 
 
 def _as_text(result: Evaluation, costs: tuple[float, float] | None, tables: bool) -> str:

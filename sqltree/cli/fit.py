@@ -12,7 +12,7 @@ import click
 
 from sqltree.cli import common, training
 from sqltree.cli.outputs import MODEL_START, check_output
-from sqltree.cli.terminal import print_model, print_table, progress, say, tell, tell_summary
+from sqltree.cli.terminal import print_model, print_table, progress, say_wrapped, tell, tell_summary
 from sqltree.errors import require
 from sqltree.learners import LEARNERS, Learner
 
@@ -120,7 +120,7 @@ def _fit(
 
     print_model(model)
     if evaluation is not None:
-        say(f"\nOn the held-out rows:\n{evaluation}")
+        say_wrapped(f"\nOn the held-out rows:\n{evaluation}")
     if folds is not None:
         _print_folds(folds)
     tell_summary(model)
@@ -149,7 +149,8 @@ def _watched(log_sql: str | None) -> Iterator[OnQuery]:
 
 def _print_folds(folds: pd.DataFrame) -> None:
     positive = folds.attrs["positive"]
-    say(f"\nCross-validation{'' if positive is None else f' (class of interest: {positive})'}:")
+    of_class = "" if positive is None else f" (class of interest: {positive})"
+    say_wrapped(f"\nCross-validation{of_class}:")
     table = folds.rename(index=str)
     table.loc["mean"] = folds.mean()
     print_table(table.reset_index())

@@ -82,7 +82,7 @@ def predict(
         if into is None:
             _export(loaded, rows, con, columns, output, ending)
             return
-        with progress("Score the rows"):
+        with progress("scoring the rows"):
             loaded.predict(rows, con=con, into=into, view=view, replace=replace, **columns)
     tell(f"Made the {'view' if view else 'table'} {into}.")
 
@@ -101,6 +101,6 @@ def _export(
         if path is None:
             print_rows(engine, query, sys.stdout.buffer)
             return
-        with progress("Score the rows"), replacing(path) as draft:
+        with progress("scoring the rows"), replacing(path) as draft:
             write_rows(engine, query, draft, ending)
     tell(f"Wrote {path}.")

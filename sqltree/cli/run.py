@@ -62,7 +62,7 @@ class _Printer(ExitStack):
         self._gap = b""
 
     def on_query(self, query: Query) -> None:
-        self._advance = self._advance or self.enter_context(progress("Train"))
+        self._advance = self._advance or self.enter_context(progress("reading the source"))
         self._advance(query)
 
     def on_result(self, result: DuckDBPyRelation | Model) -> None:

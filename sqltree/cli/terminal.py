@@ -111,7 +111,7 @@ def progress(label: str) -> Iterator[OnQuery]:
     columns = BarColumn(24), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-        task, pace = bar.add_task(label, total=None), Pace(time.monotonic())
+        task, pace = bar.add_task(label, total=None), Pace()
 
         def advance(query: Query) -> None:
             left = pace.time_left(query.progress, time.monotonic())
@@ -123,20 +123,20 @@ def progress(label: str) -> Iterator[OnQuery]:
 
 
 class Pace:
-    """Tells the time left, from how long the work so far has taken."""
+    """Tells the time left, at the pace since the work first moved: starting up says little."""
 
-    def __init__(self, now: float) -> None:
-        self._started, self._latest, self._done = now, now, 0.0
+    def __init__(self) -> None:
+        self._started, self._done_at_start, self._done = 0.0, 0.0, 0.0
 
     def time_left(self, done: float, now: float) -> str:
         """Empty until there is enough to go by."""
-        if done < self._done:  # another fit has begun, as for the next fold
-            self._started = self._latest
-        self._latest, self._done = now, done
-        elapsed = now - self._started
-        if elapsed < 2 or not 0.05 <= done < 1:
+        if done < self._done or not self._done:  # it falls when another fit begins, as for a fold
+            self._started, self._done_at_start = now, done
+        self._done = done
+        elapsed, moved = now - self._started, done - self._done_at_start
+        if elapsed < 2 or moved < 0.02 or done >= 1:
             return ""
-        seconds = elapsed * (1 - done) / done
+        seconds = elapsed * (1 - done) / moved
         if seconds > 90:
             return f"about {round(seconds / 60)} min left"
         return f"about {5 * math.ceil(seconds / 5)} s left"

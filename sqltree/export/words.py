@@ -141,6 +141,8 @@ def _members(name: str, members: Members, of: Column, most: int | None) -> str:
     values = listed(members.values, most, lambda value: show_value(value, of))
     if len(members.values) <= 1:
         return values and f"{name} {'!=' if members.negated else '='} {values}"
+    if most == 0:
+        values = f"… {len(members.values):,} values"
     return f"{name} {'not in' if members.negated else 'in'} {{{values}}}"
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pandas as pd
 import pytest
@@ -11,6 +12,7 @@ from sqltree.cli.main import main
 from sqltree.cli.terminal import Pace, to_csv
 from sqltree.export.text.controls import printable_sql
 from tests.export.drawing import deep_model
+from tests.support import FIXTURES
 
 ESCAPE = "\x1b[2J\x9b\r"
 
@@ -62,8 +64,20 @@ def test_a_terminal_gets_a_large_tree_whole_only_on_request(tmp_path, capsys, mo
 
 
 def test_the_time_left_follows_the_pace_of_each_fit():
-    pace = Pace(100)
-    assert pace.time_left(0.01, 101) == ""
-    assert pace.time_left(0.25, 110) == "about 30 s left"
-    assert pace.time_left(0.5, 400) == "about 5 min left"
-    assert pace.time_left(0.2, 405) == "about 20 s left"
+    pace = Pace()
+    assert pace.time_left(0, 10) == pace.time_left(0.25, 100) == pace.time_left(0.3, 101) == ""
+    assert pace.time_left(0.5, 115) == "about 30 s left"
+    assert pace.time_left(0.625, 400) == "about 5 min left"
+    assert pace.time_left(0.25, 405) == ""
+    assert pace.time_left(0.5, 415) == "about 20 s left"
+
+
+def test_a_terminal_gets_no_line_wider_than_itself(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "72")
+    saved, rows = str(tmp_path / "m.json"), str(FIXTURES / "customers.csv")
+    assert main(["fit", "cart", rows, "--target", "churned", "--holdout", "0.2", "-o", saved]) == 0
+    assert main(["evaluate", saved, rows]) == 0
+    printed = re.sub("\x1b\\[[\\d;]*m", "", capsys.readouterr().out)
+    assert printed.count("log_loss") == 2
+    assert max(map(len, printed.split("\n"))) <= 72

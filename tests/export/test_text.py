@@ -126,12 +126,18 @@ def test_a_mean_and_its_estimate():
     assert (node["mean"], node.prediction) == (segment["mean"], segment.prediction) == (10.5, 12.5)
 
 
-@given(any_shape | st.sampled_from([deep_model(200), model_of_shape([300])]), st.integers(76, 140))
+@given(any_shape | st.sampled_from([deep_model(200), model_of_shape([300])]), st.integers(50, 140))
 def test_a_screen_gets_the_strongest_branches_within_its_width(model, width):
     lines = re.sub("\x1b\\[[\\d;]*m", "", on_a_terminal(model, width)).splitlines()
     rows = [line for line in lines if re.match(r" *\d+  ", line)]
     assert len(rows) < 40 and max(map(cell_len, rows)) <= width
-    assert ("--all" in lines[-1]) == (len(rows) < len(model.fitted.body.nodes))
+    assert ("--all" in " ".join(lines)) == (len(rows) < len(model.fitted.body.nodes))
+
+
+def test_a_narrow_screen_counts_a_lists_values_rather_than_cut_one_in_two(con):
+    rows = """SELECT 'a rather long name for a value, ' || i % 8 AS v, i % 2 = 0 AS y
+        FROM range(800) t(i)"""
+    assert "v in {… 4 values}" in on_a_terminal(sqltree.CART().fit(rows, "y", con=con), 60)
 
 
 def test_folded_lines_account_for_every_leaf():

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sqltree.export.text.lines import Line, Span
-from sqltree.export.words import amount, show
+from sqltree.export.words import amount, percent, show
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
 
@@ -28,7 +28,7 @@ def _importance_lines(fitted: Fitted) -> list[str]:
     listed, largest = used[:MOST_COLUMNS], used[0][1]
     lines = ["", "Importance (share of what the splits gained):"]
     lines += [
-        f"{share:7.1%}  {'█' * round(BAR_WIDTH * share / largest):{BAR_WIDTH}}  {name}"
+        f"{percent(share):>7}  {'█' * round(BAR_WIDTH * share / largest):{BAR_WIDTH}}  {name}"
         for name, share in listed
     ]
     if len(used) > len(listed):

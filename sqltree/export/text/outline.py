@@ -164,14 +164,14 @@ def _label(fitted: Fitted, parent: Node, branch: int) -> str:
     label = branch_label(fitted, parent, branch)
     if cell_len(label) <= WHOLE_LABEL_WIDTH:
         return label
-    return label_within(fitted, parent, branch, CUT_LABEL_WIDTH)
+    return label_within(fitted, parent, branch, CUT_LABEL_WIDTH, fewest=1)
 
 
-def label_within(fitted: Fitted, parent: Node, branch: int, width: int) -> str:
-    """A branch's label, with as many values of its list as fit, and at least one."""
+def label_within(fitted: Fitted, parent: Node, branch: int, width: int, *, fewest: int) -> str:
+    """A branch's label, with as many values of its list as fit, or else the `fewest`."""
     labels = (branch_label(fitted, parent, branch, most) for most in (12, 9, 6, 4, 3, 2, 1))
     fitting = (label for label in labels if cell_len(label) <= width)
-    return next(fitting, None) or branch_label(fitted, parent, branch, 1)
+    return next(fitting, None) or branch_label(fitted, parent, branch, fewest)
 
 
 def _test(tree: Tree, node: Node) -> str:

@@ -1,7 +1,7 @@
 """A tree as a table, with a line for each node."""
 
 import heapq
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -71,18 +71,19 @@ def screen_lines(fitted: Fitted, tree: Tree, width: int) -> list[Line]:
 
 
 def _narrow_table(
-    fitted: Fitted, tree: Tree, entries: Sequence[Entry], opened: Container[int], width: int
+    fitted: Fitted, tree: Tree, entries: Sequence[Entry], opened: Collection[int], width: int
 ) -> list[Line]:
     """Labels are shortened and optional columns dropped, so far as the width needs."""
     leaves = tree.leaf_counts()
 
-    def branch(entry: Entry, guide: str, room: int) -> Line:
+    def branch(entry: Entry, guide: str, room: int, narrowest: int = NARROWEST_LABEL) -> Line:
         folded = entry.node.children and entry.number not in opened
         mark = f"  {hidden_leaves(leaves[entry.number])}" if folded else ""
-        label, room = entry.label, max(room - len(guide) - len(mark), NARROWEST_LABEL)
+        label, room = entry.label, max(room - len(guide) - len(mark), narrowest)
         if entry.parent is not None and cell_len(label) > room:
             parent = tree.nodes[entry.parent]
-            label = label_within(fitted, parent, parent.children.index(entry.number), room)
+            index = parent.children.index(entry.number)
+            label = label_within(fitted, parent, index, room, fewest=0)
         return [Span(guide, "faint"), Span(shortened(label, room)), Span(mark, "faint")]
 
     figures = _figures(fitted, tree, entries, most_classes=3 if width >= 120 else 1)
@@ -92,7 +93,10 @@ def _narrow_table(
         if column.optional and room < needed:
             figures.remove(column)
             room += column.width + 2
-    branches = [branch(entry, guide, min(room, WIDEST_COLUMN)) for entry, guide in _guided(entries)]
+    # With no level left to fold, only the labels can give way.
+    narrowest = NARROWEST_LABEL // (1 if len(opened) > 1 else 3)
+    room = min(room, WIDEST_COLUMN)
+    branches = [branch(entry, guide, room, narrowest) for entry, guide in _guided(entries)]
     return _table(entries, branches, figures)
 
 
@@ -131,8 +135,10 @@ def _figures(
         predicted = [
             _outcome(entry, entry.outcome, majority(entry.node.value)) for entry in entries
         ]
-        columns = [_Column("predicts", predicted), *sizes, *_rates(fitted, entries, most_classes)]
-        columns += _estimates(fitted, entries)
+        # One rate tells the class if there are two, or if it is the largest class's.
+        is_implied = not (2 < len(fitted.classes) <= MOST_CLASS_COLUMNS or fitted.class_factors)
+        columns = [_Column("predicts", predicted, optional=is_implied), *sizes]
+        columns += [*_rates(fitted, entries, most_classes), *_estimates(fitted, entries)]
     else:
         write = mean_writer(tree)
         means = [_outcome(entry, write(entry.rates[0])) for entry in entries]
