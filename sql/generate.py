@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 import sqltree
-from sqltree.export.inspecting.transcript import transcript
+from sqltree.inspecting.transcript import transcript
 
 HERE = Path(__file__).resolve().parent
 SETUP = {

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from sqltree.analysis.evaluation import Evaluation
     from sqltree.analysis.labelled import Weight
     from sqltree.engines.base import Engine
-    from sqltree.export.inspecting.explain import Explanation
+    from sqltree.inspecting.explain import Explanation
     from sqltree.sqlkit.relations import Source
 
 Path = str | os.PathLike[str]
@@ -89,7 +89,7 @@ class Model:
 
     def transcript(self) -> str:
         """The training statements, as a commented script that replays in a plain client."""
-        from sqltree.export.inspecting.transcript import transcript
+        from sqltree.inspecting.transcript import transcript
 
         return transcript(self.fitted.queries)
 
@@ -285,7 +285,7 @@ class Model:
 
     def explain(self, node: int = 0, *, source: str | None = None) -> Explanation:
         """Why a node split as it did, or stopped, with a query on `source` that shows it."""
-        from sqltree.export.inspecting.explain import explain
+        from sqltree.inspecting.explain import explain
 
         require(
             isinstance(node, Real),

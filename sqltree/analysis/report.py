@@ -5,11 +5,11 @@ from sqltree.analysis.effects import Effect, effects
 from sqltree.analysis.evaluation import evaluate
 from sqltree.analysis.results import figure
 from sqltree.engines.base import Engine
-from sqltree.export.inspecting.node_query import NodeQueries
 from sqltree.export.nodes import true_shares
 from sqltree.export.presenters import presenter
 from sqltree.export.report.findings import EffectCurve, Findings, Place
 from sqltree.export.words import counted, show_value
+from sqltree.inspecting.node_query import NodeQueries
 from sqltree.model.assessment import Assessment
 from sqltree.model.columns import NUMBERS
 from sqltree.model.fitted import Fitted

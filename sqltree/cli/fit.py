@@ -83,7 +83,7 @@ def _fit(
     positive: str | None,
     database: common.Database,
 ) -> None:
-    from sqltree.export.inspecting.transcript import transcript
+    from sqltree.inspecting.transcript import transcript
 
     require(not plans or bool(output or log_sql), "--plans needs --log-sql or -o to keep them in.")
     require(positive is None or bool(testing), "--positive goes with --holdout or --folds.")
@@ -130,7 +130,7 @@ def _fit(
 @contextmanager
 def _watched(log_sql: str | None) -> Iterator[OnQuery]:
     """Shows progress, and writes the statements that ran, however the fit ends."""
-    from sqltree.export.inspecting.transcript import transcript
+    from sqltree.inspecting.transcript import transcript
     from sqltree.model.file import write_atomically
 
     queries: list[Query] = []

@@ -1,18 +1,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sqltree.learners.tree import TreeLearner
+from sqltree.learners.tree import Pruned, TreeLearner
 from sqltree.options import SWITCH, between, option
 
 if TYPE_CHECKING:
-    from sqltree.model.tree import Tree
     from sqltree.trees.criteria.base import Problem
     from sqltree.trees.criteria.c45 import GainRatio
     from sqltree.trees.dataset import Dataset
     from sqltree.trees.growth.grower import Growth
-    from sqltree.trees.nodes import GrowingNode
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -22,7 +20,7 @@ class C45(TreeLearner):
     algorithm = "c45"
     single_leaf_advice = (
         "C4.5 keeps only splits that correct errors, which a rare class seldom allows. "
-        "Try class_weight='balanced', or CART."
+        "CART finds splits that change only its rate."
     )
 
     prune: bool = option(True, SWITCH, "Prune by estimated errors.")
@@ -43,16 +41,14 @@ class C45(TreeLearner):
 
         return GainRatio(problem, prune=self.prune)
 
-    def _finish(
-        self, data: Dataset, criterion: GainRatio, growth: Growth, root: GrowingNode
-    ) -> tuple[Tree, dict[str, Any]]:
-        from sqltree.trees.freezing import freeze, write_cuts
+    def _prune(self, data: Dataset, criterion: GainRatio, growth: Growth) -> Pruned:
+        from sqltree.trees.freezing import write_cuts
         from sqltree.trees.pruning.error_based import collapse, prune_by_errors
 
         raising = self.subtree_raising
         raising = not criterion.problem.large if raising is None else raising
-        collapse(root)
-        write_cuts(data, [root], on_a_value=True)
+        collapse(data.root)
+        write_cuts(data, [data.root], on_a_value=True)
         if self.prune:
-            prune_by_errors(data, root, self.confidence, raising=raising)
-        return freeze(data, root, criterion), {"subtree_raising": raising}
+            prune_by_errors(data, data.root, self.confidence, raising=raising)
+        return Pruned({"subtree_raising": raising})

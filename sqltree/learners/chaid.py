@@ -1,23 +1,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from sqltree.learners.base import MAX_BINS
-from sqltree.learners.tree import TreeLearner
+from sqltree.learners.tree import Pruned, TreeLearner
 from sqltree.options import Values, between, is_number, option
 
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine
     from sqltree.model.fitted import Fitted
-    from sqltree.model.tree import Tree
     from sqltree.prepare.profile import Request
     from sqltree.sqlkit.relations import Source
     from sqltree.trees.criteria.base import Problem
     from sqltree.trees.criteria.chaid import ChiSquare
     from sqltree.trees.dataset import Dataset
     from sqltree.trees.growth.grower import Growth
-    from sqltree.trees.nodes import GrowingNode
 
 AUTO_BINS = 10
 LARGE_MERGE_SHARE = 0.05
@@ -29,7 +27,7 @@ class CHAID(TreeLearner):
     """Kass's CHAID: many-way splits by chi-square tests, with values that are alike merged."""
 
     algorithm = "chaid"
-    single_leaf_advice = "Try a larger alpha_split, or CART."
+    single_leaf_advice = "To see the best splits anyway, set alpha_split=1 and a small max_depth."
 
     max_bins: int | Literal["auto"] | None = option(
         "auto", MAX_BINS, f"Ordered groups for each numeric column. auto: {AUTO_BINS}."
@@ -49,7 +47,7 @@ class CHAID(TreeLearner):
         return super().train(engine, source, request)
 
     def _default_leaf(self, data: Dataset) -> int:
-        return data.default_leaf(1, gradual=True)
+        return data.default_leaf(min(max(int(data.totals.weight // 200), 1), 5))
 
     def _criterion(self, problem: Problem) -> ChiSquare:
         from sqltree.trees.criteria.chaid import ChiSquare
@@ -64,8 +62,11 @@ class CHAID(TreeLearner):
             merge_share=by_size if self.merge_share is None else self.merge_share,
         )
 
-    def _finish(
-        self, data: Dataset, criterion: ChiSquare, growth: Growth, root: GrowingNode
-    ) -> tuple[Tree, dict[str, Any]]:
-        tree, _ = super()._finish(data, criterion, growth, root)
-        return tree, {"merge_share": criterion.merging.share}
+    def _is_validated(self) -> bool:
+        return self.shrinkage is None
+
+    def _prune(self, data: Dataset, criterion: ChiSquare, growth: Growth) -> Pruned:
+        return self._pruned_at(data, criterion, 0.0)
+
+    def _pruned_at(self, data: Dataset, criterion: ChiSquare, price: float) -> Pruned:
+        return Pruned({"merge_share": criterion.merging.share})

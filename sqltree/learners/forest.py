@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from sqltree.errors import require
 from sqltree.learners.cart import ImpurityLearner
+from sqltree.learners.tree import MAX_LEAVES
 from sqltree.options import SWITCH, Values, is_number, option, whole
 
 if TYPE_CHECKING:
@@ -54,14 +55,10 @@ class RandomForest(ImpurityLearner):
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
         from sqltree.ensembles.forest.grow import grow_forest
         from sqltree.ensembles.forest.notes import forest_notes
-        from sqltree.trees.dataset import prepare
 
-        data = prepare(
-            engine, source, request, task=self._implied_task(), max_bins=self.max_bins,
-            class_weight=self.class_weight,
-        )  # fmt: skip
+        data = self._prepare(engine, source, request, "out-of-bag rows")
         plan = self._plan(data)
-        forest, scout, predictions = grow_forest(data, plan)
+        forest, shrinkage, scout, predictions = grow_forest(data, plan)
         resolved = {
             "task": data.target.task,
             "criterion": plan.measure,
@@ -69,7 +66,13 @@ class RandomForest(ImpurityLearner):
             "min_samples_split": plan.min_split,
             "max_features": max(plan.columns_per_node, 1),
             "max_samples": plan.draws,
+            "max_leaves": plan.max_leaves,
+            "shrinkage": shrinkage,
         }
+        chosen = (
+            f"Each node's estimate is drawn towards its parent's, as if by {shrinkage:,g} more "
+            "rows (shrinkage). That best predicted the rows that each tree did not draw."
+        )
         return self._fitted(
             engine,
             data.encoding,
@@ -77,6 +80,7 @@ class RandomForest(ImpurityLearner):
             forest,
             resolved=resolved,
             predictions=predictions,
+            choices=[chosen] if plan.shrinkage is None else [],
             notes=forest_notes(data, plan, forest, scout),
             class_factors=data.class_factors,
         )
@@ -90,6 +94,7 @@ class RandomForest(ImpurityLearner):
         # Breiman's regression forests split no node of five rows or fewer.
         textbook = min(max(draws // 50, 1), 3) if regression else 1
         min_leaf = sample.size(self.min_samples_leaf, sample.default_leaf(textbook))
+        is_bound = sample.problem(min_leaf).large and not self.min_samples_leaf
         return Plan(
             n_trees=self.n_estimators,
             draws=draws,
@@ -98,6 +103,8 @@ class RandomForest(ImpurityLearner):
             min_leaf=min_leaf,
             min_split=sample.size(self.min_samples_split, 2 * min_leaf),
             max_depth=self.max_depth,
+            max_leaves=self.max_leaves or (MAX_LEAVES if is_bound else None),
+            shrinkage=self.shrinkage if data.is_judged else self.shrinkage or 0.0,
             seed=self.random_state,
             out_of_bag=self.oob_score,
         )

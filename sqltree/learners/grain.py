@@ -8,7 +8,6 @@ from sqltree.options import SWITCH, between, option, whole
 
 if TYPE_CHECKING:
     from sqltree.trees.criteria.base import Criterion, Problem
-    from sqltree.trees.dataset import Dataset
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -24,8 +23,8 @@ class GrainTree(TreeLearner):
     )
     lookahead: int = option(3, whole(0), "The most tied columns to look ahead on.")
 
-    def _default_leaf(self, data: Dataset) -> int:
-        return data.default_leaf(1, gradual=self.prune and not self.strict)
+    def _is_validated(self) -> bool:
+        return self.prune and not self.strict
 
     def _criterion(self, problem: Problem) -> Criterion:
         from sqltree.trees.criteria.grain import GrainRatio

@@ -18,6 +18,9 @@ class ID3(TreeLearner):
 
     prune: bool = option(True, SWITCH, "Remove the subtrees that do not pay for their branches.")
 
+    def _is_validated(self) -> bool:
+        return self.prune
+
     def _criterion(self, problem: Problem) -> Criterion:
         from sqltree.trees.criteria.id3 import InformationGain
 

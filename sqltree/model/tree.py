@@ -91,6 +91,8 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     # What the criterion knew of the table, so that its scores can be computed again.
     top_codes: tuple[int, ...] = ()
     squared_error: float = 0
+    validated: bool = False  # whether held-out rows judged it
+    exposure_scale: float = 1  # what a unit of exposure adds to a weight
 
     def walk(self) -> Iterator[tuple[int, tuple[tuple[int, int], ...]]]:
         """Each node's number and its path from the root, as (ancestor, branch) pairs."""
@@ -116,8 +118,8 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
         gains = [0.0] * n_features
         for node in self.nodes:
             if node.split:
-                gains[node.split.feature] += max(node.gain, 0)
-        return gains
+                gains[node.split.feature] += node.gain
+        return [max(gain, 0) for gain in gains]
 
     def check(self, features: Sequence[Column], n_classes: int) -> None:
         """Refuse a tree that no fit could have made, as from an edited file."""

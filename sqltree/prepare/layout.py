@@ -78,6 +78,7 @@ def named_layout(names: Sequence[str]) -> Layout:
     taken, words = set(_OUR_COLUMNS), []
     for index, users_name in enumerate(names):
         word = re.sub(r"\W", "_", users_name[: 15 if not users_name.isascii() else 48]) or "_"
+        word = f"_{word}" if word.lower().startswith("sqltree_") else word
         while word.lower() in taken:
             word += f"_{index}"
         taken.add(word.lower())

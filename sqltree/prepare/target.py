@@ -33,6 +33,14 @@ class Totals(NamedTuple):
         rows, weight, *sums = columns
         return cls(rows, weight, sums)
 
+    def means(self) -> list[float]:
+        return [total / self.weight for total in self.sums]
+
+    def reweighted(self, factors: Sequence[float]) -> Totals:
+        """With each class's rows counting for its factor."""
+        sums = [factor * weight for factor, weight in zip(factors, self.sums, strict=False)]
+        return Totals(self.rows, sum(sums), sums)
+
     def scaled(self, share: float) -> Totals:
         return Totals(share * self.rows, share * self.weight, [share * x for x in self.sums])
 
@@ -124,7 +132,7 @@ class Classes(Target):
         return [case([(sql("target = $k", k=k), weight)], 0.0) for k in range(self.n_keys)]
 
     def value(self, totals: Totals) -> tuple[float, ...]:
-        return tuple(weight / totals.weight for weight in totals.sums)
+        return tuple(totals.means())
 
     def is_pure(self, totals: Totals) -> bool:
         return max(totals.sums) >= totals.weight - SLACK * min(totals.weight, 1)
@@ -150,4 +158,4 @@ class Numeric(Target):
         return [ref("total")]
 
     def value(self, totals: Totals) -> tuple[float, ...]:
-        return tuple(self.centre + total / totals.weight for total in totals.sums)
+        return tuple(self.centre + mean for mean in totals.means())

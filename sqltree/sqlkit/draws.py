@@ -6,6 +6,7 @@ from random import Random
 
 from sqltree.sqlkit.build import Expr, Part, case, sql, total
 
+LOTS = 2**31 - 1  # a prime, whose square fits a BIGINT
 _DRAWS = 1 << 32
 _MOST_EXACT_MEAN = 2
 _MOST_EXACT_COUNT = 9  # with that mean, one count in 20,000 would be higher
@@ -26,6 +27,12 @@ def uniform(row_id: Expr, start: Part) -> Expr:
         mask=_DRAWS - 1,
         size=float(_DRAWS),
     )
+
+
+def lot(number: Expr) -> Expr:
+    """A whole number below LOTS that looks random. Unlike HASH, every engine agrees on it."""
+    small = sql("($number + 1013904223) % $lots", number=number, lots=LOTS)
+    return sql("$x * $x % $lots * 16807 % $lots", x=small, lots=LOTS)
 
 
 def poisson(draw: Expr, mean: Part) -> Expr:

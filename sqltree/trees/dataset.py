@@ -1,28 +1,40 @@
 """A source made ready for growing trees."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from operator import truediv
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, unknown
 from sqltree.model.columns import Column, to_python
-from sqltree.prepare.encoding import Encoding, MaxBins, bins_to_use, encode
-from sqltree.prepare.layout import Rows
+from sqltree.prepare.encoding import Encoding, MaxBins, encode
+from sqltree.prepare.layout import Layout, Rows
 from sqltree.prepare.profile import Profile, Request, profile
 from sqltree.prepare.target import Classes, Target, Task, Totals, add_up
 from sqltree.sqlkit.relations import Source
 from sqltree.trees.criteria.base import LARGE_WEIGHT, FeatureShape, Problem
 from sqltree.trees.growth import counts
 from sqltree.trees.growth.workspace import Workspace
+from sqltree.trees.monotone import Directions
 from sqltree.trees.nodes import GrowingNode
+from sqltree.trees.rates import as_rates, deviances
+from sqltree.trees.sizing.dealing import Deal, deal
 
 ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
+Judge = Literal["held-out rows", "out-of-bag rows"]
 
+TEXTBOOK_ROWS = 400  # fewer are too few to hold any out
+FEWEST_CLASS_ROWS = 8
 LEAF_FRACTION = 0.0005
 MOST_WEIGHT_SPREAD = 1e10  # the table's weight over its lightest row's
+
+
+class Trials(NamedTuple):
+    held: Rows
+    held_totals: dict[GrowingNode, Totals]  # for the root of each tree that those rows test
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,11 @@ class Dataset:
     shapes: tuple[FeatureShape, ...]
     totals: Totals
     squared_error: float
+    class_factors: tuple[float, ...]  # what class_weight multiplies each class's rows by
+    trials: Trials | None  # if held-out rows will judge the tree
+    is_judged: bool  # by those, or by rows out of bag
+    exposure_scale: float  # what a unit of exposure weighs
+    directions: Directions = field(default_factory=dict)
 
     @property
     def engine(self) -> Engine:
@@ -47,10 +64,9 @@ class Dataset:
         return self.rows.target
 
     @property
-    def class_factors(self) -> tuple[float, ...]:
-        """What class_weight multiplied each class's rows by, if anything."""
-        target = self.target
-        return target.factors if isinstance(target, Classes) and not target.counts_rows else ()
+    def reweights_afterwards(self) -> bool:
+        """Whether there are class weights that the counts leave out."""
+        return bool(self.class_factors) and self.target.counts_rows
 
     def feature_index(self, name: str) -> int:
         for index, column in enumerate(self.features):
@@ -65,16 +81,22 @@ class Dataset:
             return default
         return option * self.totals.weight if option < 1 else option
 
-    def default_leaf(self, textbook: int, *, gradual: bool = False) -> int:
-        """The textbook's least leaf, and on a large table a fraction of it. A `gradual` one does
-        not jump, but rises to meet that fraction from 400 rows on."""
-        weight = self.totals.weight
-        if weight >= LARGE_WEIGHT:
-            return max(textbook, round(weight * LEAF_FRACTION))
-        return max(textbook, min(int(weight // 200), 5) if gradual else 0)
+    def default_leaf(self, textbook: int) -> int:
+        """For a tree that no held-out rows will prune: the textbook's minimum leaf size, and on a
+        large table a fraction of it. A rare class must still be able to fill a leaf."""
+        if self.totals.weight < LARGE_WEIGHT:
+            return textbook
+        sizes = [self.totals.weight * LEAF_FRACTION]
+        if isinstance(self.target, Classes):
+            unweighted = map(truediv, self.totals.sums, self.target.factors)
+            sizes += [weight / 4 for weight in unweighted if weight >= FEWEST_CLASS_ROWS]
+        return max(textbook, round(min(sizes)))
 
     def problem(self, min_leaf: float) -> Problem:
-        return Problem(self.shapes, self.target, self.totals, self.squared_error, float(min_leaf))
+        return Problem(
+            self.shapes, self.target, self.totals, self.squared_error, float(min_leaf),
+            validated=self.trials is not None, directions=self.directions,
+        )  # fmt: skip
 
 
 def prepare(
@@ -86,50 +108,102 @@ def prepare(
     only_classes: str = "",
     max_bins: MaxBins = "auto",
     class_weight: ClassWeight = None,
+    judged_by: Judge | None = None,
+    of_counts: bool = False,
 ) -> Dataset:
-    """Profile and encode the source, and count the root."""
+    """Profile and encode the source, and count the root.
+
+    Where rows will judge the model, each is the same evidence whatever its class. So class weights
+    then stay out of the counts, and shift only the finished estimates.
+    """
     with engine.snapshot():
-        described = profile(engine, source, request, task, only_classes)
+        described = profile(engine, source, request, task, only_classes, takes_exposure=of_counts)
+        if described.weight_used < TEXTBOOK_ROWS or not described.features:
+            judged_by = None
         engine.log.progress = 0.1
-        encoding = encode(engine, described, bins_to_use(described, max_bins))
+        tame = judged_by is not None
+        encoding = encode(engine, described, max_bins, centred=not of_counts, tame=tame)
     engine.log.progress = 0.3
-    rows, lightest = encoding.rows, described.least_weight
+    described = encoding.profile
+    rows, exposure_scale = as_rates(engine, encoding) if of_counts else (encoding.rows, 1.0)
+    lightest = described.least_weight
+    factors: tuple[float, ...] = ()
     if class_weight:
         factors = class_factors(described, class_weight, _totals(engine, rows).sums)
+    if factors and not judged_by:
         rows, lightest = replace(rows, target=Classes(factors)), lightest * min(factors)
     rows = replace(rows, subtractable=described.weight_used < MOST_WEIGHT_SPREAD * lightest)
-    root = GrowingNode(Totals(described.rows_used, described.weight_used, ()))
-    workspace = Workspace(engine, rows, [root])
-    features, top_codes, root.totals = _census(workspace, root, described)
-    rows = replace(rows, layout=replace(rows.layout, top_codes=top_codes))
-    workspace.placed.describe(rows)
+
+    dealt = deal(engine, rows, described) if judged_by == "held-out rows" else None
+    size = Totals(described.rows_used, described.weight_used, ())
+    roots = [
+        GrowingNode(size, tree=tree) for tree in range(1 + max(dealt.folds, 1) if dealt else 1)
+    ]
+    workspace = Workspace(engine, dealt.grown if dealt else rows, roots)
+    whole = roots if dealt and not dealt.folds else roots[:1]  # whose rows make up the table
+    features, layout = _census(workspace, roots, whole, described)
+    rows, totals = replace(rows, layout=layout), add_up(root.totals for root in whole)
     shapes = tuple(
         FeatureShape(not column.categorical, top_code, column.missing > 0)
-        for column, top_code in zip(features, top_codes, strict=True)
+        for column, top_code in zip(features, layout.top_codes, strict=True)
     )
     squared_error = 0.0
     if rows.target.task == "regression":
-        query = counts.squared_errors(rows, root.sums[0] / root.weight)
+        query = (deviances if of_counts else counts.squared_errors)(
+            rows, totals.sums[0] / totals.weight
+        )
         squared_error = sum(error for _, error in engine.fetch(query, "Total the squared error"))
-    return Dataset(workspace, root, encoding, rows, features, shapes, root.totals, squared_error)
+    trials = _trials(engine, dealt, roots, layout) if dealt else None
+    return Dataset(
+        workspace,
+        roots[0],
+        encoding,
+        rows,
+        features,
+        shapes,
+        totals,
+        squared_error,
+        factors,
+        trials,
+        judged_by is not None,
+        exposure_scale,
+    )
 
 
 def _census(
-    workspace: Workspace, root: GrowingNode, described: Profile
-) -> tuple[tuple[Column, ...], tuple[int, ...], Totals]:
-    """The features with their missing rows, their top codes, and the table's totals."""
+    workspace: Workspace,
+    roots: Sequence[GrowingNode],
+    whole: Sequence[GrowingNode],
+    described: Profile,
+) -> tuple[tuple[Column, ...], Layout]:
+    """Give the roots their totals. Returns the features, with their missing rows and top codes."""
     rows = workspace.placed.rows
     if not described.features:
-        return (), (), _totals(workspace.engine, rows)
-    histograms = workspace.histograms([root])
+        roots[0].totals = _totals(workspace.engine, rows)
+        return (), rows.layout
+    histograms = workspace.histograms(roots)
     found = histograms.engine.fetch(counts.census(rows, histograms.table), "Total the counts")
-    found.sort()
-    features = tuple(
-        msgspec.structs.replace(column, missing=missing)
-        for column, (_, _, missing, *_) in zip(described.features, found, strict=True)
-    )
-    _, _, _, _, *totals = found[0]
-    return features, tuple(top_code for _, _, _, top_code, *_ in found), Totals.read(totals)
+    missing, top_codes = [0.0] * len(described.features), [0] * len(described.features)
+    for root in roots:
+        root.totals = rows.target.nothing()
+    for node, feature, n_missing, top_code, *totals in sorted(found, reverse=True):
+        roots[node].totals = Totals.read(totals)
+        missing[feature] += n_missing if roots[node] in whole else 0
+        top_codes[feature] = max(top_codes[feature], top_code)
+    layout = replace(rows.layout, top_codes=tuple(top_codes))
+    workspace.placed.describe(replace(rows, layout=layout))
+    features = zip(described.features, missing, strict=True)
+    return tuple(msgspec.structs.replace(column, missing=n) for column, n in features), layout
+
+
+def _trials(engine: Engine, dealt: Deal, roots: Sequence[GrowingNode], layout: Layout) -> Trials:
+    held, (kept, *others) = replace(dealt.held, layout=layout), roots
+    if not dealt.folds:
+        return Trials(held, {kept: others[0].totals})
+    found = engine.fetch(counts.node_totals(held), "Total each fold")
+    totals = {fold: Totals.read(own) for fold, *own in found}
+    nothing = held.target.nothing()
+    return Trials(held, {root: totals.get(fold, nothing) for fold, root in enumerate(others)})
 
 
 def _totals(engine: Engine, rows: Rows) -> Totals:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from sqltree.model.tree import Candidate, Cuts, Groups, Node, RunnerUp, Tree
+from sqltree.model.tree import Candidate, ComplexityStep, Cuts, Groups, Node, RunnerUp, Tree
 from sqltree.prepare.cuts import place_cuts
 from sqltree.prepare.encoding import Encoding
+from sqltree.prepare.target import Totals
 from sqltree.trees.criteria.base import Criterion
 from sqltree.trees.dataset import Dataset
 from sqltree.trees.nodes import NO_CUT, GrowingNode, Rule
@@ -19,7 +20,7 @@ def write_cuts(data: Dataset, roots: Sequence[GrowingNode], *, on_a_value: bool 
     nodes = [node for root in roots for node in root.descend()]
     rules = [node.rule for node in nodes if node.rule]
     rules += [rival.rule for node in nodes if (rival := node.runner_up)]
-    rules = [rule for rule in rules if rule.gaps]
+    rules = [rule for rule in rules if rule.gaps and not rule.cuts]
     gaps = sorted({(rule.feature, *gap) for rule in rules for gap in rule.gaps})
     placed = place_cuts(data.engine, data.encoding, gaps, on_a_value=on_a_value)
     for rule in rules:
@@ -28,18 +29,28 @@ def write_cuts(data: Dataset, roots: Sequence[GrowingNode], *, on_a_value: bool 
             rule.cut = placed[rule.feature, *rule.gaps[0]][0]
 
 
-def freeze(data: Dataset, root: GrowingNode, explained_by: Criterion | None = None) -> Tree:
+def freeze(
+    data: Dataset,
+    root: GrowingNode,
+    explained_by: Criterion | None = None,
+    complexity: Sequence[ComplexityStep] = (),
+) -> Tree:
     """With a criterion, the tree keeps each node's candidates and reasons."""
     numbers = {node: number for number, node in enumerate(root.descend())}
     inherited: dict[GrowingNode, tuple[float, ...]] = {}
     nodes = []
     for node in numbers:
-        value = data.target.value(node.totals) if node.weight > 0 else inherited[node]
+        own, estimate = node.totals, Totals(1, 1, node.estimate)
+        if data.reweights_afterwards:
+            own, estimate = (each.reweighted(data.class_factors) for each in (own, estimate))
+        observed = data.target.value(own) if node.weight > 0 else inherited[node]
+        value = data.target.value(estimate) if node.estimate else observed
         inherited.update((child, value) for child in node.children if child.weight <= 0)
         frozen = Node(
             rows=node.rows,
-            weight=node.weight,
+            weight=own.weight,
             value=value,
+            observed=observed if node.estimate else (),
             split=frozen_split(data.encoding, node.rule, len(node.children)) if node.rule else None,
             children=tuple(numbers[child] for child in node.children),
             gain=node.gain,
@@ -51,8 +62,11 @@ def freeze(data: Dataset, root: GrowingNode, explained_by: Criterion | None = No
         tuple(nodes),
         explained_by.score_names,
         explained_by.lookahead_names,
+        tuple(complexity),
         top_codes=data.rows.layout.top_codes,
         squared_error=data.squared_error,
+        validated=data.trials is not None,
+        exposure_scale=data.exposure_scale,
     )
 
 

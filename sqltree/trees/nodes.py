@@ -75,6 +75,8 @@ class GrowingNode:
     chosen: SplitCandidate | None = None
     contenders: list[Contender] = field(default_factory=list)  # the winner and its nearest rivals
     lookahead: Sequence[tuple[int, tuple[float, ...]]] = ()  # (feature, scores)
+    estimate: Sequence[float] = ()  # of its sums for each unit of weight, if not its rows' own
+    unshrunk: float = 1.0  # the share of its split's gain that its children's estimates keep
     forced: bool = False  # the user asked for this split, so pruning keeps it
     reason: str = ""  # why this split won, or why the node is a leaf
 
@@ -93,6 +95,9 @@ class GrowingNode:
     @property
     def gain(self) -> float:
         return self.chosen.gain if self.chosen and self.children else 0.0
+
+    def n_leaves(self) -> int:
+        return sum(not node.children for node in self.descend())
 
     @property
     def runner_up(self) -> Contender | None:

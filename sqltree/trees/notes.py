@@ -48,8 +48,12 @@ def _single_leaf_notes(data: Dataset, tree: Tree, advice: str) -> list[str]:
         return []
     if not root.candidates and not root.reason.startswith("pruned"):
         advice = "Check the target, the columns left out, and the limits on depth and size."
-    if data.rows.weighted and data.totals.weight < data.totals.rows / 2:
-        advice = "Weights count as rows, so scale them to a mean of 1."
+    elif data.trials and root.reason.startswith("pruned"):
+        return [
+            "The tree is a single leaf: no split predicted held-out rows better than a constant "
+            "did. These columns may say little about the target. To see the best splits anyway, "
+            "set prune=False and a small max_depth."
+        ]
     return [f"The tree is a single leaf ({root.reason}). {advice}"]
 
 
@@ -58,6 +62,7 @@ def _one_class_notes(data: Dataset, tree: Tree) -> list[str]:
     if data.target.task == "regression" or len(tree.nodes) == 1 or len(winners) > 1:
         return []
     return [
-        f"Every leaf predicts {data.encoding.profile.classes[winners.pop()]!r}. To tell the leaves "
-        "apart, score with proba, or fit with class_weight 'balanced'."
+        f"Every leaf predicts {data.encoding.profile.classes[winners.pop()]!r}, the likeliest "
+        "class in each, though their rates differ. To rank rows, score with proba. To flag the "
+        "riskiest, give a threshold."
     ]

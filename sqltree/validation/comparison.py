@@ -32,6 +32,7 @@ def fit_with_holdout(
     holdout: Holdout | float | None = None,
     *,
     positive: object = None,
+    threshold: float | None = None,
     **fit_options: Any,
 ) -> tuple[Model, Evaluation]:
     """Train on the rows outside the holdout, by default a fifth, and evaluate on those in it."""
@@ -172,6 +173,7 @@ def _splits(
     exclude: Iterable[str] = (),
     categorical: Iterable[str] = (),
     weight: str | None = None,
+    exposure: str | None = None,
     on_query: OnQuery | None = None,
     plans: bool = False,
     **others: Any,
@@ -183,7 +185,7 @@ def _splits(
         "CART(max_depth=4).",
     )
     holdout = holdout if isinstance(holdout, Holdout) else Holdout(holdout)
-    request = request_of(target, features, exclude, categorical, weight)
+    request = request_of(target, features, exclude, categorical, weight, exposure=exposure)
     with connect(con, source, on_query, plans=plans) as engine:
         rows = engine.open(source, hints_of(request))
         if folds is None:

@@ -64,7 +64,8 @@ class SampledWorkspace(Workspace):
         drawn = {self.placed.numbers[node]: self.draws.draw(node) for node in level}
         if not self.samples_features:  # which is far faster without a join to the draws
             return super()._count(level, into)
-        query = counts.cells(rows, counts.by_join(rows, self._nodes, engine.constants, drawn))
+        counted = counts.by_join(rows, self._nodes, engine.constants, drawn)
+        query = counts.cells(rows, counted, packed=False)
         purpose = f"Depth {level[0].depth}: count the drawn columns at {len(level):,} node(s)"
         into.store(query, purpose)
         query = sampled_counts.stuck_nodes(rows, into.table, per_node)

@@ -5,9 +5,11 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from sqltree.ensembles.forest.bootstrap import Bootstrap
 from sqltree.ensembles.forest.columns import ColumnDraws, SampledImpurity, SampledWorkspace
+from sqltree.ensembles.forest.judging import best_shrinkage, measure_gains
 from sqltree.ensembles.forest.out_of_bag import Votes
 from sqltree.errors import require
 from sqltree.model.ensemble import Ensemble
@@ -19,11 +21,14 @@ from sqltree.trees.dataset import Dataset
 from sqltree.trees.freezing import freeze, write_cuts
 from sqltree.trees.growth import counts
 from sqltree.trees.growth.grower import Growth, advancing, grow
+from sqltree.trees.monotone import hold_monotone
 from sqltree.trees.nodes import GrowingNode
+from sqltree.trees.sizing.shrinkage import shrink
 
 # What the trees that grow together may hold: rows × columns in the engine, and nodes in Python.
 BATCH_VALUES = 8_000_000
 BATCH_NODES = 100_000
+PILOT_TREES = 32  # the first ones, whose rows out of bag choose the shrinkage
 LAST_PROGRESS = 0.98
 SCOUT_DEPTH, SCOUT_LEAF = 4, 5  # enough to follow a leak, and too little to learn rows by heart
 SCOUT_DRAWS = 30_000
@@ -40,6 +45,8 @@ class Plan:
     min_leaf: float
     min_split: float
     max_depth: int | None
+    max_leaves: int | None
+    shrinkage: float | None  # None, to choose it
     seed: int
     out_of_bag: bool
 
@@ -51,36 +58,66 @@ def as_sampled(data: Dataset, draws: float) -> Dataset:
     return replace(data, totals=totals, squared_error=rate * data.squared_error)
 
 
-def grow_forest(data: Dataset, plan: Plan) -> tuple[Ensemble, Tree, Distribution | None]:
-    """The forest, and a small tree that tried every column, in which a leak would show."""
-    engine = data.engine
-    numbered = engine.store(
-        "numbered", data.rows.numbered(), "Number the rows in order of their values"
-    )
-    bootstrap = Bootstrap(
-        replace(data.rows, table=numbered), plan.draws / data.totals.weight, plan.seed
-    )
-    votes = Votes(engine, bootstrap, data.encoding.profile.rows_used) if plan.out_of_bag else None
+class Grown(NamedTuple):
+    forest: Ensemble
+    shrinkage: float
+    scout: Tree  # a small tree that tried every column, in which a leak would show
+    predictions: Distribution | None
+
+
+def grow_forest(data: Dataset, plan: Plan) -> Grown:
+    engine, log = data.engine, data.engine.log
+    purpose = "Number the rows in order of their values"
+    numbered = replace(data.rows, table=engine.store("numbered", data.rows.numbered(), purpose))
+    bootstrap = Bootstrap(numbered, plan.draws / data.totals.weight, plan.seed)
+    factors = data.class_factors if data.reweights_afterwards else ()
+    votes = Votes(engine, bootstrap, data.encoding.profile.rows_used, factors)
     scout = _scout(data, plan, bootstrap)
     trees: list[Tree] = []
-    start = engine.log.progress
+    waiting: list[GrowingNode] = []  # for the shrinkage to be chosen
+    shrinkage, start = plan.shrinkage, log.progress
     for batch in _batches(data, plan):
         until = start + (LAST_PROGRESS - start) * batch.stop / plan.n_trees
-        label = f"trees {batch.start + 1:,} to {batch.stop:,}"
-        engine.log.stage = f"tree {batch.stop:,} of {plan.n_trees:,}"
+        log.stage = f"tree {batch.stop:,} of {plan.n_trees:,}"
         with _no_garbage_collection():
-            roots = _grow(data, plan, bootstrap, batch, until, label)
-            trees += [_freeze(data, root) for root in roots]
-        require(
-            sum(len(tree.nodes) for tree in trees) * plan.n_trees <= MAX_NODES * len(trees),
-            f"{plan.n_trees:,} such trees would outgrow the limit of {MAX_NODES:,} nodes. "
-            "Lower n_estimators, set max_depth, or raise min_samples_leaf.",
-        )
-        if votes and (grown := [root for root in roots if root.weight]):
-            votes.add(grown)
-        engine.log.progress = until
-    forest = Ensemble(tuple(trees), votes.score() if votes else None)
-    return forest, _freeze(data, scout), votes.distribution() if votes else None
+            label = f"trees {batch.start + 1:,} to {batch.stop:,}"
+            waiting += _grow(data, plan, bootstrap, batch, until, label)
+            n_nodes = sum(len(t.nodes) for t in trees) + sum(2 * r.n_leaves() - 1 for r in waiting)
+            require(
+                n_nodes * plan.n_trees <= MAX_NODES * batch.stop,
+                f"{plan.n_trees:,} such trees would outgrow the limit of {MAX_NODES:,} nodes. "
+                "Lower n_estimators, set max_depth, or raise min_samples_leaf.",
+            )
+            if shrinkage is not None or batch.stop >= min(PILOT_TREES, plan.n_trees):
+                shrinkage = _finish(data, votes, waiting, shrinkage)
+                trees += [_freeze(data, root) for root in waiting]
+                waiting = []
+        log.progress = until
+    forest = Ensemble(tuple(trees), votes.score() if plan.out_of_bag else None)
+    return Grown(forest, shrinkage or 0.0, _freeze(data, scout), votes.distribution())
+
+
+def _finish(
+    data: Dataset, votes: Votes, roots: Sequence[GrowingNode], shrinkage: float | None
+) -> float:
+    """Give the trees their estimates and gains, and count their votes. Returns the shrinkage."""
+    roots = [root for root in roots if root.weight]
+    if not roots:
+        return shrinkage or 0.0
+    reached = votes.send_down(roots)
+    if shrinkage is None:
+        pilots = [root for root in roots if root.tree < PILOT_TREES]
+        shrinkage = best_shrinkage(
+            data.engine, votes.bootstrap.rows, reached.table, pilots, reached.numbers,
+            reached.totals,
+        )  # fmt: skip
+    shrink(data.target, roots, shrinkage)
+    for root in roots:
+        hold_monotone(data.target, root, data.directions)
+    if data.is_judged:
+        measure_gains(roots, reached.totals)
+    votes.add(reached)
+    return shrinkage
 
 
 def _scout(data: Dataset, plan: Plan, bootstrap: Bootstrap) -> GrowingNode:
@@ -120,6 +157,7 @@ def _batches(data: Dataset, plan: Plan) -> list[range]:
     rows = min(plan.draws, data.encoding.profile.rows_used)
     values = rows * max(plan.columns_per_node, len(data.rows.layout.words), 1)
     nodes = min(rows, plan.draws / plan.min_leaf, 2 ** min(plan.max_depth or 40, 40))
+    nodes = min(nodes, 2 * (plan.max_leaves or nodes))
     most = max(int(min(BATCH_VALUES / values, BATCH_NODES / nodes)), 1)
     size = math.ceil(plan.n_trees / math.ceil(plan.n_trees / most))
     return [range(first, min(first + size, plan.n_trees)) for first in range(0, plan.n_trees, size)]
@@ -146,6 +184,7 @@ def _grow(
             plan.max_depth,
             plan.min_split,
             on_level=advancing(engine.log, plan.max_depth, progress_until),
+            max_leaves=plan.max_leaves,
         ),
         roots,
     )

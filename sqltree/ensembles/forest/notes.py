@@ -9,8 +9,6 @@ from sqltree.trees.notes import leak_notes, pooling_notes
 
 def forest_notes(data: Dataset, plan: Plan, forest: Ensemble, scout: Tree) -> list[str]:
     notes = leak_notes(data, scout) + pooling_notes(data, forest.used_features())
-    if data.rows.weighted and data.totals.weight < data.totals.rows / 2:
-        notes.append("Weights count as rows, so the trees draw few. Scale them to a mean of 1.")
     if plan.draws < round(data.totals.weight):
         notes.append(f"Each tree drew about {plan.draws:,.0f} rows (max_samples).")
     if not forest.used_features():

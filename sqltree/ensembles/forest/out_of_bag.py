@@ -2,34 +2,49 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sqltree.engines.base import Engine
 from sqltree.ensembles.forest import votes as queries
 from sqltree.ensembles.forest.bootstrap import Bootstrap
+from sqltree.ensembles.forest.judging import totals_reached
 from sqltree.model.columns import Column, Kind
 from sqltree.model.ensemble import OutOfBag
 from sqltree.model.reference import Distribution
 from sqltree.prepare.distributions import measure_scores
+from sqltree.prepare.target import Totals
 from sqltree.sqlkit.build import Expr, sql
 from sqltree.sqlkit.relations import subquery
+from sqltree.trees.growth import counts
 from sqltree.trees.nodes import NO_CUT, GrowingNode
 
 MOST_ROWS = 25_000  # enough for an accuracy to within about half a point
+LEAST_VOTE = 0.05  # of an even share; among many classes, a smaller one decides nothing
+
+
+class Reached(NamedTuple):
+    table: Expr  # each row at its leaves
+    numbers: dict[GrowingNode, int]
+    totals: dict[GrowingNode, Totals]
 
 
 class Votes:
     """What each tree says of the rows that it did not draw."""
 
-    def __init__(self, engine: Engine, bootstrap: Bootstrap, n_rows: int) -> None:
-        self.engine, self.bootstrap = engine, bootstrap
+    def __init__(
+        self, engine: Engine, bootstrap: Bootstrap, n_rows: int, factors: Sequence[float]
+    ) -> None:
+        """`factors` are the class weights that shift the estimates, if any."""
+        self.engine, self.bootstrap, self.factors = engine, bootstrap, factors
         self.table: Expr | None = None
         if n_rows > MOST_ROWS:
             query = queries.some_rows(bootstrap.rows, MOST_ROWS / n_rows, bootstrap.seed)
             table = engine.store("oob_sample", query, "Out of bag: pick the rows to score")
             self.bootstrap = replace(bootstrap, rows=replace(bootstrap.rows, table=table))
 
-    def add(self, roots: Sequence[GrowingNode]) -> None:
-        engine = self.engine
+    def send_down(self, roots: Sequence[GrowingNode]) -> Reached:
+        """Take each row to its leaf in each of these trees that left it out."""
+        engine, rows = self.engine, self.bootstrap.rows
         nodes = [node for root in roots for node in root.descend()]
         numbers = {node: number for number, node in enumerate(nodes)}
         trees, firsts = [root.tree for root in roots], [numbers[root] for root in roots]
@@ -39,20 +54,31 @@ class Votes:
             step = engine.keep_rendered(self._step_down(table, numbers))
             for level in range(1, depth + 1):
                 engine.store("oob_rows", step, f"Out of bag: send each row to depth {level}")
-        regression = self.bootstrap.rows.target.task == "regression"
-        leaf, class_code, amount = zip(
-            *(
-                (numbers[node], class_code, amount / node.weight)
-                for node in nodes
-                if not node.children
-                for class_code, amount in enumerate(node.sums)
-                if amount or regression
-            ),
-            strict=True,
-        )
+        query = counts.node_totals(replace(rows, table=queries.with_targets(rows, table)))
+        found = engine.fetch(query, "Out of bag: total each leaf")
+        at_leaves = {nodes[number]: Totals.read(totals) for number, *totals in found}
+        return Reached(table, numbers, totals_reached(rows.target, roots, at_leaves))
+
+    def add(self, reached: Reached) -> None:
+        """Add the votes of those trees, whose estimates are now final."""
+        engine, target = self.engine, self.bootstrap.rows.target
+        votes = [
+            (number, class_code, amount)
+            for node, number in reached.numbers.items()
+            if not node.children and reached.totals[node].rows
+            for class_code, amount in enumerate(self._vote(node))
+            if target.n_keys <= 2 or amount > LEAST_VOTE / target.n_keys
+        ]
+        if not votes:
+            return
+        leaf, class_code, amount = zip(*votes, strict=True)
         leaves = engine.constants("leaves", node=leaf, class_code=class_code, amount=amount)
-        query = queries.add_votes(table, leaves, self.table)
+        query = queries.add_votes(reached.table, leaves, self.table)
         self.table = engine.store("oob_votes", query, "Out of bag: add up the trees' votes")
+
+    def _vote(self, leaf: GrowingNode) -> Sequence[float]:
+        estimate = leaf.estimate or leaf.totals.means()
+        return Totals(1, 1, estimate).reweighted(self.factors).means() if self.factors else estimate
 
     def score(self) -> OutOfBag | None:
         if self.table is None:

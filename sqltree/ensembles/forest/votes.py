@@ -8,6 +8,7 @@ from sqltree.prepare.layout import Rows
 from sqltree.prepare.target import Numeric
 from sqltree.sqlkit.build import Expr, column, named, own, ref, sql, union_all, with_steps
 from sqltree.sqlkit.draws import stream, uniform
+from sqltree.sqlkit.relations import subquery
 
 
 def some_rows(rows: Rows, share: float, seed: int) -> Expr:
@@ -35,6 +36,17 @@ def step_down(rows: Rows, code: Expr, nodes: Expr, members: Expr) -> Expr:
         nodes=nodes,
         members=members,
     )
+
+
+def with_targets(rows: Rows, at_leaves: Expr) -> Expr:
+    """The rows at their leaves, each with its target and weight again."""
+    query = sql(
+        "SELECT reached.node, $values FROM $at_leaves AS reached JOIN $rows AS r USING (row_id)",
+        values=[ref(label) for label in (*rows.target.carried, *rows.weight_names)],
+        at_leaves=at_leaves,
+        rows=rows.table,
+    )
+    return subquery(query, "reached")
 
 
 def add_votes(at_leaves: Expr, leaves: Expr, earlier: Expr | None) -> Expr:

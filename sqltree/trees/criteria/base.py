@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,12 +13,22 @@ from sqltree.prepare.target import SLACK, Target, Totals
 from sqltree.sqlkit.build import Expr
 from sqltree.sqlkit.relations import Constants
 from sqltree.trees.criteria.formula import Formula
+from sqltree.trees.criteria.impurity import gini
 from sqltree.trees.criteria.merging import merge_values
-from sqltree.trees.criteria.search import MISSING_FIRST, MISSING_LAST, Search, best_splits
+from sqltree.trees.criteria.search import (
+    BY_COMMONEST_CLASS,
+    BY_RATE,
+    MISSING_FIRST,
+    MISSING_LAST,
+    Search,
+    best_splits,
+)
 from sqltree.trees.nodes import GrowingNode, Split, SplitCandidate
 
 LARGE_WEIGHT = 10_000
-HUGE_WEIGHT = 100_000
+MOST_BRANCHES = 64  # in a tree sized on held-out rows, a column of more values splits in two
+ALL_SUBSETS_UP_TO = 8  # values, on a small table of three or more classes
+RATE_ORDERINGS = 8  # the commonest classes by whose rates other categories are sorted
 RELATIVE_TIE = 1e-9  # scores this close are equal, whatever order their sums were added in
 
 
@@ -37,6 +47,8 @@ class Problem:
     totals: Totals
     squared_error: float  # about the mean, in regression
     min_leaf: float
+    validated: bool = False  # whether held-out rows will judge the tree
+    directions: Mapping[int, int] = field(default_factory=dict)  # of the monotone features
 
     def cut_orderings(self) -> dict[int, list[int]]:
         """For each ordered feature, the sides that its missing values may take."""
@@ -60,9 +72,31 @@ class Problem:
         return self.totals.weight >= LARGE_WEIGHT
 
     @property
-    def huge(self) -> bool:
-        """Whether a pass over the rows costs enough to give up the long shots."""
-        return self.totals.weight >= HUGE_WEIGHT
+    def variance(self) -> float:
+        """A row's squared error under a constant prediction. For classes, the Gini impurity."""
+        if self.target.task == "classification":
+            return gini(self.totals.sums)
+        return self.squared_error / self.totals.weight
+
+    def with_more_values(self, than: int) -> list[int]:
+        return [index for index in self.categorical() if self.features[index].top_code > than]
+
+    def subset_orderings(self, index: int) -> list[int]:
+        """How to sort a column's categories, so that one cut of the list is a good two-way split.
+
+        Sorting by one rate finds the best subset for two classes, and in regression.
+        """
+        totals, feature = self.totals.sums, self.features[index]
+        if len(totals) <= 2:
+            return [BY_RATE + len(totals) - 1]
+        n_values = feature.top_code + feature.has_missing
+        if n_values <= (4 if self.large else ALL_SUBSETS_UP_TO):
+            shift = int(not feature.has_missing)
+            return [-(mask << shift) for mask in range(1, 1 << max(n_values - 1, 1))]
+        commonest = sorted(range(len(totals)), key=lambda k: -totals[k])
+        if len(totals) > RATE_ORDERINGS:
+            commonest = commonest[:2] if self.large else commonest[:RATE_ORDERINGS]
+        return [BY_COMMONEST_CLASS, *(BY_RATE + k for k in commonest)]
 
 
 class Criterion(ABC):
@@ -70,11 +104,14 @@ class Criterion(ABC):
 
     shares_missing: ClassVar[bool] = False  # whether a row without the value takes every branch
     lookahead_names: ClassVar[tuple[str, ...]] = ()
+    may_be_exact = False  # whether an estimate may go unshrunk, even if it is 0
     keeps_empty_branches = False  # for the values that a node has no rows of
 
     def __init__(self, problem: Problem, *, prune: bool) -> None:
         self.problem = problem
         self.prunes = prune
+        # The categorical columns whose values are grouped before they are scored.
+        self.grouped = problem.with_more_values(MOST_BRANCHES) if problem.validated else []
 
     @cached_property
     @abstractmethod
@@ -82,9 +119,25 @@ class Criterion(ABC):
         """How a split is scored."""
 
     @property
+    def many_way(self) -> list[int]:
+        """The columns that are scored with a branch for each value."""
+        return [index for index in self.problem.categorical() if index not in self.grouped]
+
+    @property
     def search(self) -> Search:
         """The splits to try: by default a cut for a number, and a branch for each category."""
-        return Search(orderings=self.problem.cut_orderings(), many_way=self.problem.categorical())
+        problem = self.problem
+        subsets = {index: problem.subset_orderings(index) for index in self.grouped}
+        return Search(orderings=problem.cut_orderings() | subsets, many_way=self.many_way)
+
+    @property
+    def highest_price(self) -> float:
+        """A gain that noise cannot reach, so that a split of more needs no held-out evidence.
+
+        A class of a few rows may have none held out. An outlier's gain has no such bound.
+        """
+        has_classes = self.problem.target.task == "classification"
+        return 6 * self.problem.branch_charge if has_classes else math.inf
 
     @property
     def score_names(self) -> tuple[str, ...]:

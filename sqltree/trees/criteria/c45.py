@@ -36,7 +36,7 @@ class GainRatio(Criterion):
         of_node, of_branch = entropy_steps(problem.target)
         constants: dict[str, float] = {"n_classes": problem.target.n_keys}
         limits = {
-            "min_side": sql("GREATEST(min_leaf, LEAST(1e-1 * node_weight / n_classes, 25))"),
+            "min_side": sql("LEAST(1e-1 * node_weight / n_classes, 25)"),
             "missing_share": sql("1 - node_weight / weight_with_missing"),
         }
         # A numeric column pays for the number of cuts that it could choose from.
@@ -83,7 +83,7 @@ class GainRatio(Criterion):
             many_way=self.problem.categorical(),
             merges=self._merges,
             known_only=True,
-            min_side="min_side",
+            allowed=sql("LEAST(left_weight, node_weight - left_weight) >= min_side - rounding"),
             valid=sql(gains if self._merges else f"n_cuts = 0 OR {gains}"),
         )
 

@@ -1,9 +1,10 @@
-"""CART: two-way splits by Gini impurity, entropy or squared error."""
+"""CART: two-way splits by Gini impurity, entropy, squared error or Poisson deviance."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
-from sqltree.sqlkit.build import Expr, sql
+from sqltree.sqlkit.build import Expr, all_of, sql
 from sqltree.trees.criteria.base import Criterion, Problem, class_rounding, first_best
 from sqltree.trees.criteria.formula import Formula, Step
 from sqltree.trees.criteria.impurity import (
@@ -14,11 +15,11 @@ from sqltree.trees.criteria.impurity import (
     gini,
     gini_sql,
 )
-from sqltree.trees.criteria.search import BY_COMMONEST_CLASS, BY_RATE, Search
+from sqltree.trees.criteria.luck import with_luck
+from sqltree.trees.criteria.search import Search
+from sqltree.trees.monotone import right_way_up
 from sqltree.trees.nodes import GrowingNode, SplitCandidate
 
-ALL_SUBSETS_UP_TO = 8  # values, on a small table of three or more classes
-RATE_ORDERINGS = 8  # the commonest classes by whose rates other categories are sorted
 FEW_VALUES = 16  # a categorical column with more is charged for its luck
 
 
@@ -28,37 +29,28 @@ class Impurity(Criterion):
     ) -> None:
         super().__init__(problem, prune=prune)
         self.measure, self.cp = measure, cp
+        self.grouped = problem.categorical()
         self.has_classes = problem.target.task == "classification"
+        self.may_be_exact = measure == "mse"
         self.on_error = on_error and self.has_classes
 
     @cached_property
     def formula(self) -> Formula:
         problem = self.problem
         of_node, of_branch, fall, noise = self._measure()
-        many = [i for i in problem.categorical() if problem.features[i].top_code > FEW_VALUES]
+        many = problem.with_more_values(FEW_VALUES)
         summed = "fall" if many else "improvement"
-        # On pure noise, parting a column's values gains up to a row's impurity for each value.
-        # Without a charge for that luck, such columns crowd out real signal.
-        luck = sql(
-            "CASE WHEN feature IN ($many) THEN LEAST((n_values - 1) * $noise, fall) ELSE 0 END",
-            many=many,
-            noise=noise,
-        )
-        charged = [
-            Step("luck", "what so many values would gain on pure noise", {"luck": luck}),
-            Step("improvements", "", {"improvement": sql("fall - luck")}),
-        ]
-        variance = {"variance": problem.squared_error / problem.totals.weight}
-        return Formula(
-            constants=variance if many and not self.has_classes else {},
+        formula = Formula(
+            constants={"variance": problem.variance} if many and not self.has_classes else {},
             node=[of_node],
             branch=[of_branch],
             sums=Step("falls", "the impurity that a split removes", {summed: fall}),
-            split=charged if many else [],
-            objective=summed,
+            split=[Step("improvements", "", {"improvement": sql("fall - luck")})] if many else [],
+            objective="improvement" if problem.validated else summed,
             gain="improvement",
             scores=("improvement",),
         )
+        return with_luck(formula, problem, many, "fall", noise) if many else formula
 
     def _measure(self) -> tuple[Step, Step, Expr, Expr]:
         """The node's step, a branch's, its part of the fall, and what one value gains on noise."""
@@ -73,8 +65,19 @@ class Impurity(Criterion):
                 sql("weight * (node_gini - gini)"),
                 sql("node_gini / $free" if free > 1 else "node_gini", free=free),
             )
+        of_node = Step("node_means", "", {"node_mean": sql("node_total / node_weight")})
+        if self.measure == "poisson":
+            return (
+                of_node,
+                Step("means", "", {"mean": sql("total / weight")}),
+                sql(
+                    """CASE WHEN mean > 1e-12 * node_mean
+                    THEN 2 * total * LN(mean / node_mean) ELSE 0 END"""
+                ),
+                sql("variance"),
+            )
         return (
-            Step("node_means", "", {"node_mean": sql("node_total / node_weight")}),
+            of_node,
             Step(
                 "deviations", "of a branch's mean", {"deviation": sql("total / weight - node_mean")}
             ),
@@ -84,23 +87,12 @@ class Impurity(Criterion):
 
     @property
     def search(self) -> Search:
-        orderings = self.problem.cut_orderings()
-        orderings |= {index: self._subset_orderings(index) for index in self.problem.categorical()}
-        return Search(orderings=orderings)
-
-    def _subset_orderings(self, index: int) -> list[int]:
-        """Sorting by one rate finds the best subset for two classes, and in regression."""
-        totals, feature = self.problem.totals.sums, self.problem.features[index]
-        if len(totals) <= 2:
-            return [BY_RATE + len(totals) - 1]
-        n_values = feature.top_code + feature.has_missing
-        if n_values <= (4 if self.problem.large else ALL_SUBSETS_UP_TO):
-            shift = int(not feature.has_missing)
-            return [-(mask << shift) for mask in range(1, 1 << max(n_values - 1, 1))]
-        commonest = sorted(range(len(totals)), key=lambda k: -totals[k])
-        if len(totals) > RATE_ORDERINGS:
-            commonest = commonest[:2] if self.problem.large else commonest[:RATE_ORDERINGS]
-        return [BY_COMMONEST_CLASS, *(BY_RATE + k for k in commonest)]
+        problem = self.problem
+        tests = [right_way_up(problem.target, problem.directions)]
+        if self.measure == "poisson" and not problem.validated:  # an unshrunk rate must not be 0
+            tests.append(sql("LEAST(left_total, node_total - left_total) > 1e-12 * node_total"))
+        given = [test for test in tests if test]
+        return replace(super().search, allowed=all_of(given) if given else None)
 
     def choose(
         self, node: GrowingNode, candidates: Sequence[SplitCandidate]
@@ -118,6 +110,8 @@ class Impurity(Criterion):
         if self.has_classes:
             return class_rounding(node)
         [total] = node.sums
+        if self.measure == "poisson":
+            return 1e-12 * abs(total)
         inherited = 1e-24 * self.problem.squared_error if self.problem.large else 0.0
         return (1e-11 * total) ** 2 / node.weight + inherited
 
@@ -135,7 +129,7 @@ class Impurity(Criterion):
         return errors(node) - sum(map(errors, node.children)) if self.on_error else node.gain
 
     def hopeless(self, node: GrowingNode) -> bool:
-        if not (self.prunes and self.has_classes):
+        if not (self.prunes and self.has_classes and self.cp):
             return False
         return self._class_risk(node.sums) <= self.cp * self.root_risk
 

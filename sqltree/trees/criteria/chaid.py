@@ -17,16 +17,27 @@ from sqltree.trees.criteria.chi_square import Ints, gini_fall, log_bonferroni, l
 from sqltree.trees.criteria.formula import Formula, Step
 from sqltree.trees.nodes import GrowingNode, SplitCandidate
 
+HUGE_WEIGHT = 100_000
 MOST_VALUES, MOST_VALUES_IF_HUGE = 64, 16  # whose every pair is compared
 
 
 class ChiSquare(Criterion):
     def __init__(
-        self, problem: Problem, *, alpha_merge: float, alpha_split: float, merge_share: float
+        self,
+        problem: Problem,
+        *,
+        alpha_merge: float = 0.05,
+        alpha_split: float = 0.05,
+        merge_share: float = 0,
     ) -> None:
         super().__init__(problem, prune=False)
+        self.grouped = problem.categorical()
         self.alpha_split = alpha_split
-        most = MOST_VALUES_IF_HUGE if problem.huge and merge_share else MOST_VALUES
+        most = (
+            MOST_VALUES_IF_HUGE
+            if problem.totals.weight >= HUGE_WEIGHT and merge_share
+            else MOST_VALUES
+        )
         self.merging = Merging(alpha_merge, merge_share, problem.min_leaf - SLACK, most)
         self._ordered = np.array([feature.ordered for feature in problem.features], bool)
 

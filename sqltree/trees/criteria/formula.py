@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from sqltree.sqlkit.build import Expr, Part, described, named, ref, sql, total
+from sqltree.sqlkit.build import Expr, described, named, ref, sql, total
 
 SIDES = ("left", "right")
 
@@ -41,6 +41,10 @@ class Formula:
     @property
     def _steps(self) -> list[Step]:
         return [*self.branch, self.sums, *self.split]
+
+    @property
+    def last_step(self) -> str:
+        return self._steps[-1].name
 
     def needs(self, columns: Iterable[str]) -> set[str]:
         """These columns, and all that they are computed from."""
@@ -113,7 +117,3 @@ def last(steps: Mapping[str, Expr], otherwise: str) -> str:
 
 def columns_read(values: Iterable[Expr]) -> set[str]:
     return {column.name for value in values for column in value.find_all(exp.Column)}
-
-
-def constant_columns(constants: Mapping[str, Part]) -> list[Expr]:
-    return [named(value, label) for label, value in constants.items()]

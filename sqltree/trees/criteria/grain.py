@@ -9,8 +9,11 @@ from sqltree.sqlkit.build import ref, sql, total
 from sqltree.trees.criteria.base import RELATIVE_TIE, Criterion, Problem
 from sqltree.trees.criteria.formula import Formula, Step
 from sqltree.trees.criteria.impurity import gini, gini_sql, sum_of_squares
+from sqltree.trees.criteria.luck import with_luck
 from sqltree.trees.criteria.merging import merge_values
 from sqltree.trees.nodes import GrowingNode, Split, SplitCandidate
+
+LOOKAHEAD_SHARE = 0.05  # of the table
 
 
 class Reach(NamedTuple):
@@ -24,16 +27,23 @@ class GrainRatio(Criterion):
     lookahead_names = Reach._fields
 
     def __init__(
-        self, problem: Problem, *, prune: bool, strict: bool, tolerance: float, lookahead: int
+        self,
+        problem: Problem,
+        *,
+        prune: bool,
+        strict: bool,
+        tolerance: float = 0,
+        lookahead: int = 0,
     ) -> None:
         super().__init__(problem, prune=prune)
         self.strict, self.tolerance, self.lookahead = strict, tolerance, lookahead
+        self._many_rows = problem.validated or problem.large
         # The best of many cuts often beats one charge by chance, so a cut pays twice: for its
-        # branch and for its place. On a large table, so does the best grouping of many values.
+        # branch and for its place. Where values share branches, so does their best grouping.
         self._doubled = [
             index
             for index, feature in enumerate(problem.features)
-            if problem.large or (feature.ordered and feature.top_code > 2 and not strict)
+            if self._many_rows or (feature.ordered and feature.top_code > 2 and not strict)
         ]
 
     @cached_property
@@ -62,8 +72,9 @@ class GrainRatio(Criterion):
         elif self._doubled:
             twice = "$charge * CASE WHEN feature IN ($doubled) THEN 2 ELSE 1 END"
             charge = sql(twice, charge=charge, doubled=self._doubled)
-        rises = {"rise": sql("effective_power - unsplit_power"), "charge": charge}
-        return Formula(
+        rise = "effective_power - unsplit_power"
+        rises = {"rise": sql(f"{rise} - luck" if self.grouped else rise), "charge": charge}
+        formula = Formula(
             constants={"branch_charge": self.problem.branch_charge},
             node=[Step("unsplit", "the effective power of a node as one grain", unsplit)],
             branch=[
@@ -79,6 +90,10 @@ class GrainRatio(Criterion):
             gain="rise",
             scores=("power", "gain", "effective_power"),
         )
+        if self.grouped:
+            noise = sql("node_gini / $free", free=max(target.n_keys - 1, 1))
+            return with_luck(formula, self.problem, self.grouped, rise, noise)
+        return formula
 
     def _power(self, candidate: SplitCandidate) -> float:
         return self.score(candidate, "power")
@@ -102,9 +117,15 @@ class GrainRatio(Criterion):
             return kept[:1]  # it decides the class, so looking ahead can find nothing better
         if len(kept) > 1 and not self.strict:
             node.reason = "highest gain among the columns of nearly equal power"
-            if self.problem.huge and self._gain(kept[0]) > 0:
+            if not self._looks_ahead(node, kept[0]):
                 return kept[:1]
         return kept[: self.lookahead or 1]
+
+    def _looks_ahead(self, node: GrowingNode, favourite: SplitCandidate) -> bool:
+        """Beyond small tables, it pays only at a large node where no column gains by itself."""
+        problem = self.problem
+        is_large = node.weight >= LOOKAHEAD_SHARE * problem.totals.weight
+        return not self._many_rows or (is_large and self._gain(favourite) <= 0)
 
     def _near_best(self, node: GrowingNode, powers: Sequence[float]) -> list[int]:
         floor = max(powers) - (self.tolerance + RELATIVE_TIE) * node.weight
@@ -141,6 +162,6 @@ class GrainRatio(Criterion):
         self, node: GrowingNode, weights: Sequence[Sequence[float]]
     ) -> list[list[int]]:
         # A branch for every value would leave a large table too few rows for later splits.
-        joins = self.problem.large and not self.strict
+        joins = self._many_rows and not self.strict
         price = 2 * self.problem.branch_charge * gini(node.sums) if joins else 0
         return merge_values(weights, self.problem.min_leaf - SLACK, price)

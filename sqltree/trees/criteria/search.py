@@ -24,7 +24,7 @@ from sqltree.sqlkit.build import (
     with_steps,
 )
 from sqltree.sqlkit.relations import Constants
-from sqltree.trees.criteria.formula import Formula, Step, chained, constant_columns, last
+from sqltree.trees.criteria.formula import Formula, Step, chained, last
 from sqltree.trees.nodes import NO_CUT
 
 # Orderings. A negative one is a bit mask that names a subset of the codes outright.
@@ -44,7 +44,6 @@ class Search:
     many_way: Sequence[int] = ()  # the features that split by value
     merges: bool = True  # whether a many-way split's light branches will join others
     known_only: bool = False  # whether missing values stay out of every branch and of `node_…`
-    min_side: str = "min_leaf"  # the column that holds the least weight of a two-way split's side
     allowed: Expr | None = None  # what else a two-way split must satisfy
     valid: Expr | None = None  # what a feature's best split must satisfy
 
@@ -68,18 +67,26 @@ def sort_key(target: Target, orderings: Sequence[int]) -> list[Expr]:
 
 
 def node_totals(
-    target: Target, cells: Expr, constants: Mapping[str, float], *, known_only: bool
+    target: Target,
+    cells: Expr,
+    keys: Sequence[str],
+    constants: Mapping[str, float],
+    *,
+    known: Expr | None,
 ) -> Expr:
-    """The columns that a formula's `node` steps start from."""
-    template = "SUM(CASE WHEN code > 0 THEN $x ELSE 0 END)" if known_only else "SUM($x)"
-    sums = [named(sql(template, x=ref(x)), f"node_{x}") for x in ("weight", *target.sum_names)]
-    if known_only:
+    """The columns that a formula's `node` steps start from. With `known`, of those cells alone."""
+    template = "SUM(CASE WHEN $known THEN $x ELSE 0 END)" if known else "SUM($x)"
+    sums = [
+        named(sql(template, x=ref(x), known=known or 0), f"node_{x}")
+        for x in ("weight", *target.sum_names)
+    ]
+    if known:
         sums.append(sql("SUM(weight) AS weight_with_missing"))
     select = sql(
-        """SELECT node, feature, COUNT(*) AS n_values, $sums, $constants
-        FROM $cells GROUP BY node, feature""",
+        "SELECT $keys, COUNT(*) AS n_values, $sums, $constants FROM $cells GROUP BY $keys",
+        keys=[ref(key) for key in keys],
         sums=sums,
-        constants=constant_columns(constants),
+        constants=[named(number, label) for label, number in constants.items()],
         cells=cells,
     )
     return described(select, "each node as a whole, and the constants")
@@ -95,7 +102,11 @@ def best_splits(
 ) -> Expr:
     """Rows in the shape of SplitCandidate, each after its node."""
     numbers = {"min_leaf": min_leaf, "rounding": min(SLACK, min_leaf / 2), **formula.constants}
-    steps = {"node_totals": node_totals(target, histograms, numbers, known_only=search.known_only)}
+    steps = {
+        "node_totals": node_totals(
+            target, histograms, ["node", "feature"], numbers, known=_known(search)
+        )
+    }
     steps |= formula.node_steps("node_totals")
     nodes = exp.table_(last(steps, ""))
     outputs = list(dict.fromkeys([formula.gain, *formula.scores]))
@@ -172,10 +183,7 @@ def _best_cuts(
         left=exp.table_(last(steps, "")),
         nodes=nodes,
     )
-    large_enough = sql(
-        "LEAST(left_weight, node_weight - left_weight) >= $least - rounding",
-        least=ref(search.min_side),
-    )
+    large_enough = sql("LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding")
     steps["cuts"] = described(
         _where(cuts, sql("place < n_values"), large_enough, search.allowed),
         "every two-way split whose sides are large enough",

@@ -47,12 +47,15 @@ def class_key(rows: Rows, table: str | None = None) -> list[Expr]:
     return [ref(key, table) for key in rows.target.keys]
 
 
-def totals(rows: Rows) -> list[Expr]:
+def totals(rows: Rows, *, grouped: bool = True) -> list[Expr]:
     """From the aggregates of each class to Rows.total_names."""
     weight = rows.target.weighted(ref("weight" if rows.weighted else "n_rows"))
     terms = [ref("n_rows"), weight, *rows.target.sums(weight)]
     return [
-        named(sql("CAST(SUM($term) AS DOUBLE)", term=term), label)
+        named(
+            sql("CAST(SUM($term) AS DOUBLE)" if grouped else "CAST($term AS DOUBLE)", term=term),
+            label,
+        )
         for term, label in zip(terms, rows.total_names, strict=True)
     ]
 
@@ -102,11 +105,13 @@ def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | N
     return only_at(select, nodes)
 
 
-def cells(rows: Rows, class_counts: Expr) -> Expr:
+def cells(rows: Rows, class_counts: Expr, *, packed: bool = True) -> Expr:
+    """If not `packed`, and with no classes, the counts have one row for each cell already."""
+    grouped = packed or bool(rows.target.keys)
     query = sql(
-        """SELECT CAST(node AS INT) AS node, feature, CAST(code AS INT) AS code, $totals
-        FROM class_counts GROUP BY 1, 2, 3""",
-        totals=totals(rows),
+        "SELECT CAST(node AS INT) AS node, feature, CAST(code AS INT) AS code, $totals "
+        + ("FROM class_counts GROUP BY 1, 2, 3" if grouped else "FROM class_counts"),
+        totals=totals(rows, grouped=grouped),
     )
     return with_steps(query, class_counts=class_counts)
 

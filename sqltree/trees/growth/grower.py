@@ -3,6 +3,7 @@
 It grows several trees as easily as one: each root's rows are simply at another node.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,12 +14,11 @@ from sqltree.errors import require
 from sqltree.model.limits import MAX_DEPTH, MAX_NODES
 from sqltree.prepare.target import SLACK
 from sqltree.trees.criteria.base import Criterion
+from sqltree.trees.growth.budget import keep_best_splits
 from sqltree.trees.growth.histograms import Histograms
 from sqltree.trees.growth.splitting import work_out
 from sqltree.trees.growth.workspace import Workspace
 from sqltree.trees.nodes import Contender, GrowingNode, Split, SplitCandidate
-
-LONG_SHOT_SHARE = 0.05  # of a huge table; a smaller node must gain at once to be split
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Growth:
     first_splits: Sequence[int] = ()  # the feature to split on at each of the first depths
     explained_tree: int | None = None  # the tree that keeps each split's runner-up
     on_level: Callable[[int], object] = lambda depth: None
+    max_leaves: int | None = None  # of each tree; the splits of greatest gain are kept
+    goes_on: Callable[[], bool] = lambda: True  # asked when the splits so far are settled
 
 
 class Level(NamedTuple):
@@ -53,7 +55,13 @@ def grow(
         histograms = workspace.histograms(level)
         histograms.score(level, criterion)
         level = _look_ahead(splits, level, criterion)
+        if not growth.goes_on():
+            for node in level:
+                node.reason = "deeper levels had stopped improving on held-out rows"
+            return levels
         splits = _split(level, histograms, criterion, growth)
+        if growth.max_leaves:
+            splits = _within_budget(roots, splits, growth.max_leaves)
         numbers = {node: histograms.numbers[node] for node in level}
         levels.append(Level(numbers, len(workspace.engine.log.queries) - 1))
 
@@ -68,6 +76,8 @@ def grow(
         if level:
             workspace.partition(splits, level, last=depth + 2 == growth.max_depth)
     _look_ahead(splits, [], criterion)
+    if growth.max_leaves:
+        _within_budget(roots, [], growth.max_leaves)
     return levels
 
 
@@ -114,11 +124,6 @@ def _choose(node: GrowingNode, criterion: Criterion, growth: Growth) -> Sequence
         node.reason = "no column can part its rows into branches that are large enough"
         return ()
     chosen = criterion.choose(node, node.candidates)
-    problem = criterion.problem
-    small = problem.huge and node.weight < LONG_SHOT_SHARE * problem.totals.weight
-    if chosen and small and criterion.prunes and chosen[0].gain <= criterion.price(node, chosen[0]):
-        node.reason = "pruned: its best split does not pay for itself"
-        return ()
     # At the last level there are no further splits to look ahead to.
     return chosen[:1] if node.depth + 1 == growth.max_depth else chosen
 
@@ -146,6 +151,21 @@ def _split(
         if node.candidates and node.candidates[0].groups:
             node.candidates = [each._replace(groups=None) for each in node.candidates]
     return splits
+
+
+def _within_budget(
+    roots: Sequence[GrowingNode], splits: Sequence[Split], max_leaves: int
+) -> list[Split]:
+    """Cut each tree back to its best splits, and return those of this level that remain."""
+    reason = f"other splits gained more, and the tree is at max_leaves = {max_leaves:,}"
+    remaining: set[GrowingNode] = set()
+    for root in roots:
+        nodes = list(root.descend())
+        if sum(not node.children for node in nodes) > max_leaves:
+            keep_best_splits(root, max_leaves, lambda node: reason, math.inf)
+            nodes = list(root.descend())
+        remaining.update(nodes)
+    return [split for split in splits if split.node in remaining and split.node.children]
 
 
 def _runners_up(

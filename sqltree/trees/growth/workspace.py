@@ -82,7 +82,8 @@ class Workspace:
     def _count(self, level: Sequence[GrowingNode], into: Histograms) -> None:
         purpose = f"Depth {level[0].depth}: count every column at {len(level):,} node(s)"
         rows, scorer = self.placed.rows, into.engine
-        query = counts.cells(rows, self._class_counts(scorer, purpose))
+        packed = self.plan.shape in (Shape.BY_PACK, Shape.BY_LOOK_UP)
+        query = counts.cells(rows, self._class_counts(scorer, purpose), packed=packed)
         if self._lineage:
             node, heir, sign = zip(*self._lineage, strict=True)
             lineage = scorer.constants("lineage", node=node, heir=heir, sign=sign)

@@ -1,6 +1,5 @@
 """A smaller tree from a fitted one, without the rows."""
 
-import heapq
 import math
 from collections.abc import Callable, Collection
 
@@ -8,13 +7,12 @@ from msgspec.structs import replace
 
 from sqltree.errors import require
 from sqltree.model.fitted import Fitted
-from sqltree.model.tree import TIE, ComplexityStep, Node, Tree
+from sqltree.model.tree import TIE, ComplexityStep, Tree
 from sqltree.options import whole
-from sqltree.prepare.target import Classes, Numeric, Totals
-from sqltree.trees.criteria.base import Problem
 from sqltree.trees.criteria.cart import Impurity
-from sqltree.trees.nodes import GrowingNode, SplitCandidate
+from sqltree.trees.growth.budget import keep_best_splits
 from sqltree.trees.pruning.complexity import cp_table
+from sqltree.trees.thawing import problem_of, thaw
 
 
 def cut_back(
@@ -29,7 +27,10 @@ def cut_back(
         whole(1).check(name, limit)
     depths, forced = _depths(tree), _forced(fitted, tree)
     deepest = max_depth or math.inf
-    kept = _best_splits(tree, forced, lambda n: depths[n] < deepest, max_leaves or math.inf)
+    thawed = thaw(fitted, tree, forced)
+    keep_best_splits(thawed[0], max_leaves or math.inf, lambda node: "", deepest)
+    remaining = set(thawed[0].descend())
+    kept = {number for number, node in enumerate(thawed) if node in remaining and node.children}
     if len(kept) == sum(bool(node.children) for node in tree.nodes):
         return fitted
 
@@ -50,7 +51,9 @@ def cut_back(
         note += f" The first split alone needs {len(tree.nodes[0].children)}."
     summary = replace(fitted.summary, notes=(*fitted.summary.notes, note))
     reference = fitted.reference and replace(fitted.reference, prediction=None)
-    return replace(fitted, body=smaller, options=options, summary=summary, reference=reference)
+    return replace(
+        fitted, body=smaller, holdout=None, options=options, summary=summary, reference=reference
+    )
 
 
 def _depths(tree: Tree) -> list[int]:
@@ -65,27 +68,6 @@ def _forced(fitted: Fitted, tree: Tree) -> set[int]:
         for number, (node, depth) in enumerate(zip(tree.nodes, _depths(tree), strict=True))
         if node.split and [fitted.features[node.split.feature].name.lower()] == asked[depth:][:1]
     }
-
-
-def _best_splits(
-    tree: Tree, forced: Collection[int], allowed: Callable[[int], bool], max_leaves: float
-) -> set[int]:
-    """From the root down, the next split is always the one of greatest gain whose branches fit.
-    Forced splits go before all others."""
-    kept: set[int] = set()
-    leaves = 1
-    waiting = [(False, 0.0, 0)]
-    while waiting:
-        *_, number = heapq.heappop(waiting)
-        children = tree.nodes[number].children
-        if children and allowed(number) and leaves + len(children) - 1 <= max_leaves:
-            kept.add(number)
-            leaves += len(children) - 1
-            for child in children:
-                # Rounded, so that the last bits of a parallel sum cannot break a tie.
-                gain = float(f"{tree.nodes[child].gain:.9e}")
-                heapq.heappush(waiting, (child not in forced, -gain, child))
-    return kept
 
 
 def _keeping(tree: Tree, kept: Collection[int], reason: Callable[[int], str]) -> Tree:
@@ -107,14 +89,9 @@ def _keeping(tree: Tree, kept: Collection[int], reason: Callable[[int], str]) ->
 
 def _cp_table(fitted: Fitted, whole: Tree, smaller: Tree) -> tuple[ComplexityStep, ...]:
     """The smaller tree's own table. Cross-validated errors stay with the subtrees that had them."""
-    root, options = whole.nodes[0], fitted.options
-    # A model keeps its squared error only as the share that its splits leave.
-    n_splits = len(whole.nodes) - whole.leaf_counts()[0]
-    left = min(whole.complexity, key=lambda step: abs(step.n_splits - n_splits)).rel_error
-    squared_error = sum(node.gain for node in whole.nodes) / max(1 - left, TIE)
-    target = Classes((1.0,) * len(fitted.classes)) if fitted.is_classifier else Numeric()
+    options = fitted.options
     criterion = Impurity(
-        Problem((), target, totals_of(root), squared_error, min_leaf=0),
+        problem_of(fitted, whole),
         measure=options["criterion"],
         prune=options["prune"],
         cp=options["cp"],
@@ -122,28 +99,9 @@ def _cp_table(fitted: Fitted, whole: Tree, smaller: Tree) -> tuple[ComplexitySte
     )
     earlier = {step.n_splits: step for step in whole.complexity}
     steps = []
-    for step in cp_table(_thaw(smaller, _forced(fitted, smaller)), criterion):
+    for step in cp_table(thaw(fitted, smaller, _forced(fitted, smaller))[0], criterion):
         old = earlier.get(step.n_splits)
         if old and abs(old.rel_error - step.rel_error) < TIE:
             step = replace(step, cv_error=old.cv_error, cv_std=old.cv_std)
         steps.append(step)
     return tuple(steps)
-
-
-def totals_of(node: Node) -> Totals:
-    return Totals(node.rows, node.weight, [rate * node.weight for rate in node.rates])
-
-
-def _thaw(tree: Tree, forced: Collection[int]) -> GrowingNode:
-    """The tree in the shape that pruning works on."""
-    grown_nodes = [
-        GrowingNode(
-            totals_of(node),
-            chosen=SplitCandidate(0, branches=len(node.children), gain=node.gain),
-            forced=number in forced,
-        )
-        for number, node in enumerate(tree.nodes)
-    ]
-    for grown, node in zip(grown_nodes, tree.nodes, strict=True):
-        grown.children = [grown_nodes[child] for child in node.children]
-    return grown_nodes[0]

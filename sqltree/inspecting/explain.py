@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqltree.errors import require
-from sqltree.export.inspecting.node_query import NodeQueries
-from sqltree.export.nodes import branch_label
-from sqltree.export.words import aligned, amount, outcome, rule, show, show_value, size
+from sqltree.export.nodes import branch_label, true_weight
+from sqltree.export.text.controls import printable_sql
+from sqltree.export.words import aligned, amount, outcome, percent, rule, show, show_value, size
+from sqltree.inspecting.node_query import NodeQueries
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Candidate, Node, Tree
 from sqltree.options import whole
@@ -22,18 +23,12 @@ class Explanation:
     lookahead: dict[str, dict[str, float]]
     reason: str
     text: str
-    sql: str  # recounts the node's branches
+    sql: str  # recounts the node's branches, and scores the winner and the runner-up again
 
     def __str__(self) -> str:
-        return f"{self.text}\n\n{self.sql};"
+        return f"{self.text}\n\n{printable_sql(self.sql)};"
 
     __repr__ = __str__
-
-
-def explanation_queries(fitted: Fitted, source: str | None = None) -> list[str]:
-    """Each node's query."""
-    queries = NodeQueries(fitted, source)
-    return [queries.sql(number, path) for number, path in queries.tree.walk()]
 
 
 def explain(fitted: Fitted, number: int, source: str | None = None) -> Explanation:
@@ -48,12 +43,16 @@ def explain(fitted: Fitted, number: int, source: str | None = None) -> Explanati
     lookahead = _by_column(fitted, node.lookahead, tree.lookahead_names)
     winner = fitted.features[node.split.feature].name if node.split else None
     verdict = "It is a leaf" if winner is None else f"It splits on {show(winner)}"
+    predicted = outcome(fitted, node)
+    if node.observed and fitted.is_classifier:
+        predicted += f", with an estimated probability of {percent(max(node.value))}"
     sections = [
-        f"Node {number}: {rule(conditions, 8)}\n{size(node)}; it predicts {outcome(fitted, node)}.",
+        f"Node {number}: {rule(conditions, 8)}\n{size(node)}; it predicts {predicted}.",
         f"{verdict}: {node.reason}.",
         _scores_table("candidate", candidates, winner),
         _scores_table("looking ahead", lookahead, winner),
         _branches_table(fitted, tree, node),
+        "\n".join(fitted.summary.choices) if number == 0 or not node.split else "",
     ]
     return Explanation(
         node=int(number),
@@ -93,12 +92,10 @@ def _branches_table(fitted: Fitted, tree: Tree, node: Node) -> str:
     table = [["branch", "node", "weight", *values, *ratios]]
     for branch, number in enumerate(node.children):
         child = tree.nodes[number]
-        figures = (
-            [share * child.weight for share in child.value] if fitted.is_classifier else child.value
-        )
-        present = max(sum(share > 0 for share in child.value), 1)
-        more = [present, child.weight / present] if ratios else []
-        cells = [amount(round(figure, 9)) for figure in (child.weight, *figures, *more)]
+        figures = fitted.class_amounts(child) if fitted.is_classifier else child.rates
+        weight, present = true_weight(fitted, child), max(sum(rate > 0 for rate in child.rates), 1)
+        more = [present, weight / present] if ratios else []
+        cells = [amount(round(figure, 9)) for figure in (weight, *figures, *more)]
         table.append([branch_label(fitted, node, branch, 6), str(number), *cells])
     return _indented(table)
 

@@ -1,0 +1,112 @@
+"""What the rows out of bag say of a forest's shrinkage, and of its splits."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from sqltree.engines.base import Engine
+from sqltree.prepare.layout import Rows
+from sqltree.prepare.target import Target, Totals, add_up
+from sqltree.sqlkit.build import Expr, named, ref, sql, with_steps
+from sqltree.trees.nodes import GrowingNode
+from sqltree.trees.sizing.shrinkage import Estimates
+
+# The last leaves next to nothing of any split, as pure noise deserves.
+SHRINKAGES = np.array([0.25, 1, 4, 16, 64, 256, 1024, 4096, 1e6])
+
+
+def best_shrinkage(
+    engine: Engine,
+    rows: Rows,
+    at_leaves: Expr,
+    roots: Sequence[GrowingNode],
+    numbers: Mapping[GrowingNode, int],
+    reached: Mapping[GrowingNode, Totals],
+) -> float:
+    """The one of least log loss or squared error, for the mean of these trees.
+
+    `at_leaves` has each row at its leaf in the trees that left it out, and `reached` their totals.
+    """
+    has_classes = rows.target.task == "classification"
+    walk = Estimates(rows.target, roots, SHRINKAGES)
+    keys, estimates = [], []
+    while True:
+        # A log loss needs only the estimate for a row's own class.
+        wanted = [
+            (place, k)
+            for place, node in enumerate(walk.level)
+            if not node.children and reached[node].rows
+            for k, weight in enumerate(reached[node].sums)
+            if weight or not has_classes
+        ]
+        keys += [(numbers[walk.level[place]], k) for place, k in wanted]
+        estimates.append(walk.values[:, [p for p, _ in wanted], [k for _, k in wanted]])
+        if not walk.descend():
+            break
+    if not keys:
+        return float(SHRINKAGES[0])
+    labels = [f"estimate_{index}" for index in range(len(SHRINKAGES))]
+    node, class_code = zip(*keys, strict=True)
+    columns = dict(zip(labels, np.concatenate(estimates, axis=1).tolist(), strict=True))
+    leaves = engine.constants("leaves", node=node, class_code=class_code, **columns)
+    query = _losses(rows, at_leaves, leaves, labels)
+    [losses] = engine.fetch(query, "Out of bag: try each shrinkage")
+    tied = np.array(losses) <= min(losses) * (1 + 1e-7)
+    return float(SHRINKAGES[tied.argmax()])
+
+
+def _losses(rows: Rows, at_leaves: Expr, leaves: Expr, labels: Sequence[str]) -> Expr:
+    """A forest has many more votes for each row than these few trees give it. So the scatter of
+    the votes, which more of them would average away, is taken off."""
+    has_classes = rows.target.task == "classification"
+    same_leaf = "leaves.node = reached.node"
+    voted = sql(
+        """SELECT row_id, MAX(target) AS target, MAX($weight) AS weight, COUNT(*) AS votes,
+            $means, $scatters
+        FROM $at_leaves AS reached JOIN $rows AS r USING (row_id) JOIN $leaves ON $match
+        GROUP BY row_id""",
+        weight=ref("weight") if rows.weighted else 1.0,
+        means=[sql(f"AVG({x}) AS {x}") for x in labels],
+        scatters=[sql(f"COALESCE(VAR_SAMP({x}) / COUNT(*), 0) AS scatter_{x}") for x in labels],
+        at_leaves=at_leaves,
+        rows=rows.table,
+        leaves=leaves,
+        match=sql(f"{same_leaf} AND class_code = target" if has_classes else same_leaf),
+    )
+    loss = (
+        "GREATEST(-LN(GREATEST({0}, 1e-12)) - scatter_{0} / (2 * {0} * {0} + 1e-24), 0)"
+        if has_classes
+        else "(target - {0}) * (target - {0}) - scatter_{0}"
+    )
+    losses = [named(sql(f"GREATEST(SUM(weight * ({loss.format(x)})), 0)"), x) for x in labels]
+    return with_steps(sql("SELECT $losses FROM voted", losses=losses), voted=voted)
+
+
+def totals_reached(
+    target: Target, roots: Sequence[GrowingNode], at_leaves: Mapping[GrowingNode, Totals]
+) -> dict[GrowingNode, Totals]:
+    """From the leaves' totals to every node's."""
+    reached, nothing = dict(at_leaves), target.nothing()
+    for node in (node for root in roots for node in root.ascend()):
+        if node.children:
+            reached[node] = add_up(reached[child] for child in node.children)
+        else:
+            reached.setdefault(node, nothing)
+    return reached
+
+
+def measure_gains(roots: Sequence[GrowingNode], reached: Mapping[GrowingNode, Totals]) -> None:
+    """Make each split's gain what it takes off the squared error of the rows out of bag. On the
+    rows that chose it, a column of noise would gain the most."""
+
+    def loss(node: GrowingNode) -> float:
+        _, weight, sums = reached[node]
+        estimate = node.estimate or node.totals.means()
+        return sum(p * (p * weight - 2 * total) for p, total in zip(estimate, sums, strict=True))
+
+    for root in roots:
+        losses = {node: loss(node) for node in root.descend()}
+        for node, own in losses.items():
+            if node.chosen and node.children:
+                gain = own - sum(losses[child] for child in node.children)
+                node.chosen = node.chosen._replace(gain=gain)

@@ -1,1 +1,0 @@
-"""The training log, and the explanation of a split."""

@@ -1,0 +1,1 @@
+"""The training log as a script, and the explanation of a split."""

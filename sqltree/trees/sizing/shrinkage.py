@@ -1,0 +1,99 @@
+"""Estimates that a handful of rows cannot carry away.
+
+A node's estimate is the mean of its own rows and of `shrinkage` imaginary ones that hold its
+parent's estimate. With a shrinkage of 10, a node of 5 rows that are all "bad", under a parent
+estimated at 4%, gets (5 × 100% + 10 × 4%) / 15 = 36%.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sqltree.prepare.target import Target
+from sqltree.trees.nodes import GrowingNode
+
+Floats = NDArray[np.float64]
+
+ROOT_ROWS = 0.05  # imaginary rows with the root's rates, so that no class is ever ruled out
+DECISIVE = 300.0  # the evidence, as a chi-square, at which a node's rows count double
+
+
+def own_means(nodes: Sequence[GrowingNode]) -> tuple[Floats, Floats]:
+    """(node, 1) weights, and (node, sum) means."""
+    weights = np.array([node.weight for node in nodes])[:, None]
+    return weights, np.array([node.sums for node in nodes]) / np.maximum(weights, 1e-300)
+
+
+def shrunk(
+    target: Target,
+    weights: Floats,
+    means: Floats,
+    parents: Floats,
+    roots: Floats,
+    shrinkages: Floats,
+    gains: Floats,
+) -> Floats:
+    """(shrinkage, node, sum) estimates, from those of the nodes' parents.
+
+    `gains` are those of the parents' splits, after any charge for luck.
+    """
+    prior = shrinkages[:, None, None]
+    if target.task == "regression":
+        return (weights * means + prior * parents) / np.maximum(weights + prior, 1e-300)
+    # Many rows that are nearly all of an unexpected class need no help, even in a noisy table.
+    distance = np.square(means - parents).sum(axis=2, keepdims=True)
+    spread = 1 - np.square(means).sum(axis=1, keepdims=True) + distance / (weights + 1)
+    evidence = np.clip(gains, 0, weights * distance) / np.maximum(spread, 1e-12)
+    floor = np.minimum(prior, ROOT_ROWS)
+    prior = np.maximum(prior / (1 + np.square(evidence / DECISIVE)), floor)
+    total: Floats = weights * means + prior * parents + floor * roots
+    return total / np.maximum(weights + prior + floor, 1e-300)
+
+
+class Estimates:
+    """A walk down some trees, a level at a time, under several shrinkages at once."""
+
+    def __init__(self, target: Target, roots: Sequence[GrowingNode], shrinkages: Floats) -> None:
+        self.target, self.shrinkages = target, shrinkages
+        self.level = list(roots)
+        self._roots = own_means(roots)[1]
+        self.values = np.broadcast_to(self._roots, (len(shrinkages), *self._roots.shape))
+        self.parents = np.zeros(0, np.intp)  # each node's parent's place in the level before
+        self.moves = np.zeros_like(self.values)  # from the parent's estimate
+
+    def descend(self) -> bool:
+        """Go on to the level's children, if it has any."""
+        children = [child for node in self.level for child in node.children]
+        if not children:
+            return False
+        sizes = [len(node.children) for node in self.level]
+        self.parents = np.repeat(np.arange(len(sizes)), sizes)
+        gains = np.array([node.gain for node in self.level])[self.parents, None]
+        above, self._roots = self.values[:, self.parents], self._roots[self.parents]
+        weights, means = own_means(children)
+        means = np.where(weights > 0, means, self._roots)
+        self.values = shrunk(
+            self.target, weights, means, above, self._roots, self.shrinkages, gains
+        )
+        self.level, self.moves = children, self.values - above
+        return True
+
+
+def shrink(target: Target, roots: Sequence[GrowingNode], shrinkage: float) -> None:
+    """Give every node its estimate, and note what is then left of each split."""
+    walk = Estimates(target, roots, np.array([shrinkage]))
+    above = walk.level
+    while shrinkage and walk.descend():
+        [values], [moves] = walk.values, walk.moves
+        weights, means = own_means(walk.level)
+        kept, whole = (
+            np.bincount(walk.parents, (weights * np.square(x)).sum(axis=1), len(above))
+            for x in (moves, means - values + moves)
+        )
+        shares = np.minimum(kept / np.maximum(whole, 1e-300), 1)
+        for node, share in zip(above, shares.tolist(), strict=True):
+            node.unshrunk = share
+        for node, estimate in zip(walk.level, values.tolist(), strict=True):
+            node.estimate = estimate
+        above = walk.level

@@ -1,0 +1,144 @@
+"""Trying every size and shrinkage on held-out rows, as the trees grow.
+
+Both need only each node's totals. So the held-out rows follow the trees down a level at a time, and
+one pass serves the whole grid.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sqltree.prepare.target import Totals
+from sqltree.trees.criteria.base import Criterion
+from sqltree.trees.growth.recount import Recount
+from sqltree.trees.nodes import GrowingNode
+from sqltree.trees.sizing.shrinkage import Estimates, Floats, shrink
+
+SHRINKAGES = 2.0 ** np.arange(-1, 15)
+PRICES = np.array([0, *2.0 ** np.arange(-24, 32, 0.5), np.inf])  # in rows' worth of the variance
+CAUTION = 1.0  # the standard errors by which a tree's lead over a constant is doubted
+# A smaller tree wins if it loses less than this share, and this many rows' worth for each leaf.
+TOLERANCE, ROWS_PER_LEAF = 0.003, 1.0
+PATIENCE = 3  # levels without improvement, after which growth stops
+FEWEST_SPLITS = 24  # until then it goes on regardless, since splits may pay only together
+
+
+class Choice(NamedTuple):
+    price: float  # what each added branch must gain
+    shrinkage: float
+    loss: float  # on the held-out rows, as a share of a constant's
+
+
+class Validation:
+    def __init__(
+        self,
+        criterion: Criterion,
+        held: Recount,
+        squares: float,
+        *,
+        prunes: bool,
+        shrinkage: float | None,
+    ) -> None:
+        """`held` is at the roots of the trees to test. Its targets' squares add up to `squares`."""
+        problem = criterion.problem
+        self.criterion, self.held, self.roots = criterion, held, held.frontier
+        if shrinkage is not None:
+            self.shrinkages = np.array([shrinkage])
+        else:  # a rate is always shrunk, but a number can be exact
+            exact = [0.0] if criterion.may_be_exact else []
+            self.shrinkages = np.array([*exact, *SHRINKAGES])
+        self.prices = PRICES * (problem.variance or 1) if prunes else np.array([-np.inf])
+        self.held_weight = sum(held.totals[root].weight for root in self.roots)
+        self._walk = Estimates(problem.target, self.roots, self.shrinkages)
+        self._losses = self._level_losses()
+        self._constant = max(squares + self._losses[0].sum(), 1e-300)
+        self._rounding = 1e-11 * squares
+        # For each split and shrinkage: what it adds to the held-out loss, and how far it moves
+        # the held-out rows' estimates.
+        self._effects: dict[GrowingNode, Floats] = {}
+        self._history: list[float] = []
+
+    def is_improving(self) -> bool:
+        """Whether the last few levels have helped. The trees' splits so far must be settled."""
+        scores, sizes = self._scores()
+        self._history.append(scores.min())
+        if len(self._history) <= PATIENCE or sizes.max() < FEWEST_SPLITS * len(self.roots):
+            return True
+        best = self._history[-1]
+        return bool(self._history[-1 - PATIENCE] - best > 3 * best / max(self.held_weight, 1))
+
+    def choice(self) -> Choice:
+        """First the shrinkage. It leaves little of some splits, which are then the first to go."""
+        scores, _ = self._scores()
+        shrinkage = int(np.argmax(scores.min(axis=0) <= scores.min() + self._rounding))
+        shrink(self.criterion.problem.target, self.roots, float(self.shrinkages[shrinkage]))
+        scores, sizes = self._scores()
+        by_price = scores[:, shrinkage]
+        best = int(by_price.argmin())
+        leaves_saved = (sizes[best] - sizes) / len(self.roots)
+        slack = np.minimum(TOLERANCE, ROWS_PER_LEAF * leaves_saved / max(self.held_weight, 1))
+        good = np.flatnonzero(by_price <= by_price[best] * (1 + slack) + self._rounding)
+        # Of the prices that leave the same trees, the middle one is safest for the kept tree.
+        alike = good[sizes[good] == sizes[good].min()]
+        chosen = alike[len(alike) // 2] if sizes[alike[0]] else alike[0]
+        loss = self._raw_losses[chosen, shrinkage] / self._constant
+        return Choice(float(self.prices[chosen]), float(self.shrinkages[shrinkage]), float(loss))
+
+    def _level_losses(self) -> Floats:
+        """(shrinkage, node) squared errors of held-out rows, less their targets' squares."""
+        weights, sums = self._held(self._walk.level)
+        values = self._walk.values
+        losses: Floats = (values * (values * weights[:, None] - 2 * sums)).sum(axis=2)
+        return losses
+
+    def _held(self, nodes: Sequence[GrowingNode]) -> tuple[Floats, Floats]:
+        totals: list[Totals] = [self.held.totals[node] for node in nodes]
+        return np.array([t.weight for t in totals]), np.array([t.sums for t in totals], float)
+
+    def _catch_up(self) -> None:
+        self.held.catch_up()
+        walk, above = self._walk, self._walk.level
+        while walk.descend():
+            losses = self._level_losses()
+            moved = np.square(walk.moves).sum(axis=2) * self._held(walk.level)[0]
+            effects = np.zeros((len(above), 2, len(self.shrinkages)))
+            np.add.at(effects, walk.parents, np.stack([losses.T, moved.T], axis=1))
+            effects[:, 0] -= self._losses.T
+            self._effects |= zip(above, effects, strict=True)
+            self._losses, above = losses, walk.level
+
+    def _scores(self) -> tuple[Floats, Floats]:
+        """The (price, shrinkage) losses, with their doubt; and the leaves that each price adds."""
+        self._catch_up()
+        levels, level = [], [root for root in self.roots if root.children]
+        while level:
+            levels.append(level)
+            level = [child for node in level for child in node.children if child.children]
+        splits = [node for level in levels for node in level]
+        kept = self._kept(levels).T
+        effects = np.array([self._effects[node] for node in splits])
+        effects = effects.reshape(len(splits), 2, len(self.shrinkages))
+        losses = self._raw_losses = np.maximum(self._constant + kept @ effects[:, 0], 0)
+        doubt = 2 * np.sqrt(losses / max(self.held_weight, 1) * (kept @ effects[:, 1]))
+        return losses + CAUTION * doubt, kept @ np.array([len(n.children) - 1 for n in splits])
+
+    def _kept(self, levels: Sequence[Sequence[GrowingNode]]) -> Floats:
+        """For each split and price, whether cost-complexity pruning keeps it."""
+        removed = self.criterion.removed
+        worths: list[Floats] = []
+        parents: list[list[int]] = []
+        below = np.zeros((0, len(self.prices)))
+        for level in reversed(levels):
+            gains = np.array([np.inf if n.forced else n.unshrunk * removed(n) for n in level])
+            branches = np.array([len(node.children) - 1 for node in level])
+            worth = gains[:, None] - branches[:, None] * np.clip(self.prices, -1e200, 1e200)
+            parents.append([i for i, n in enumerate(level) for c in n.children if c.children])
+            np.add.at(worth, parents[-1], np.maximum(below, 0))
+            worths.append(below := worth)
+        kept = [np.zeros((0, len(self.prices)), bool)]
+        reached = np.ones((len(below), len(self.prices)), bool)
+        for worth, own in zip(reversed(worths), reversed(parents), strict=True):
+            kept.append(reached & (worth > 0))
+            reached = kept[-1][own]
+        return np.concatenate(kept).astype(float)

@@ -1,0 +1,189 @@
+"""With no options, a model is sized by evidence, and nothing decisive is lost."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sqltree
+from tests.learners import assert_leaves_part_the_rows
+from tests.support import ROOT, shape
+
+REAL = ROOT.parent / "shared" / "real"
+SIZED = [sqltree.CART, sqltree.GrainTree, sqltree.ID3]
+
+
+def forest(**options):
+    return sqltree.RandomForest(n_estimators=20, **options)
+
+
+def loss(model, rows, target="y"):
+    """Log loss, or squared error."""
+    scored = model.predict(rows, proba=bool(model.classes))
+    if not model.classes:
+        return np.mean((scored[target] - scored["prediction"]) ** 2)
+    places = scored[target].map({label: k for k, label in enumerate(model.classes)})
+    shares = scored.iloc[:, -len(model.classes) :].to_numpy()
+    return -np.log(shares[np.arange(len(rows)), places.to_numpy(int)]).mean()
+
+
+def constant_loss(train, test):
+    if train["y"].dtype != bool:
+        return np.mean((test["y"] - train["y"].mean()) ** 2)
+    rate = train["y"].mean()
+    return -np.log(np.where(test["y"], rate, 1 - rate)).mean()
+
+
+def noisy_table(seed, rows, kind, signal):
+    """`kind` is the rate of a class, or the shape of a number."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "a": random.normal(size=rows),
+            "b": random.lognormal(0, 2, rows),
+            "c": random.integers(0, 5, rows).astype(str),
+            "d": random.integers(0, 100, rows).astype(str),
+        }
+    )
+    lean = signal * (table["a"] + (table["c"] == "1"))
+    if kind == "normal":
+        return table.assign(y=lean + random.normal(size=rows))
+    if kind == "claims":
+        return table.assign(y=(random.random(rows) < 0.1) * random.lognormal(lean, 1.5))
+    return table.assign(y=random.logistic(size=rows) < lean + np.log(kind / (1 - kind)))
+
+
+@pytest.mark.parametrize("learner", [*SIZED, sqltree.CHAID, forest])
+@pytest.mark.parametrize(
+    ("rows", "kind", "signal"),
+    [(500, 0.5, 0), (3000, 0.02, 0), (1500, 0.1, 0.3), (600, "normal", 0), (2000, "claims", 0.2)],
+)
+def test_unseen_rows_lose_no_more_than_to_a_constant(learner, rows, kind, signal):
+    if isinstance(kind, str) and learner not in (sqltree.CART, forest):
+        kind, rows = 0.3, 2 * rows
+    train, test = noisy_table(rows, rows, kind, signal), noisy_table(1, 20_000, kind, signal)
+    assert loss(learner().fit(train, "y"), test) <= 1.01 * constant_loss(train, test)
+
+
+@pytest.mark.parametrize("learner", [*SIZED, sqltree.CHAID, forest])
+def test_no_probability_is_0_or_1(learner):
+    train = noisy_table(3, 800, 0.5, 30)
+    model = learner().fit(train, "y")
+    assert model.predict(train, proba=True)["p_true"].between(0, 1, inclusive="neither").all()
+    assert model.evaluate(train)["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("learner", SIZED)
+def test_a_table_of_counts_is_its_repeated_rows(con, learner):
+    con.execute(
+        """CREATE TABLE t AS SELECT i % 7 AS a, 'v' || i % 5 AS b,
+            hash(i) % 100 < 10 + 8 * (i % 7) + 20 * (i % 5 = 2)::INT AS y FROM range(5000) r(i);
+        CREATE TABLE counts AS SELECT *, count(*) AS n FROM t GROUP BY ALL"""
+    )
+    repeated = learner().fit("t", "y", con=con)
+    counted = learner().fit("counts", "y", weight="n", con=con)
+    assert shape(counted) == shape(repeated)
+    assert counted.options == pytest.approx(repeated.options)
+    assert {"a", "b"} <= set(repeated.nodes()["split_on"])
+
+
+def test_repeats_do_not_vouch_for_noise(con):
+    con.execute(
+        """CREATE TABLE t AS SELECT i % 6 AS a, i // 6 % 6 AS b, i // 36 % 6 AS c,
+        hash(i + 5) % 2 = 0 AS y FROM range(4000) r(i)"""
+    )
+    assert len(sqltree.CART().fit("t", "y", con=con).nodes()) < 10
+
+
+@pytest.mark.parametrize("learner", [*SIZED, sqltree.C45, sqltree.CHAID, forest])
+def test_a_flag_that_decides_a_rare_class_is_found(con, learner):
+    con.execute(
+        """CREATE TABLE t AS SELECT i % 5000 = 0 AS flag, hash(i) % 1000 AS u, hash(-i) % 999 AS v,
+            CASE WHEN flag THEN 'rare' WHEN hash(i, 1) % 2000 < 500 + u THEN 'a' ELSE 'b' END AS y
+        FROM range(300000) r(i)"""
+    )
+    options = {"max_features": 1.0, "max_samples": 100_000} if learner is forest else {}
+    model = learner(max_depth=5, **options).fit("t", "y", con=con)
+    assert set(model.predict("FROM t WHERE flag", con=con)["prediction"]) == {"rare"}
+
+
+@pytest.mark.parametrize("max_bins", ["auto", None])
+def test_a_held_out_slice_is_counted_in_afterwards(con, max_bins):
+    con.execute(
+        """CREATE TABLE t AS SELECT hash(i) % 100000 AS u, nullif(hash(-i) % 997, 3) AS v,
+            'c' || hash(i, 2) % 300 AS c, hash(i, 3) % 40 AS w,
+            hash(i, 1) % 200000 < u + 50 * coalesce(v, 0) + 20000 * (c LIKE '%7')::INT AS y
+        FROM range(130000) r(i)"""
+    )
+    model = sqltree.CART(max_depth=4, max_bins=max_bins).fit("t", "y", con=con)
+    assert "counted in afterwards" in " ".join(model.summary().split())
+    assert_leaves_part_the_rows(con, model, "t")
+
+
+def test_one_heavy_row_hides_no_split():
+    rows = pd.DataFrame({"x": [0, 1] * 5, "w": [1_000_000] + [1] * 9})
+    model = sqltree.CART().fit(rows.assign(y=rows["x"] == 1), "y", weight="w")
+    assert list(model.predict(rows)["prediction"]) == list(rows["x"] == 1)
+
+
+@pytest.mark.parametrize("learner", [*SIZED, sqltree.CHAID])
+def test_class_weights_shift_the_estimates_and_not_the_splits(learner):
+    train = noisy_table(5, 6000, 0.02, 1)
+    plain, balanced = (learner(class_weight=w).fit(train, "y") for w in (None, "balanced"))
+    assert list(balanced.nodes()["predicate"]) == list(plain.nodes()["predicate"])
+    p, q = (m.predict(train, proba=True)["p_true"].to_numpy() for m in (plain, balanced))
+    rate = train["y"].mean()
+    assert q / (1 - q) == pytest.approx(p / (1 - p) * (1 - rate) / rate)
+
+
+def test_an_estimate_is_drawn_towards_its_parents():
+    rows = pd.DataFrame({"x": [0] * 5 + [1] * 45, "y": [100.0] * 5 + [0.0] * 45})
+    model = sqltree.CART(shrinkage=10, task="regression").fit(rows, "y")
+    found = model.predict(pd.DataFrame({"x": [0, 1]}))["prediction"]
+    assert list(found) == pytest.approx([(5 * 100 + 10 * 10) / 15, 10 * 10 / 55])
+
+
+def test_the_options_used_give_the_same_tree_again():
+    train = noisy_table(7, 3000, "normal", 1).drop(columns="d")
+    model = sqltree.CART().fit(train, "y")
+    assert shape(sqltree.CART(**model.options).fit(train, "y")) == shape(model)
+
+
+def test_max_leaves_keeps_the_splits_that_best_first_growth_would():
+    from sklearn.tree import DecisionTreeRegressor
+
+    train = noisy_table(9, 1500, "normal", 1)[["a", "b", "y"]]
+    model = sqltree.CART(prune=False, min_samples_leaf=5, max_leaves=23).fit(train, "y")
+    peer = DecisionTreeRegressor(min_samples_leaf=5, max_leaf_nodes=23)
+    expected = peer.fit(train[["a", "b"]], train["y"]).predict(train[["a", "b"]])
+    assert list(model.predict(train)["prediction"]) == pytest.approx(list(expected))
+
+
+def test_a_forest_ranks_a_real_column_above_noise():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"real": random.random(2000) < 0.5, "noise": random.random(2000)})
+    model = forest().fit(rows.assign(y=random.random(2000) < 0.4 + 0.2 * rows["real"]), "y")
+    assert model.importances["real"] > 0.8
+
+
+@pytest.mark.parametrize("learner", [*SIZED, sqltree.CHAID])
+def test_the_advice_on_a_single_leaf_works(learner):
+    rows = noisy_table(11, 600, 0.5, 0).drop(columns="d")
+    [note] = learner().fit(rows, "y").fitted.summary.notes
+    advised = {"alpha_split": 1} if "alpha_split=1" in note else {"prune": False}
+    assert all(f"{option}={value}" in note for option, value in advised.items())
+    assert len(learner(max_depth=2, **advised).fit(rows, "y").nodes()) > 1
+
+
+@pytest.mark.skipif(not REAL.is_dir(), reason="the real tables are not beside this checkout")
+@pytest.mark.parametrize("name", ["shuttle", "loans", "crashes", "medical"])
+def test_as_good_as_a_tuned_tree_on_real_tables(name):
+    about = json.loads((REAL / "tables.json").read_text())[name]
+    rows, tuned = pd.read_parquet(REAL / f"{name}.parquet"), about["peers"]["sklearn_tree"]
+    held = rows.pop("held_out")
+    for learner in SIZED[: 1 if "rmse" in tuned else 2]:
+        found = learner().fit(rows[~held], about["target"]).evaluate(rows[held])
+        metric = "rmse" if "rmse" in tuned else "log_loss"
+        assert found[metric] <= 1.01 * tuned[metric]
+        assert metric == "rmse" or found["accuracy"] >= tuned["accuracy"] - 0.01
