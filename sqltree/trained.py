@@ -296,13 +296,10 @@ class Model:
 
     def cut_back(self, *, max_depth: int | None = None, max_leaves: int | None = None) -> Model:
         """A smaller tree, without retraining."""
-        from msgspec.structs import replace
 
         from sqltree.trees.pruning.cut_back import cut_back
 
-        smaller = cut_back(self.fitted, max_depth=max_depth, max_leaves=max_leaves)
-        # The holdout's figures are of the tree as it was.
-        return Model(smaller if smaller is self.fitted else replace(smaller, holdout=None))
+        return Model(cut_back(self.fitted, max_depth=max_depth, max_leaves=max_leaves))
 
     @property
     def cp_table(self) -> pd.DataFrame:
@@ -313,6 +310,24 @@ class Model:
         steps = self.fitted.tree("a cp table").complexity
         require(bool(steps), "Only CART has a cp table.")
         return pd.DataFrame(map(asdict, steps)).dropna(axis="columns", how="all")
+
+    # Models fitted with `by`.
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """A row for each group that has a tree of its own, indexed by its values."""
+        from sqltree.analysis.groups import groups_frame
+
+        return groups_frame(self.fitted)
+
+    def group(self, *values: object) -> Model:
+        """One group's tree, named by a value for each column of `by`; None is a missing value.
+
+        With no values, the tree of all rows, which scores new and small groups.
+        """
+        from sqltree.analysis.groups import one_group
+
+        return Model(one_group(self.fitted, values))
 
     # Forests.
 

@@ -7,6 +7,7 @@ from sqltree.losses import trained_loss
 from sqltree.losses.links import predictions_at
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
+from sqltree.model.grouped import Grouped
 from sqltree.model.tree import Tree
 
 
@@ -34,3 +35,8 @@ def _start_of_ensemble(ensemble: Ensemble) -> float:
     if ensemble.boosted:
         return predictions_at(ensemble.link, ensemble.base)[0]
     return fmean(map(_start, ensemble.trees))
+
+
+@_start.register
+def _start_of_groups(grouped: Grouped) -> float:
+    return _start(grouped.fallback)

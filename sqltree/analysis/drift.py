@@ -69,6 +69,10 @@ def _reference(fitted: Fitted) -> Reference:
             "This model was saved before sqltree recorded the training rows' distributions. "
             "It must be trained again to measure drift."
         )
+    require(
+        not (fitted.single_tree and fitted.single_tree.within),
+        "The training rows' distributions are of all groups. Measure drift on the whole model.",
+    )
     return fitted.reference
 
 

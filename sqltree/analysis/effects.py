@@ -20,7 +20,8 @@ from sqltree.model import splines
 from sqltree.model.columns import NUMBERS, Column, Kind, to_python
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
-from sqltree.model.tree import Tree
+from sqltree.model.grouped import Grouped
+from sqltree.model.tree import Node, Tree
 from sqltree.sqlkit.predicates import Condition
 
 if TYPE_CHECKING:
@@ -69,11 +70,12 @@ def effect(fitted: Fitted, column: str) -> Effect:
     if not matches:
         raise unknown("feature", column, names)
     feature = names.index(matches[0])
+    found = effects(fitted, {feature} & fitted.body.used_features())
     require(
-        feature in fitted.body.used_features(),
+        feature in found,
         f"The model does not use {matches[0]!r}, so it has no effect on the prediction.",
     )
-    return effects(fitted, [feature])[feature]
+    return found[feature]
 
 
 def effect_frame(fitted: Fitted, found: Effect) -> pd.DataFrame:
@@ -133,6 +135,32 @@ def _of_trees(whole: Ensemble, fitted: Fitted, features: Sequence[int]) -> dict[
             means = means.clip(0, 1)  # rounding can overshoot
         *outputs, lacking = (predictions_at(whole.link, each) for each in means.tolist())
         found[feature] = _grid_effect(of, grid, outputs, _missing(of, lacking))
+    return found
+
+
+@_effects.register
+def _of_groups(body: Grouped, fitted: Fitted, features: Sequence[int]) -> dict[int, Effect]:
+    """Each tree counts by the rows that it scores. A group's own effect is its tree's mean."""
+    weights = np.array(body.weights())
+    trees = [
+        Tree(tuple(structs.replace(n, value=tuple(v * share for v in n.value)) for n in tree.nodes))
+        for tree, share in zip(body.trees, (weights / weights.mean()).tolist(), strict=True)
+    ]
+    mean = Ensemble(tuple(trees))
+    within = [feature for feature in features if feature not in body.by]
+    found = _of_trees(mean, structs.replace(fitted, body=mean), within)
+    for feature in sorted({*features} & {*body.by}):
+        roots: dict[str | None, list[Node]] = {}
+        for tree in body.trees[1:]:
+            roots.setdefault(dict(tree.within)[feature], []).append(tree.nodes[0])
+        means = {
+            value: np.average([n.value for n in own], 0, [n.weight for n in own]).tolist()
+            for value, own in roots.items()
+        }
+        of, lacking = fitted.features[feature], means.pop(None, body.fallback.nodes[0].value)
+        points = [_level(of, k, str(v), means[v]) for k, v in enumerate(means)]
+        if points:
+            found[feature] = Effect(of, "levels", points, _missing(of, lacking))
     return found
 
 

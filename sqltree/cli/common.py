@@ -99,11 +99,12 @@ class Database:
 
         return open_database(**vars(self), write=write, create=create)
 
-    def load(self, model: str, con: object, **size: int) -> Model:
+    def load(self, model: str, con: object, group: Sequence[str] = (), **size: int) -> Model:
         """A model's file or, in a database that the user named, a stored model."""
         from sqltree.workflow.store import load
 
         loaded = load(model, con=con if self.db else None)
+        loaded = loaded.group(*group) if group else loaded
         return loaded.cut_back(**size) if size else loaded
 
 
@@ -166,6 +167,12 @@ cut_back_options = gathered("size", "Options", [
     Option("--max-depth", type=int, metavar="N", help="Cut the tree back to this depth."),
     Option("--max-leaves", type=int, metavar="N", help="Cut the tree back to so many leaves."),
 ])  # fmt: skip
+group_option = click.option(
+    "--group",
+    multiple=True,
+    metavar="VALUE",
+    help="Take this group's tree. Repeat it for each column of --by.",
+)
 positive_option = click.option(
     "--positive",
     metavar="CLASS",

@@ -19,13 +19,16 @@ Examples:
 @click.argument("model")
 @click.argument("node", type=int, default=0)
 @click.option("--table", metavar="NAME", help="What the query reads. [default: the fit's source]")
+@common.group_option
 @common.stored_model_options
-def explain(model: str, node: int, table: str | None, database: common.Database) -> None:
+def explain(
+    model: str, node: int, table: str | None, group: tuple[str, ...], database: common.Database
+) -> None:
     """Say why a node split or stopped, with a query that shows it.
 
     MODEL is a file that fit saved or, with --db, the name of a stored model. NODE is a number that
     show prints; the root is 0.
     """
     with database.open() as con:
-        found = database.load(model, con).explain(node, source=table)
+        found = database.load(model, con, group).explain(node, source=table)
     say(replace(found, sql=printable_sql(found.sql)))

@@ -98,7 +98,7 @@ def _fit(
     holdout = training.holdout_of(testing) if testing else None
 
     evaluation = folds = None
-    with database.open() as con, _watched(log_sql) as on_query:
+    with database.open() as con, _watched(log_sql) as (on_query, logged):
         job = {**columns, "con": con, "on_query": on_query, "plans": plans}
         if holdout and "folds" not in testing:
             from sqltree.validation.comparison import fit_with_holdout
@@ -115,6 +115,7 @@ def _fit(
                     positive=positive, **job,
                 )  # fmt: skip
             model = learner.fit(source, **job)
+        logged[:] = model.queries  # which say, too, what was decided
         if output:
             model.save(output)
 
@@ -128,7 +129,7 @@ def _fit(
 
 
 @contextmanager
-def _watched(log_sql: str | None) -> Iterator[OnQuery]:
+def _watched(log_sql: str | None) -> Iterator[tuple[OnQuery, list[Query]]]:
     """Shows progress, and writes the statements that ran, however the fit ends."""
     from sqltree.inspecting.transcript import transcript
     from sqltree.model.file import write_atomically
@@ -141,7 +142,7 @@ def _watched(log_sql: str | None) -> Iterator[OnQuery]:
             advance(query)
 
         try:
-            yield on_query
+            yield on_query, queries
         finally:
             if log_sql and queries:
                 write_atomically(log_sql, transcript(queries).encode())

@@ -20,6 +20,7 @@ Examples:
 @click.option("-o", "--output", metavar="FILE", help="Write the CSV here.")
 @click.option("--holdout", metavar="SOURCE", help="Unseen rows, to measure each leaf on as well.")
 @common.cut_back_options
+@common.group_option
 @common.positive_option
 @common.replace_option
 @common.file_options
@@ -29,6 +30,7 @@ def segments(
     output: str | None,
     holdout: str | None,
     size: dict[str, int],
+    group: tuple[str, ...],
     positive: str | None,
     replace: bool,
     reading: dict[str, Any],
@@ -43,7 +45,7 @@ def segments(
     rows = common.optional_source(holdout, reading)
     check_output(output, replace=replace, db=database.db, source=rows, model=model)
     with database.open() as con, progress("measuring the leaves"):
-        frame = database.load(model, con, **size).segments(rows, con=con, positive=positive)
+        frame = database.load(model, con, group, **size).segments(rows, con=con, positive=positive)
     if output:
         write_atomically(output, to_csv(frame).encode())
         tell(f"Wrote {output}.")

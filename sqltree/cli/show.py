@@ -27,6 +27,7 @@ Examples:
     help="A report (.html), picture (.svg, .dot) or model (.json).",
 )
 @common.cut_back_options
+@common.group_option
 @click.option("--all", "whole", is_flag=True, help="Print every node, even on a terminal.")
 @click.option("--summary", is_flag=True, help="Also print how the rows and columns were used.")
 @click.option("--holdout", metavar="SOURCE", help="Unseen rows, for the report's metrics.")
@@ -38,6 +39,7 @@ def show(
     model: str,
     output: str | None,
     size: dict[str, int],
+    group: tuple[str, ...],
     whole: bool,
     summary: bool,
     holdout: str | None,
@@ -59,7 +61,7 @@ def show(
     earlier = MODEL_START if ending == ".json" else b""
     check_output(output, replace=replace, db=database.db, source=rows, model=model, earlier=earlier)
     with database.open() as con:
-        loaded = database.load(model, con, **size)
+        loaded = database.load(model, con, group, **size)
         if output is None:
             print_model(loaded, whole=whole)
             if size:

@@ -26,6 +26,7 @@ column_options = gathered("columns", "Columns", [
         help="Whether weights count rows. By default they do if all are whole.",
     ),
     Option("--exposure", metavar="COLUMN", help="Predict a rate times this column."),
+    list_option("--by", "Grow a tree for each value, or combination, of these columns."),
 ])  # fmt: skip
 
 holdout_options = gathered("testing", "Testing on unseen rows", [

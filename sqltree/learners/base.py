@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sqltree.model.columns import Column
     from sqltree.model.ensemble import Ensemble
     from sqltree.model.fitted import Fitted
+    from sqltree.model.grouped import Grouped
     from sqltree.model.reference import Distribution
     from sqltree.model.splines import Splines
     from sqltree.model.tree import Tree
@@ -76,6 +77,7 @@ class Learner(metaclass=_ChecksOptionNames):
     """An immutable holder of options."""
 
     algorithm: ClassVar[str]  # its name on the command line and in SQL
+    takes_groups: ClassVar[bool] = False
 
     max_bins: int | Literal["auto"] | None = option(
         "auto", MAX_BINS, "Bins for each numeric column. auto: exact on small tables, else 63."
@@ -105,6 +107,7 @@ class Learner(metaclass=_ChecksOptionNames):
         weight: str | None = None,
         weight_type: WeightType | None = None,
         exposure: str | None = None,
+        by: Iterable[str] | None = None,
         on_query: OnQuery | None = None,
         plans: bool = False,
     ) -> Model:
@@ -113,16 +116,27 @@ class Learner(metaclass=_ChecksOptionNames):
         `features` limits the columns to those named, and `exclude` leaves some out. Numbers named
         in `categorical` are split by value. `weight` is a column of frequencies if its values are
         all whole, and else of relative weights, unless `weight_type` says which. With `exposure`,
-        the prediction is a rate times that column. `on_query` is called after each statement. With
-        `plans`, each of `model.queries` has its query plan.
+        the prediction is a rate times that column. With `by`, each value of those columns gets a
+        tree of its own. `on_query` is called after each statement. With `plans`, each
+        of `model.queries` has its query plan.
         """
         from sqltree.engines import connect
         from sqltree.trained import Model
 
-        request = request_of(target, features, exclude, categorical, weight, exposure, weight_type)
+        request = request_of(
+            target, features, exclude, categorical, weight, exposure, weight_type, by
+        )
+        self.check(request)
         with connect(con, source, on_query, plans=plans) as engine:
             rows = engine.open(source, replace(hints_of(request), only_used=True))
             return Model(self.train(engine, rows, request))
+
+    def check(self, request: Request) -> None:
+        """Refuse what this learner cannot do, before any row is read."""
+        require(
+            self.takes_groups or not request.by,
+            f"by is for single trees. Give {type(self).__name__} that column as a feature instead.",
+        )
 
     @abstractmethod
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
@@ -133,7 +147,7 @@ class Learner(metaclass=_ChecksOptionNames):
         engine: Engine,
         encoding: Encoding,
         features: tuple[Column, ...],
-        body: Tree | Ensemble | Splines,
+        body: Tree | Ensemble | Splines | Grouped,
         *,
         resolved: Mapping[str, Any],
         notes: Sequence[str] = (),
@@ -185,14 +199,16 @@ def request_of(
     weight: str | None = None,
     exposure: str | None = None,
     weight_type: WeightType | None = None,
+    by: Iterable[str] | None = None,
 ) -> Request:
     from sqltree.prepare.profile import Request
 
     listed = None if features is None else names(features)
     one_of("frequency", "relative").or_(None).check("weight_type", weight_type)
     require(weight is not None or not weight_type, "weight_type needs a weight column.")
+    groups = () if by is None else names(by)
     return Request(
-        target, listed, names(exclude), names(categorical), weight, exposure, weight_type
+        target, listed, names(exclude), names(categorical), weight, exposure, weight_type, groups
     )
 
 
@@ -201,9 +217,9 @@ def hints_of(request: Request) -> Hints:
 
     return Hints(
         request.target,
-        request.features,
-        request.exclude,
-        request.categorical,
+        None if request.features is None else (*request.features, *request.by),
+        tuple(name for name in request.exclude if name not in request.by),
+        (*request.categorical, *request.by),
         request.weight,
         request.exposure,
         training=True,

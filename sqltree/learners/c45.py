@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ from sqltree.learners.tree import Pruned, TreeLearner
 from sqltree.options import SWITCH, between, option
 
 if TYPE_CHECKING:
-    from sqltree.trees.criteria.base import Problem
+    from sqltree.trees.criteria.base import Criterion, Problem
     from sqltree.trees.criteria.c45 import GainRatio
     from sqltree.trees.dataset import Dataset
     from sqltree.trees.growth.grower import Growth
@@ -41,14 +42,17 @@ class C45(TreeLearner):
 
         return GainRatio(problem, prune=self.prune)
 
-    def _prune(self, data: Dataset, criterion: GainRatio, growth: Growth) -> Pruned:
+    def _prune(
+        self, group: Sequence[Dataset], criterion: Criterion, growth: Growth
+    ) -> list[Pruned]:
         from sqltree.trees.freezing import write_cuts
         from sqltree.trees.pruning.error_based import collapse, prune_by_errors
 
         raising = self.subtree_raising
         raising = not criterion.problem.large if raising is None else raising
-        collapse(data.root)
-        write_cuts(data, [data.root], on_a_value=True)
+        for data in group:
+            collapse(data.root)
+        write_cuts(group[0], [data.root for data in group], on_a_value=True)
         if self.prune:
-            prune_by_errors(data, data.root, self.confidence, raising=raising)
-        return Pruned({"subtree_raising": raising})
+            prune_by_errors(group, self.confidence, raising=raising)
+        return [Pruned({"subtree_raising": raising})] * len(group)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sqltree.sqlkit.relations import Source
     from sqltree.trees.criteria.base import Problem
     from sqltree.trees.criteria.cart import Impurity
-    from sqltree.trees.dataset import Dataset, Judge
+    from sqltree.trees.dataset import Dataset, Encoded, Judge
     from sqltree.trees.growth.grower import Growth
 
 
@@ -48,15 +48,15 @@ class ImpurityLearner(MonotoneLearner, GrowingLearner):
 
     def _prepare(
         self, engine: Engine, source: Source, request: Request, judged_by: Judge | None
-    ) -> Dataset:
+    ) -> Encoded:
         from sqltree.trees.dataset import prepare
 
-        data = prepare(
+        table = prepare(
             engine, source, request, task=self._implied_task(), max_bins=self.max_bins,
             class_weight=self.class_weight, judged_by=judged_by,
             of_counts=self.criterion == "poisson",
         )  # fmt: skip
-        return replace(data, directions=self._directions(source, data.encoding.profile))
+        return replace(table, directions=self._directions(source, table.encoding.profile))
 
     def _measure(self, problem: Problem) -> str:
         return self.criterion or ("gini" if problem.target.task == "classification" else "mse")
@@ -89,6 +89,12 @@ class CART(ImpurityLearner, TreeLearner):
         require(self.prune or self.cp != "cv", "cp='cv' chooses how far to prune: set prune=True.")
         require(self.cp_folds is None or self.cp == "cv", "cp_folds goes with cp='cv'.")
 
+    def check(self, request: Request) -> None:
+        require(
+            self.cp != "cv" or not request.by,
+            "cp='cv' cannot go with by. Leave cp out: held-out rows then size each group's tree.",
+        )
+
     def _is_validated(self) -> bool:
         return self.prune and self.cp is None
 
@@ -103,7 +109,7 @@ class CART(ImpurityLearner, TreeLearner):
             on_error=self.prune_on == "error",
         )
 
-    def _prune(self, data: Dataset, criterion: Impurity, growth: Growth) -> Pruned:
+    def _prune_one(self, data: Dataset, criterion: Impurity, growth: Growth) -> Pruned:
         from sqltree.trees.pruning.by_price import prune_by_price
         from sqltree.trees.pruning.complexity import cp_table
         from sqltree.trees.pruning.cross_validation import best_cp, with_cv_errors

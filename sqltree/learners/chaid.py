@@ -65,7 +65,7 @@ class CHAID(TreeLearner):
     def _is_validated(self) -> bool:
         return self.shrinkage is None
 
-    def _prune(self, data: Dataset, criterion: ChiSquare, growth: Growth) -> Pruned:
+    def _prune_one(self, data: Dataset, criterion: ChiSquare, growth: Growth) -> Pruned:
         return self._pruned_at(data, criterion, 0.0)
 
     def _pruned_at(self, data: Dataset, criterion: ChiSquare, price: float) -> Pruned:

@@ -55,8 +55,9 @@ class RandomForest(ImpurityLearner):
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
         from sqltree.ensembles.forest.grow import grow_forest
         from sqltree.ensembles.forest.notes import forest_notes
+        from sqltree.trees.dataset import plant_one
 
-        data = self._prepare(engine, source, request, "out-of-bag rows")
+        data = plant_one(self._prepare(engine, source, request, "out-of-bag rows"))
         plan = self._plan(data)
         forest, shrinkage, scout, predictions = grow_forest(data, plan)
         resolved = {
@@ -94,7 +95,7 @@ class RandomForest(ImpurityLearner):
         # Breiman's regression forests split no node of five rows or fewer.
         textbook = min(max(draws // 50, 1), 3) if regression else 1
         min_leaf = sample.size(self.min_samples_leaf, sample.default_leaf(textbook))
-        is_bound = sample.problem(min_leaf).large and not self.min_samples_leaf
+        is_bound = sample.large and not self.min_samples_leaf
         return Plan(
             n_trees=self.n_estimators,
             draws=draws,
@@ -104,7 +105,7 @@ class RandomForest(ImpurityLearner):
             min_split=sample.size(self.min_samples_split, 2 * min_leaf),
             max_depth=self.max_depth,
             max_leaves=self.max_leaves or (MAX_LEAVES if is_bound else None),
-            shrinkage=self.shrinkage if data.is_judged else self.shrinkage or 0.0,
+            shrinkage=self.shrinkage if data.judged_by else self.shrinkage or 0.0,
             seed=self.random_state,
             out_of_bag=self.oob_score,
         )

@@ -13,19 +13,23 @@ from sqltree.options import CLASS_WEIGHTS, NAMES, SIZE, between, option, whole
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine
     from sqltree.model.fitted import Fitted
-    from sqltree.model.tree import ComplexityStep
+    from sqltree.model.grouped import Group
+    from sqltree.model.tree import ComplexityStep, Tree
     from sqltree.prepare.profile import Request
     from sqltree.sqlkit.relations import Source
     from sqltree.trees.criteria.base import Criterion, Problem
-    from sqltree.trees.dataset import Dataset, Judge
+    from sqltree.trees.dataset import Dataset, Encoded, Judge
     from sqltree.trees.growth.grower import Growth
 
 MAX_LEAVES = 2_000
+MAX_GROUPED_LEAVES = 100_000  # which the trees of all the groups share
 
 
 class Pruned(NamedTuple):
     options: dict[str, Any]  # those that were settled on the way
     complexity: Sequence[ComplexityStep] = ()
+    shrinkage: float = 0.0  # if held-out rows chose it
+    choices: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -64,7 +68,7 @@ class GrowingLearner(Learner):
 
     def _prepare(
         self, engine: Engine, source: Source, request: Request, judged_by: Judge | None
-    ) -> Dataset:
+    ) -> Encoded:
         from sqltree.trees.dataset import prepare
 
         return prepare(
@@ -75,6 +79,7 @@ class GrowingLearner(Learner):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TreeLearner(GrowingLearner):
+    takes_groups = True
     single_leaf_advice: ClassVar[str] = (
         "To see the best splits anyway, set prune=False and a small max_depth."
     )
@@ -84,69 +89,108 @@ class TreeLearner(GrowingLearner):
     )
 
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
+        from sqltree.model.grouped import Grouped
+        from sqltree.trees.dataset import plant_one
+        from sqltree.trees.groups import group_notes, grouping_columns, plant_groups
+        from sqltree.trees.notes import tree_notes
+
+        steered = [source.column(name).name for name in self.first_splits]
+        judged_by: Judge | None = "held-out rows" if self._is_validated() else None
+        table = self._prepare(engine, source, request, judged_by)
+        data = plant_one(table)
+        [whole] = self._grow(data, [data], steered, until=0.5 if request.by else 0.95)
+        body: Tree | Grouped = whole.tree
+        features, notes = data.features, tree_notes(data, whole.tree, self.single_leaf_advice)
+        if request.by:
+            features += grouping_columns(table)
+            groups = plant_groups(table)
+            grown = self._grow(data, groups, steered, until=0.95) if groups else []
+            body = Grouped(tuple(range(len(data.features), len(features))), (*grown,), whole.tree)
+            notes = group_notes(data, body)
+        return self._fitted(
+            engine,
+            data.encoding,
+            features,
+            body,
+            resolved=whole.options,
+            notes=notes,
+            choices=() if request.by else whole.choices,
+            class_factors=data.class_factors,
+        )
+
+    def _grow(
+        self, whole: Dataset, group: Sequence[Dataset], steered: Sequence[str], until: float
+    ) -> list[Group]:
+        """Grow and prune a tree for each dataset, all in the same statements."""
+        from sqltree.model.grouped import Group
         from sqltree.trees.freezing import freeze, write_cuts
         from sqltree.trees.growth.grower import grow
         from sqltree.trees.monotone import hold_monotone
         from sqltree.trees.narration import narrate
-        from sqltree.trees.notes import tree_notes
         from sqltree.trees.sizing.shrinkage import shrink
         from sqltree.trees.sizing.sized import grow_and_size
 
-        steered = [source.column(name).name for name in self.first_splits]
-        judged_by: Judge | None = "held-out rows" if self._is_validated() else None
-        data = self._prepare(engine, source, request, judged_by)
-        min_leaf = data.size(self.min_samples_leaf, self._default_leaf(data))
-        growth = self._growth(data, min_leaf, steered)
-        criterion = self._criterion(data.problem(min_leaf))
-        if data.trials:
-            levels, choice, choices = grow_and_size(data, criterion, growth, self.shrinkage)
-            shrinkage, pruned = choice.shrinkage, self._pruned_at(data, criterion, choice.price)
+        first, roots = group[0], [data.root for data in group]
+        min_leaf = whole.size(self.min_samples_leaf, min(map(self._default_leaf, group)))
+        growth = self._growth(whole, group, min_leaf, steered, until)
+        criteria = [self._criterion(data.problem(min_leaf)) for data in group]
+        criteria[0].of_groups = criteria
+        if first.trials:
+            levels, sized = grow_and_size(group, criteria[0], growth, self.shrinkage)
+            pruned = [
+                self._pruned_at(data, criterion, each.choice.price)._replace(
+                    shrinkage=each.choice.shrinkage, choices=each.sentences
+                )
+                for data, criterion, each in zip(group, criteria, sized, strict=True)
+            ]
         else:
-            levels = grow(data.workspace, criterion, growth, [data.root])
-            shrinkage, choices = self.shrinkage or 0.0, []
-            shrink(data.target, [data.root], shrinkage)
-            pruned = self._prune(data, criterion, growth)
-        shrink(data.target, [data.root], shrinkage)  # again, as rows may have moved or joined
-        hold_monotone(data.target, data.root, data.directions)
-        write_cuts(data, [data.root])
-        tree = freeze(data, data.root, criterion, pruned.complexity)
-        narrate(engine.log, levels, data, tree)
-        resolved = {
+            levels = grow(first.workspace, criteria[0], growth, roots)
+            shrink(first.target, roots, self.shrinkage or 0.0)
+            pruned = self._prune(group, criteria[0], growth)
+        write_cuts(first, roots)
+        limits = {
             "min_samples_leaf": min_leaf,
             "min_samples_split": growth.min_split,
             "max_leaves": growth.max_leaves,
-            "shrinkage": shrinkage,
         }
-        return self._fitted(
-            engine,
-            data.encoding,
-            data.features,
-            tree,
-            resolved=resolved | pruned.options,
-            notes=tree_notes(data, tree, self.single_leaf_advice),
-            choices=choices,
-            class_factors=data.class_factors,
-        )
+        grown = []
+        for data, criterion, each in zip(group, criteria, pruned, strict=True):
+            shrinkage = each.shrinkage or self.shrinkage or 0.0
+            shrink(data.target, [data.root], shrinkage)  # again, as rows may have moved or joined
+            hold_monotone(data.target, data.root, data.directions)
+            tree = freeze(data, data.root, criterion, each.complexity)
+            options = limits | {"shrinkage": shrinkage} | each.options
+            grown.append(Group(tree, options, tuple(each.choices)))
+        narrate(first.engine.log, levels, group, [each.tree for each in grown])
+        return grown
 
-    def _growth(self, data: Dataset, min_leaf: float, steered: Sequence[str]) -> Growth:
+    def _growth(
+        self,
+        whole: Dataset,
+        group: Sequence[Dataset],
+        min_leaf: float,
+        steered: Sequence[str],
+        until: float,
+    ) -> Growth:
         from sqltree.trees.growth.grower import Growth, advancing
 
-        log = data.engine.log
-        advance = advancing(log, self.max_depth, until=0.95)
+        log, first = whole.engine.log, group[0]
+        advance = advancing(log, self.max_depth, until)
 
         def on_level(depth: int) -> None:
-            log.stage = f"depth {depth + 1}"
+            log.stage = f"depth {depth + 1}" + (" of each group" if first.within else "")
             advance(depth)
 
         # Under the textbook's rules, a small table or a given leaf size is bound enough.
-        is_bound = data.trials or (data.problem(min_leaf).large and not self.min_samples_leaf)
+        is_bound = first.trials or (first.large and not self.min_samples_leaf)
+        most_leaves = min(MAX_LEAVES, MAX_GROUPED_LEAVES // len(group))
         return Growth(
             max_depth=self.max_depth,
-            min_split=data.size(self.min_samples_split, 2 * min_leaf),
-            first_splits=[data.feature_index(name) for name in steered],
-            explained_tree=data.root.tree,
+            min_split=whole.size(self.min_samples_split, 2 * min_leaf),
+            first_splits=[first.feature_index(name) for name in steered],
+            explained_trees=len(group),
             on_level=on_level,
-            max_leaves=self.max_leaves or (MAX_LEAVES if is_bound else None),
+            max_leaves=self.max_leaves or (most_leaves if is_bound else None),
         )
 
     def _is_validated(self) -> bool:
@@ -159,8 +203,13 @@ class TreeLearner(GrowingLearner):
     @abstractmethod
     def _criterion(self, problem: Problem) -> Criterion: ...
 
-    def _prune(self, data: Dataset, criterion: Any, growth: Growth) -> Pruned:
-        """Prune the data's root by the textbook's rules."""
+    def _prune(
+        self, group: Sequence[Dataset], criterion: Criterion, growth: Growth
+    ) -> list[Pruned]:
+        """Prune the datasets' roots by the textbook's rules."""
+        return [self._prune_one(data, criterion.of(data.root), growth) for data in group]
+
+    def _prune_one(self, data: Dataset, criterion: Any, growth: Growth) -> Pruned:
         from sqltree.trees.pruning.by_price import prune_by_price
 
         prune_by_price(data.root, criterion)

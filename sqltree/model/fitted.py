@@ -9,6 +9,7 @@ from sqltree.errors import SqltreeError, require, unknown
 from sqltree.model.assessment import Assessment
 from sqltree.model.columns import Column, to_python
 from sqltree.model.ensemble import Ensemble
+from sqltree.model.grouped import Grouped
 from sqltree.model.limits import MANY_CATEGORIES
 from sqltree.model.reference import Reference
 from sqltree.model.splines import Splines
@@ -74,7 +75,7 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
     classes: tuple[str, ...]  # empty for regression
     features: tuple[Column, ...]
     summary: Summary
-    body: Tree | Ensemble | Splines
+    body: Tree | Ensemble | Splines | Grouped
     class_factors: tuple[float, ...] = ()  # what class_weight multiplied each class's rows by
     queries: tuple[Query, ...] = ()  # a record only: never run again
     holdout: Assessment | None = None  # on the rows held out of the fit; void if the body changes
@@ -97,8 +98,8 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def trees(self) -> tuple[Tree, ...]:
-        """A single tree, or an ensemble's trees. MARS has none."""
-        if isinstance(self.body, Ensemble):
+        """A single tree, an ensemble's trees, or those of the groups. MARS has none."""
+        if isinstance(self.body, Ensemble | Grouped):
             return self.body.trees
         return (self.body,) if isinstance(self.body, Tree) else ()
 

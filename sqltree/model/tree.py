@@ -93,6 +93,8 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     squared_error: float = 0
     validated: bool = False  # whether held-out rows judged it
     exposure_scale: float = 1  # what a unit of exposure adds to a weight
+    large: bool = False  # whether the rules for large tables applied
+    within: tuple[tuple[int, str | None], ...] = ()  # of a group's tree: each `by` feature's value
 
     def walk(self) -> Iterator[tuple[int, tuple[tuple[int, int], ...]]]:
         """Each node's number and its path from the root, as (ancestor, branch) pairs."""
@@ -125,7 +127,11 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
         """Refuse a tree that no fit could have made, as from an edited file."""
         # Depth-first order: each node is the next that its ancestors are waiting for.
         awaited = [0]
-        require(len(self.top_codes) in (0, len(features)), "the codes do not fit the features")
+        require(len(self.top_codes) <= len(features), "the codes do not fit the features")
+        for feature, value in self.within:
+            require(0 <= feature < len(features), "a group names no feature")
+            if value is not None:
+                checked(value, features[feature].kind)
         for number, node in enumerate(self.nodes):
             require(bool(awaited) and awaited.pop() == number, f"node {number} is out of place")
             awaited += reversed(node.children)

@@ -45,6 +45,12 @@ class Layout:
         """About what a working row takes up."""
         return 8 + (8 if self.packed else 4) * len(self.words)
 
+    def first(self, n_features: int) -> "Layout":
+        """Without the later features."""
+        fields = self.fields[:n_features]
+        words = self.words[: max((field.word + 1 for field in fields), default=0)]
+        return Layout(words, fields, self.packed and bool(fields), self.top_codes[:n_features])
+
     def code(self, feature: int, table: str | None = None) -> Expr:
         field = self.fields[feature]
         return self.bits(field, table) if self.packed else column(self.words[field.word], table)
@@ -121,10 +127,10 @@ class Rows:
         """The columns of a histogram's cell, as in Totals."""
         return ("n_rows", "weight", *self.target.sum_names)
 
-    def values(self) -> list[Expr]:
+    def values(self, table: str | None = None) -> list[Expr]:
         """The columns that a row takes along, unchanged, to any node."""
-        weight = ["weight"] if self.weighted else []
-        return [*map(column, self.layout.words), *map(ref, [*self.target.carried, *weight])]
+        others = [*self.target.carried, *(["weight"] if self.weighted else [])]
+        return [*(column(w, table) for w in self.layout.words), *(ref(x, table) for x in others)]
 
     def at_root(self) -> "Rows":
         """The same rows, all back at node 0."""

@@ -49,6 +49,7 @@ class Request:
     weight: str | None = None
     exposure: str | None = None
     weight_type: str | None = None  # "frequency" or "relative"; None leaves it to the values
+    by: Sequence[str] = ()  # these become the last features
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ class Profile:
     weight_scale: float  # the working weight is the source's times this
     prefix: str  # for columns of our own beside the source's
     tamed: bool = False  # whether some of the target's values lie outside `target_range`
+
+    @property
+    def weights_are_copies(self) -> bool:
+        """Whether a working row of weight 3 is as much evidence as three rows."""
+        return bool(self.weight) and not (self.relative_weights or self.exposure)
 
     def frequency(self) -> Expr:
         """How many rows a row stands for."""
@@ -117,6 +123,8 @@ def profile(
     if request.exposure is not None:
         exposure = exposure_column(source, request.exposure, target, allowed=takes_exposure)
     columns, left_out = _candidates(source, request, target, weight, exposure)
+    by = _grouping_columns(source, request, [target, weight, exposure])
+    columns = [c for c in columns if c.name not in {each.name for each in by}] + by
     needed = [*columns, target, *dict.fromkeys(filter(None, [weight, exposure]))]
     stable = engine.stabilise(source, needed)
     if exposure:
@@ -150,6 +158,7 @@ def profile(
         )
 
     named = {c.name for c in columns if request.features is not None or c != source.column(c.name)}
+    named |= {c.name for c in by}
     suspects = [
         c
         for c in columns
@@ -169,7 +178,7 @@ def profile(
     left_out |= dict.fromkeys((c.name for c in keys), KEY)
     for column in unsure:
         if column.name not in found:
-            if request.features is not None:
+            if request.features is not None or column in by:
                 raise SqltreeError(f"The feature {column.name!r} is NULL in every row.")
             left_out[column.name] = "it is NULL in every row"
     features = [c for c in columns if c.name not in left_out]
@@ -225,6 +234,18 @@ def _target_and_weight(source: Source, request: Request) -> tuple[Column, Column
     if weight and weight.name == target.name:
         raise SqltreeError(f"{target.name!r} cannot be both the target and the weight.")
     return target, weight
+
+
+def _grouping_columns(
+    source: Source, request: Request, with_roles: Sequence[Column | None]
+) -> list[Column]:
+    columns = list(dict.fromkeys(map(source.column, request.by)))
+    for column in columns:
+        if column.name in {each.name for each in with_roles if each}:
+            raise SqltreeError(f"by cannot name {column.name!r}: it is the target or a weight.")
+        if column.kind is Kind.OTHER:
+            raise SqltreeError(f"by names {column.name!r}, of type {column.type}: cast it first.")
+    return [replace(column, categorical=True) for column in columns]
 
 
 def _candidates(

@@ -74,11 +74,17 @@ def condition(split: Cuts | Groups, branch: int, of: Column, *, unseen: bool = F
     return Condition(of, Members(split.groups[branch]), missing)
 
 
+def group_condition(of: Column, value: str | None) -> Condition:
+    return Condition(of, Members(() if value is None else (value,)), missing=value is None)
+
+
 def path_conditions(
     tree: Tree, features: Sequence[Column], path: Iterable[tuple[int, int]], *, unseen: bool = False
 ) -> list[Condition]:
-    """The conditions along a path of Tree.walk, merged into one for each column."""
-    merged: dict[int, Condition] = {}
+    """The conditions along a path of Tree.walk, merged into one for each column. A group's own
+    come first.
+    """
+    merged = {f: group_condition(features[f], value) for f, value in tree.within}
     for ancestor, branch in path:
         split = tree.nodes[ancestor].split
         assert split

@@ -1,7 +1,7 @@
 """A source made ready for growing trees."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from operator import truediv
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +14,8 @@ from sqltree.prepare.encoding import Encoding, MaxBins, encode
 from sqltree.prepare.layout import Layout, Rows
 from sqltree.prepare.profile import Profile, Request, profile
 from sqltree.prepare.target import Classes, Target, Task, Totals, add_up
-from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.build import ref, sql
+from sqltree.sqlkit.relations import Source, subquery
 from sqltree.trees.criteria.base import LARGE_WEIGHT, FeatureShape, Problem
 from sqltree.trees.growth import counts
 from sqltree.trees.growth.workspace import Workspace
@@ -38,26 +39,32 @@ class Trials(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dataset:
-    """The encoded rows, all at node 0."""
+class Encoded:
+    """A source's rows as codes, and how they are to be read."""
 
-    workspace: Workspace  # with that node's histograms, for one tree to grow from
-    root: GrowingNode  # that tree
+    engine: Engine
     encoding: Encoding
-    rows: Rows
+    rows: Rows  # without the columns of `by`
+    class_factors: tuple[float, ...]  # what class_weight multiplies each class's rows by
+    judged_by: Judge | None
+    exposure_scale: float | None  # if the target is a count: what a unit of exposure weighs
+    directions: Directions
+
+
+@dataclass(frozen=True)
+class Dataset(Encoded):
+    """What one tree grows from. The trees of groups share a workspace."""
+
+    workspace: Workspace  # with the roots' histograms
+    root: GrowingNode
+    at_roots: Rows  # the rows, back where they started
     features: tuple[Column, ...]
     shapes: tuple[FeatureShape, ...]
     totals: Totals
     squared_error: float
-    class_factors: tuple[float, ...]  # what class_weight multiplies each class's rows by
     trials: Trials | None  # if held-out rows will judge the tree
-    is_judged: bool  # by those, or by rows out of bag
-    exposure_scale: float  # what a unit of exposure weighs
-    directions: Directions = field(default_factory=dict)
-
-    @property
-    def engine(self) -> Engine:
-        return self.workspace.engine
+    large: bool  # alike for the trees that share statements
+    within: tuple[tuple[int, str | None], ...] = ()  # a group's value of each `by` feature
 
     @property
     def target(self) -> Target:
@@ -95,7 +102,7 @@ class Dataset:
     def problem(self, min_leaf: float) -> Problem:
         return Problem(
             self.shapes, self.target, self.totals, self.squared_error, float(min_leaf),
-            validated=self.trials is not None, directions=self.directions,
+            self.large, validated=self.trials is not None, directions=self.directions,
         )  # fmt: skip
 
 
@@ -110,64 +117,91 @@ def prepare(
     class_weight: ClassWeight = None,
     judged_by: Judge | None = None,
     of_counts: bool = False,
-) -> Dataset:
-    """Profile and encode the source, and count the root.
+) -> Encoded:
+    """Profile and encode the source.
 
     Where rows will judge the model, each is the same evidence whatever its class. So class weights
     then stay out of the counts, and shift only the finished estimates.
     """
     with engine.snapshot():
         described = profile(engine, source, request, task, only_classes, takes_exposure=of_counts)
-        if described.weight_used < TEXTBOOK_ROWS or not described.features:
+        n_features = len(described.features) - len({source.column(name) for name in request.by})
+        if described.weight_used < TEXTBOOK_ROWS or not n_features:
             judged_by = None
         engine.log.progress = 0.1
         tame = judged_by is not None
         encoding = encode(engine, described, max_bins, centred=not of_counts, tame=tame)
     engine.log.progress = 0.3
     described = encoding.profile
-    rows, exposure_scale = as_rates(engine, encoding) if of_counts else (encoding.rows, 1.0)
+    rows, exposure_scale = as_rates(engine, encoding) if of_counts else (encoding.rows, None)
     lightest = described.least_weight
     factors: tuple[float, ...] = ()
     if class_weight:
         factors = class_factors(described, class_weight, _totals(engine, rows).sums)
     if factors and not judged_by:
         rows, lightest = replace(rows, target=Classes(factors)), lightest * min(factors)
-    rows = replace(rows, subtractable=described.weight_used < MOST_WEIGHT_SPREAD * lightest)
+    rows = replace(
+        rows,
+        layout=rows.layout.first(n_features),
+        subtractable=described.weight_used < MOST_WEIGHT_SPREAD * lightest,
+    )
+    return Encoded(engine, encoding, rows, factors, judged_by, exposure_scale, {})
 
-    dealt = deal(engine, rows, described) if judged_by == "held-out rows" else None
+
+def plant_one(table: Encoded) -> Dataset:
+    """A root for all the rows."""
+    described = table.encoding.profile
     size = Totals(described.rows_used, described.weight_used, ())
-    roots = [
-        GrowingNode(size, tree=tree) for tree in range(1 + max(dealt.folds, 1) if dealt else 1)
-    ]
+    return plant(table, [size], table.rows.at_root())[0]
+
+
+def plant(table: Encoded, sizes: Sequence[Totals], at_roots: Rows) -> list[Dataset]:
+    """Count the root of a tree at each of the rows' nodes, which hold about these sizes."""
+    engine, rows, n = table.engine, table.rows, len(sizes)
+    dealt = None
+    if table.judged_by == "held-out rows":
+        dealt = deal(engine, rows, table.encoding.profile, [size.weight for size in sizes])
+    copies = 1 + max(dealt.folds, 1) if dealt else 1
+    roots = [GrowingNode(size, tree=tree) for tree, size in enumerate([*sizes] * copies)]
     workspace = Workspace(engine, dealt.grown if dealt else rows, roots)
-    whole = roots if dealt and not dealt.folds else roots[:1]  # whose rows make up the table
-    features, layout = _census(workspace, roots, whole, described)
-    rows, totals = replace(rows, layout=layout), add_up(root.totals for root in whole)
+    whole = roots if dealt and not dealt.folds else roots[:n]  # whose rows make up the table
+    features, layout = _census(workspace, roots, whole, table.encoding.profile)
     shapes = tuple(
         FeatureShape(not column.categorical, top_code, column.missing > 0)
         for column, top_code in zip(features, layout.top_codes, strict=True)
     )
-    squared_error = 0.0
-    if rows.target.task == "regression":
-        query = (deviances if of_counts else counts.squared_errors)(
-            rows, totals.sums[0] / totals.weight
-        )
-        squared_error = sum(error for _, error in engine.fetch(query, "Total the squared error"))
+    totals = [add_up(root.totals for root in whole[tree::n]) for tree in range(n)]
+    at_roots = replace(at_roots, layout=layout)
+    squared_errors = _squared_errors(table, at_roots, totals)
     trials = _trials(engine, dealt, roots, layout) if dealt else None
-    return Dataset(
-        workspace,
-        roots[0],
-        encoding,
-        rows,
-        features,
-        shapes,
-        totals,
-        squared_error,
-        factors,
-        trials,
-        judged_by is not None,
-        exposure_scale,
+    return [
+        Dataset(
+            **vars(replace(table, rows=replace(rows, layout=layout))),
+            workspace=workspace,
+            root=roots[tree],
+            at_roots=at_roots,
+            features=features,
+            shapes=shapes,
+            totals=totals[tree],
+            squared_error=squared_errors[tree],
+            trials=trials and Trials(trials.held, dict([*trials.held_totals.items()][tree::n])),
+            large=sum(own.weight for own in totals) / n >= LARGE_WEIGHT,
+        )
+        for tree in range(n)
+    ]
+
+
+def _squared_errors(table: Encoded, rows: Rows, totals: Sequence[Totals]) -> list[float]:
+    """Of each root's rows about their mean. For counts, the deviance."""
+    if rows.target.task == "classification":
+        return [0.0] * len(totals)
+    means = table.engine.constants(
+        "means", node=range(len(totals)), mean=[own.sums[0] / own.weight for own in totals]
     )
+    joined = sql("SELECT * FROM $rows JOIN $means USING (node)", rows=rows.table, means=means)
+    measure = counts.squared_errors if table.exposure_scale is None else deviances
+    query = measure(replace(rows, table=subquery(joined, "with_means")), ref("mean"))
+    return [error for _, error in sorted(table.engine.fetch(query, "Total the squared error"))]
 
 
 def _census(
@@ -177,29 +211,32 @@ def _census(
     described: Profile,
 ) -> tuple[tuple[Column, ...], Layout]:
     """Give the roots their totals. Returns the features, with their missing rows and top codes."""
-    rows = workspace.placed.rows
-    if not described.features:
-        roots[0].totals = _totals(workspace.engine, rows)
+    engine, rows = workspace.engine, workspace.placed.rows
+    n_features = len(rows.layout.fields)
+    if not n_features:
+        for node, *totals in engine.fetch(counts.node_totals(rows), "Total the target"):
+            roots[node].totals = Totals.read(totals)
         return (), rows.layout
     histograms = workspace.histograms(roots)
     found = histograms.engine.fetch(counts.census(rows, histograms.table), "Total the counts")
-    missing, top_codes = [0.0] * len(described.features), [0] * len(described.features)
+    missing, top_codes = [0.0] * n_features, [0] * n_features
     for root in roots:
         root.totals = rows.target.nothing()
     for node, feature, n_missing, top_code, *totals in sorted(found, reverse=True):
         roots[node].totals = Totals.read(totals)
-        missing[feature] += n_missing if roots[node] in whole else 0
+        missing[feature] += n_missing if node < len(whole) else 0
         top_codes[feature] = max(top_codes[feature], top_code)
     layout = replace(rows.layout, top_codes=tuple(top_codes))
     workspace.placed.describe(replace(rows, layout=layout))
-    features = zip(described.features, missing, strict=True)
+    features = zip(described.features, missing, strict=False)
     return tuple(msgspec.structs.replace(column, missing=n) for column, n in features), layout
 
 
 def _trials(engine: Engine, dealt: Deal, roots: Sequence[GrowingNode], layout: Layout) -> Trials:
-    held, (kept, *others) = replace(dealt.held, layout=layout), roots
+    held, n_kept = replace(dealt.held, layout=layout), len(roots) // (1 + max(dealt.folds, 1))
+    kept, others = roots[:n_kept], roots[n_kept:]
     if not dealt.folds:
-        return Trials(held, {kept: others[0].totals})
+        return Trials(held, {root: own.totals for root, own in zip(kept, others, strict=True)})
     found = engine.fetch(counts.node_totals(held), "Total each fold")
     totals = {fold: Totals.read(own) for fold, *own in found}
     nothing = held.target.nothing()

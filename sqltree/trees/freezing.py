@@ -66,7 +66,9 @@ def freeze(
         top_codes=data.rows.layout.top_codes,
         squared_error=data.squared_error,
         validated=data.trials is not None,
-        exposure_scale=data.exposure_scale,
+        exposure_scale=data.exposure_scale or 1,
+        large=data.large,
+        within=data.within,
     )
 
 

@@ -6,7 +6,7 @@ from sqltree.engines.base import Engine
 from sqltree.losses.poisson import Poisson
 from sqltree.prepare.encoding import Encoding
 from sqltree.prepare.layout import Rows
-from sqltree.sqlkit.build import Expr, column, double, product, ref, sql
+from sqltree.sqlkit.build import Expr, column, product, ref, sql
 
 
 def as_rates(engine: Engine, encoding: Encoding) -> tuple[Rows, float]:
@@ -30,9 +30,9 @@ def as_rates(engine: Engine, encoding: Encoding) -> tuple[Rows, float]:
     return replace(rows, table=table, weighted=True), scale
 
 
-def deviances(rows: Rows, mean: float) -> Expr:
+def deviances(rows: Rows, mean: Expr) -> Expr:
     """(node, the deviance of its rows from one rate)."""
-    each = Poisson().loss(ref("target"), double(mean))
+    each = Poisson().loss(ref("target"), mean)
     return sql(
         "SELECT node, SUM($x) AS deviance FROM $rows GROUP BY node",
         x=product([*map(ref, rows.weight_names), each]),

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import TIE, Node, Tree
 from sqltree.prepare.target import Classes, Numeric, Target, Totals
-from sqltree.trees.criteria.base import FeatureShape, Problem
+from sqltree.trees.criteria.base import LARGE_WEIGHT, FeatureShape, Problem
 from sqltree.trees.nodes import GrowingNode, SplitCandidate
 
 
@@ -28,11 +28,12 @@ def problem_of(fitted: Fitted, tree: Tree) -> Problem:
     top_codes = tree.top_codes or [column.categories or 3 for column in fitted.features]
     shapes = tuple(
         FeatureShape(not column.categorical, top_code, column.missing > 0)
-        for column, top_code in zip(fitted.features, top_codes, strict=True)
+        for column, top_code in zip(fitted.features, top_codes, strict=False)  # less any of `by`
     )
     totals, min_leaf = totals_of(fitted, tree, tree.nodes[0]), fitted.options["min_samples_leaf"]
     squared_error = tree.squared_error or _squared_error_left(tree)
-    return Problem(shapes, target, totals, squared_error, min_leaf, tree.validated)
+    large = tree.large if tree.top_codes else totals.weight >= LARGE_WEIGHT
+    return Problem(shapes, target, totals, squared_error, min_leaf, large, tree.validated)
 
 
 def _squared_error_left(tree: Tree) -> float:

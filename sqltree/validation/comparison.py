@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 from sqltree.analysis.evaluation import Evaluation, evaluate
@@ -39,7 +40,7 @@ def fit_with_holdout(
     chosen = as_learner(learner)
     with _splits(source, target, holdout, None, **fit_options) as [split]:
         fitted = split.fit(chosen)
-        fitted, result = split.measured(fitted, positive)
+        fitted, result = split.measured(fitted, positive, threshold)
         return Model(fitted), result
 
 
@@ -169,23 +170,19 @@ def _splits(
     folds: int | None,
     *,
     con: object = None,
-    features: Iterable[str] | None = None,
-    exclude: Iterable[str] = (),
-    categorical: Iterable[str] = (),
-    weight: str | None = None,
-    exposure: str | None = None,
     on_query: OnQuery | None = None,
     plans: bool = False,
-    **others: Any,
+    **columns: Any,
 ) -> Iterator[list[Split]]:
     """The keywords are those of Learner.fit."""
+    others = sorted(columns.keys() - signature(request_of).parameters.keys())
     require(
         not others,
         f"{', '.join(others)} is not a keyword of fit. Options go to the learner, as in "
         "CART(max_depth=4).",
     )
     holdout = holdout if isinstance(holdout, Holdout) else Holdout(holdout)
-    request = request_of(target, features, exclude, categorical, weight, exposure=exposure)
+    request = request_of(target, **columns)
     with connect(con, source, on_query, plans=plans) as engine:
         rows = engine.open(source, hints_of(request))
         if folds is None:

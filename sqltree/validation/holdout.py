@@ -46,6 +46,7 @@ class Split:
 
     def fit(self, learner: Learner) -> Fitted:
         """A model whose queries are those that parted the rows and then only its own."""
+        learner.check(self.request)
         self.engine.log.queries[:] = self.queries
         fitted = learner.train(self.engine, self.train, self.request)
         summary = msgspec.structs.replace(
@@ -55,9 +56,11 @@ class Split:
         )
         return msgspec.structs.replace(fitted, summary=summary)
 
-    def measured(self, fitted: Fitted, positive: object = None) -> tuple[Fitted, Evaluation]:
+    def measured(
+        self, fitted: Fitted, positive: object = None, threshold: float | None = None
+    ) -> tuple[Fitted, Evaluation]:
         """The model, carrying its figures on the rows to test on, and their evaluation."""
-        result = evaluate(self.engine, fitted, self.test, positive=positive)
+        result = evaluate(self.engine, fitted, self.test, positive=positive, threshold=threshold)
         which = f"Measured on {counted(result['rows'], 'row')} held out of training: {self.which}."
         assessment = assess(self.engine, fitted, self.test, result, which)
         return msgspec.structs.replace(fitted, holdout=assessment), result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from sqltree.analysis.evaluation import Evaluation, evaluate
+from sqltree.analysis.evaluation import Evaluation
 from sqltree.engines import connect
 from sqltree.engines.base import Engine
 from sqltree.inputs import as_file
@@ -26,15 +26,11 @@ def train(
     request, wanted = request_of(**wants.columns), wants.wanted
     with connect(con, on_query=on_query) as engine:
         rows = _training_rows(engine, create)
+        wants.learner.check(request)
         if not wants.holdout:
             return wants.learner.train(engine, rows, request), None
         split = wants.holdout.split(engine, rows, request)
-        fitted, result = split.measured(split.fit(wants.learner), wanted.positive)
-        if wanted.threshold is not None:
-            result = evaluate(
-                engine, fitted, split.test, positive=wanted.positive, threshold=wanted.threshold
-            )
-        return fitted, result
+        return split.measured(split.fit(wants.learner), wanted.positive, wanted.threshold)
 
 
 def _training_rows(engine: Engine, create: CreateModel) -> Source:

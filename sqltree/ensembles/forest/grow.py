@@ -17,6 +17,7 @@ from sqltree.model.limits import MAX_NODES
 from sqltree.model.reference import Distribution
 from sqltree.model.tree import Tree
 from sqltree.prepare.target import Totals
+from sqltree.trees.criteria.base import LARGE_WEIGHT
 from sqltree.trees.dataset import Dataset
 from sqltree.trees.freezing import freeze, write_cuts
 from sqltree.trees.growth import counts
@@ -55,7 +56,8 @@ def as_sampled(data: Dataset, draws: float) -> Dataset:
     """The totals that a tree can expect, so that the rules for sizes follow its sample."""
     rate = draws / data.totals.weight
     totals = Totals(draws, draws, data.totals.scaled(rate).sums)
-    return replace(data, totals=totals, squared_error=rate * data.squared_error)
+    squared_error = rate * data.squared_error
+    return replace(data, totals=totals, squared_error=squared_error, large=draws >= LARGE_WEIGHT)
 
 
 class Grown(NamedTuple):
@@ -114,7 +116,7 @@ def _finish(
     shrink(data.target, roots, shrinkage)
     for root in roots:
         hold_monotone(data.target, root, data.directions)
-    if data.is_judged:
+    if data.judged_by:
         measure_gains(roots, reached.totals)
     votes.add(reached)
     return shrinkage

@@ -12,12 +12,14 @@ from msgspec.structs import replace
 
 from sqltree.export.sql import tree_sql
 from sqltree.export.sql.ensemble_sql import sum_trees
+from sqltree.export.sql.groups_sql import choice
 from sqltree.export.sql.outputs import RATE, Outputs
 from sqltree.export.sql.splines_sql import LOG_ODDS, term_value
 from sqltree.export.sql.steps import renamed
 from sqltree.model.columns import Column
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
+from sqltree.model.grouped import Grouped
 from sqltree.model.splines import MOST_LOG_ODDS, Splines
 from sqltree.model.tree import Tree
 from sqltree.sqlkit.build import Expr, case, double, item, long_list, own, ref, sql, total
@@ -51,27 +53,55 @@ def along_paths(
     return found
 
 
-def of_tree(fitted: Fitted, tree: Tree, index: int, scores: Outputs, dialect: str) -> Contributions:
-    features, used = fitted.features, sorted(tree.used_features())
-    values = dict(zip(used, zip(*along_paths(tree, used, index), strict=True), strict=True))
+def of_trees(
+    fitted: Fitted, body: Tree | Grouped, index: int, scores: Outputs, dialect: str
+) -> Contributions:
+    """The columns of `by` share the step from all the rows' estimate to that of the group."""
+    features, used, trees = (
+        fitted.features,
+        sorted(body.used_features()),
+        choice(body, fitted.features),
+    )
+    base = trees.trees[0].nodes[0].value[index]
+    values = {}  # by a tree's group: for each feature, its part at each node
+    for tree in trees.trees:
+        own_values = dict(zip(used, zip(*along_paths(tree, used, index), strict=True), strict=True))
+        step = (tree.nodes[0].value[index] - base) / (len(tree.within) or 1)
+        values[tree.within] = own_values | {f: (step,) * len(tree.nodes) for f, _ in tree.within}
+
     steps = {}
     if dialect == "duckdb":  # one walk down the tree, and then a list for each column
-        leaves = [number for number, node in enumerate(tree.nodes) if not node.children]
+        leaves = [
+            (tree.within, number)
+            for tree in trees.trees
+            for number, node in enumerate(tree.nodes)
+            if not node.children
+        ]
         places = {leaf: place for place, leaf in enumerate(leaves, 1)}
-        outcomes = [places.get(number, 0) for number in range(len(tree.nodes))]
-        steps["sqltree_leaf"] = tree_sql.lookup(tree, features, outcomes, own)
-        parts = {
-            feature: item(long_list([each[n] for n in leaves], "DOUBLE"), ref("sqltree_leaf"))
-            for feature, each in values.items()
-        }
-    else:
-        parts = {f: tree_sql.lookup(tree, features, each, double) for f, each in values.items()}
-    if tree_sql.shares_rows(tree):
-        steps["sqltree_shared"] = tree_sql.lacks_a_value(tree, features)
-        for feature, each in values.items():
-            blended = tree_sql.blend(tree, features, each, dialect)
-            parts[feature] = case([(ref("sqltree_shared"), blended)], parts[feature])
-    return Contributions(tree.nodes[0].value[index], parts, steps)
+        steps["sqltree_leaf"] = trees.of_rows_tree(
+            lambda t: tree_sql.lookup(
+                t, features, [places.get((t.within, n), 0) for n in range(len(t.nodes))], own
+            )
+        )
+    if shares_rows := any(map(tree_sql.shares_rows, trees.trees)):
+        steps["sqltree_shared"] = tree_sql.lacks_a_value(trees.trees, features)
+
+    def part(f: int) -> Expr:
+        if dialect == "duckdb":
+            at_leaves = long_list([values[group][f][n] for group, n in leaves], "DOUBLE")
+            whole = item(at_leaves, ref("sqltree_leaf"))
+        else:
+            whole = trees.of_rows_tree(
+                lambda t: tree_sql.lookup(t, features, values[t.within][f], double)
+            )
+        if not shares_rows:
+            return whole
+        blend = trees.of_rows_tree(
+            lambda t: tree_sql.blend(t, features, values[t.within][f], dialect)
+        )
+        return case([(ref("sqltree_shared"), blend)], whole)
+
+    return Contributions(base, {feature: part(feature) for feature in used}, steps)
 
 
 def of_ensemble(

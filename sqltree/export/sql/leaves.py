@@ -5,13 +5,29 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
+from sqltree.export.sql.groups_sql import choice
 from sqltree.export.sql.tree_sql import Outcome, lookup, shares_rows
 from sqltree.export.words import rule
 from sqltree.model.columns import Column
+from sqltree.model.fitted import Fitted
+from sqltree.model.grouped import Grouped
 from sqltree.model.tree import Groups, Node, Tree
-from sqltree.sqlkit.build import Expr, Part, all_of, case, text
+from sqltree.sqlkit.build import Expr, Part, all_of, case, own, text
 from sqltree.sqlkit.predicates import Condition, path_conditions, predicate
 from sqltree.sqlkit.values import is_known
+
+
+def leaf_and_rule(fitted: Fitted, named: Fitted) -> dict[str, Expr]:
+    """With `by`, a leaf's number is within its group's tree, and its rule names the group."""
+    features, body = fitted.features, fitted.body
+    if not isinstance(body, Grouped):
+        # One group's tree, taken alone, scores the rows of any group.
+        body = replace(fitted.tree("segments"), within=())
+    trees = choice(body, features)
+    return {
+        "leaf": trees.of_rows_tree(lambda t: lookup_whole(t, features, range(len(t.nodes)), own)),
+        "rule": trees.of_rows_tree(lambda t: leaf_rule(t, features, named.features)),
+    }
 
 
 def lookup_whole(

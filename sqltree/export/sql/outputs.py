@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from sqltree.export.sql import tree_sql
+from sqltree.export.sql.groups_sql import choice
 from sqltree.model.fitted import Fitted
+from sqltree.model.grouped import Grouped
 from sqltree.model.tree import TIE, Tree, majority
 from sqltree.sqlkit.build import Expr, Part, binary, case, double, of_greatest, ref, sql, total
 from sqltree.sqlkit.values import as_type_of, literal
@@ -54,31 +56,43 @@ def chosen_class(
     return case([(likely, outcomes[positive])], likeliest)
 
 
-def tree_outputs(fitted: Fitted, tree: Tree, *, proba: bool, dialect: str | None) -> Outputs:
-    features = fitted.features
-    columns = list(zip(*(node.value for node in tree.nodes), strict=True))
+def tree_outputs(
+    fitted: Fitted, body: Tree | Grouped, *, proba: bool, dialect: str | None
+) -> Outputs:
+    features, trees = fitted.features, choice(body, fitted.features)
+
+    def value(index: int) -> Expr:
+        return trees.of_rows_tree(lambda t: tree_sql.lookup(t, features, _values(t, index), double))
+
+    def winner(tree: Tree) -> Expr:
+        winners = [majority(node.value) for node in tree.nodes]
+        return tree_sql.lookup(tree, features, winners, lambda k: class_label(fitted, k))
+
+    def blend(index: int) -> Expr:
+        return trees.of_rows_tree(lambda t: tree_sql.blend(t, features, _values(t, index), dialect))
+
     if not fitted.is_classifier:
-        return Outputs(tree_sql.lookup(tree, features, columns[0], double))
-    winners = [majority(node.value) for node in tree.nodes]
-    prediction = tree_sql.lookup(tree, features, winners, lambda k: class_label(fitted, k))
-    shares = [tree_sql.lookup(tree, features, c, double) for c in columns] if proba else []
-    if not tree_sql.shares_rows(tree):
-        return Outputs(as_type_of(prediction, fitted.target), shares)
+        return Outputs(value(0), steps=trees.steps)
+    classes = range(len(fitted.classes))
+    prediction = trees.of_rows_tree(winner)
+    shares = [value(k) for k in classes] if proba else []
+    if not any(map(tree_sql.shares_rows, trees.trees)):
+        return Outputs(as_type_of(prediction, fitted.target), shares, trees.steps)
     # Only the rows that lack a value pay for blending.
-    lacks = tree_sql.lacks_a_value(tree, features)
+    lacks = tree_sql.lacks_a_value(trees.trees, features)
     # To choose a class, it is exact enough that the commonest takes what the others leave.
-    rest = None if proba else winners[0]
-    blends = {
-        k: tree_sql.blend(tree, features, values, dialect)
-        for k, values in enumerate(columns)
-        if k != rest
-    }
+    rest = None if proba else majority(trees.trees[0].nodes[0].value)
+    blends = {k: blend(k) for k in classes if k != rest}
     if rest is not None:
         blends[rest] = sql("1e0 - $others", others=total(ref(f"sqltree_p{k}") for k in blends))
-    steps = {
-        f"sqltree_p{k}": case([(lacks, value)], shares[k] if proba else 0.0)
-        for k, value in blends.items()
+    steps = trees.steps | {
+        f"sqltree_p{k}": case([(lacks, each)], shares[k] if proba else 0.0)
+        for k, each in blends.items()
     }
-    blended = [ref(f"sqltree_p{k}") for k in range(len(columns))]
+    blended = [ref(f"sqltree_p{k}") for k in classes]
     prediction = case([(lacks, likeliest_class(fitted, blended))], prediction)
     return Outputs(as_type_of(prediction, fitted.target), blended if proba else [], steps)
+
+
+def _values(tree: Tree, index: int) -> list[float]:
+    return [node.value[index] for node in tree.nodes]

@@ -13,7 +13,7 @@ from sqltree.export.sql.contributions import Contributions
 from sqltree.export.sql.dialects import DIALECTS, check_size, check_types, translate
 from sqltree.export.sql.ensemble_sql import forest_outputs
 from sqltree.export.sql.inputs import read_inputs
-from sqltree.export.sql.leaves import leaf_rule, lookup_whole
+from sqltree.export.sql.leaves import leaf_and_rule
 from sqltree.export.sql.lists import search_in_place
 from sqltree.export.sql.outputs import (
     RATE,
@@ -30,10 +30,11 @@ from sqltree.export.sql.wanted import Wanted
 from sqltree.inputs import as_file
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
+from sqltree.model.grouped import Grouped
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
 from sqltree.sources.readers import reader
-from sqltree.sqlkit.build import Expr, column, double, inline, own, product, ref, render
+from sqltree.sqlkit.build import Expr, column, double, inline, product, ref, render
 from sqltree.sqlkit.relations import free_prefix, relation, table
 from sqltree.sqlkit.values import as_type_of, cast, value
 
@@ -44,7 +45,8 @@ MACRO_PARAMETER = "sqltree_source"
 
 # For each kind of model, what writes its scores and what writes its contributions.
 _WRITERS: dict[type[Any], tuple[Callable[..., Outputs], Callable[..., Contributions]]] = {
-    Tree: (tree_outputs, contributions.of_tree),
+    Tree: (tree_outputs, contributions.of_trees),
+    Grouped: (tree_outputs, contributions.of_trees),
     Ensemble: (forest_outputs, contributions.of_ensemble),
     Splines: (splines_outputs, contributions.of_splines),
 }
@@ -87,9 +89,7 @@ def _new_columns(
     if wanted.proba:
         columns += zip((f"p_{label}" for label in fitted.classes), probabilities, strict=True)
     if wanted.segments:
-        tree = fitted.tree("segments")
-        columns.append(("leaf", lookup_whole(tree, fitted.features, range(len(tree.nodes)), own)))
-        columns.append(("rule", leaf_rule(tree, fitted.features, named.features)))
+        columns += leaf_and_rule(fitted, named).items()
     if wanted.contributions or wanted.reasons:
         _, explain = _WRITERS[type(fitted.body)]
         why = explain(fitted, fitted.body, positive, found, dialect)

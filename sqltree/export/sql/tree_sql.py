@@ -92,8 +92,8 @@ def shares_rows(tree: Tree) -> bool:
     return bool(split and split.shares)
 
 
-def lacks_a_value(tree: Tree, features: Sequence[Column]) -> Expr:
-    used = sorted(tree.used_features())
+def lacks_a_value(trees: Sequence[Tree], features: Sequence[Column]) -> Expr:
+    used = sorted({feature for tree in trees for feature in tree.used_features()})
     return any_of(is_missing(features[feature]) for feature in used)
 
 

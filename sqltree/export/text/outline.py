@@ -14,12 +14,14 @@ from sqltree.export.words import (
     outcome,
     p_value,
     percent,
+    rule,
     same_places,
     show,
     show_value,
 )
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, Tree
+from sqltree.sqlkit.predicates import path_conditions
 
 WHOLE_LABEL_WIDTH, CUT_LABEL_WIDTH = 68, 56  # in terminal cells
 
@@ -110,6 +112,7 @@ def outline(fitted: Fitted, tree: Tree, opened: Container[int] | None = None) ->
     """An entry for the root and each child of an `opened` node, by default all, in order."""
     entries = []
     write_mean = mean_writer(tree)
+    everyone = rule(path_conditions(tree, fitted.features, ()))
     for number, path in tree.walk():
         parent, branch = path[-1] if path else (None, 0)
         if path and opened is not None and parent not in opened:
@@ -120,7 +123,7 @@ def outline(fitted: Fitted, tree: Tree, opened: Container[int] | None = None) ->
             node=node,
             parent=parent,
             depth=len(path),
-            label="all rows" if parent is None else _label(fitted, tree.nodes[parent], branch),
+            label=everyone if parent is None else _label(fitted, tree.nodes[parent], branch),
             outcome=outcome(fitted, node) if fitted.is_classifier else write_mean(node.value[0]),
             weight=true_weight(fitted, node),
             rates=true_shares(fitted, node.rates),

@@ -6,6 +6,7 @@ from sqltree.export.text.lines import Line, Span, lines_of, paragraphs, table, w
 from sqltree.export.words import amount, counted, listed, percent, show
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
+from sqltree.model.grouped import Grouped
 
 PAGE_WIDTH = 100
 MOST_COLUMNS = 40  # listed one by one; the rest are counted
@@ -74,6 +75,8 @@ def column_rows(fitted: Fitted, places: str) -> tuple[list[tuple[str, ...]], str
 
 
 def _use(fitted: Fitted, column: Column, places: str) -> str:
+    if isinstance(fitted.body, Grouped) and fitted.features.index(column) in fitted.body.by:
+        return "groups"
     if column.categorical:
         pooled = ", the rare ones pooled" if fitted.summary.is_pooled(column) else ""
         return counted(column.categories, "category", "categories") + pooled

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from sqltree.prepare.target import SLACK, Target, Totals
-from sqltree.sqlkit.build import Expr
+from sqltree.sqlkit.build import Expr, ref, sql
 from sqltree.sqlkit.relations import Constants
 from sqltree.trees.criteria.formula import Formula
 from sqltree.trees.criteria.impurity import gini
@@ -47,6 +47,7 @@ class Problem:
     totals: Totals
     squared_error: float  # about the mean, in regression
     min_leaf: float
+    large: bool  # whether a branch for every value would leave too few rows for later splits
     validated: bool = False  # whether held-out rows will judge the tree
     directions: Mapping[int, int] = field(default_factory=dict)  # of the monotone features
 
@@ -65,11 +66,6 @@ class Problem:
     def branch_charge(self) -> float:
         """½·ln(rows): what a branch must earn, in nats or in rows' worth of a node's impurity."""
         return math.log(max(self.totals.weight, 1)) / 2
-
-    @property
-    def large(self) -> bool:
-        """Whether a branch for every value would leave too few rows for later splits."""
-        return self.totals.weight >= LARGE_WEIGHT
 
     @property
     def variance(self) -> float:
@@ -112,6 +108,17 @@ class Criterion(ABC):
         self.prunes = prune
         # The categorical columns whose values are grouped before they are scored.
         self.grouped = problem.with_more_values(MOST_BRANCHES) if problem.validated else []
+        # Where groups' trees grow together: each group's own, of which this is the first.
+        self.of_groups: Sequence[Criterion] = [self]
+
+    def of(self, node: GrowingNode) -> Criterion:
+        """The criterion with the totals of this node's group."""
+        return self.of_groups[node.tree % len(self.of_groups)]
+
+    @property
+    def differs_by_group(self) -> bool:
+        """Whether the query needs each node's constants beside its cells."""
+        return len(self.of_groups) > 1 and bool(self.formula.constants)
 
     @cached_property
     @abstractmethod
@@ -143,11 +150,16 @@ class Criterion(ABC):
     def score_names(self) -> tuple[str, ...]:
         return self.formula.scores
 
-    def query(self, histograms: Expr, constants: Constants) -> Expr:
-        problem = self.problem
+    def query(self, histograms: Expr, constants: Constants, own_constants: Expr | None) -> Expr:
+        """`own_constants` is a table with each node's values of the formula's constants."""
+        problem, formula = self.problem, self.formula
+        if own_constants:
+            each = {label: sql("MIN($x)", x=ref(label)) for label in formula.constants}
+            formula = replace(formula, constants=each)
         return best_splits(
-            problem.target, histograms, self.search, self.formula, problem.min_leaf, constants
-        )
+            problem.target, histograms, self.search, formula, problem.min_leaf, constants,
+            own_constants,
+        )  # fmt: skip
 
     def candidates(self, result: list[tuple[Any, ...]]) -> dict[int, list[SplitCandidate]]:
         """Each node's candidates, in column order, from the query's rows."""

@@ -62,7 +62,7 @@ class ChiSquare(Criterion):
     def score_names(self) -> tuple[str, ...]:
         return ("chi_square", "dof", "log10_p")
 
-    def query(self, histograms: Expr, constants: Constants) -> Expr:
+    def query(self, histograms: Expr, constants: Constants, own_constants: Expr | None) -> Expr:
         """Merging is a loop, which does not suit SQL, so the level's counts come back."""
         return sql(
             """SELECT node, feature, code, $classes FROM $histograms

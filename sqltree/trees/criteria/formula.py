@@ -29,7 +29,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Formula:
-    constants: Mapping[str, float] = field(default_factory=dict)
+    constants: Mapping[str, float | Expr] = field(default_factory=dict)
     node: Sequence[Step] = ()  # of `node_weight`, and `node_…` for each of the target's sums
     branch: Sequence[Step] = ()  # of a branch's `weight` and sums
     sums: Step  # each of these is added up over a split's branches

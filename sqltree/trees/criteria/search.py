@@ -23,7 +23,7 @@ from sqltree.sqlkit.build import (
     union_all,
     with_steps,
 )
-from sqltree.sqlkit.relations import Constants
+from sqltree.sqlkit.relations import Constants, subquery
 from sqltree.trees.criteria.formula import Formula, Step, chained, last
 from sqltree.trees.nodes import NO_CUT
 
@@ -70,7 +70,7 @@ def node_totals(
     target: Target,
     cells: Expr,
     keys: Sequence[str],
-    constants: Mapping[str, float],
+    constants: Mapping[str, float | Expr],
     *,
     known: Expr | None,
 ) -> Expr:
@@ -99,14 +99,16 @@ def best_splits(
     formula: Formula,
     min_leaf: float,
     constants: Constants,
+    own_constants: Expr | None,
 ) -> Expr:
     """Rows in the shape of SplitCandidate, each after its node."""
     numbers = {"min_leaf": min_leaf, "rounding": min(SLACK, min_leaf / 2), **formula.constants}
-    steps = {
-        "node_totals": node_totals(
-            target, histograms, ["node", "feature"], numbers, known=_known(search)
-        )
-    }
+    cells = histograms
+    if own_constants:
+        joined = sql("SELECT * FROM $a JOIN $b USING (node)", a=histograms, b=own_constants)
+        cells = subquery(joined, "cells")
+    keys = ["node", "feature"]
+    steps = {"node_totals": node_totals(target, cells, keys, numbers, known=_known(search))}
     steps |= formula.node_steps("node_totals")
     nodes = exp.table_(last(steps, ""))
     outputs = list(dict.fromkeys([formula.gain, *formula.scores]))

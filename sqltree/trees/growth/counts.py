@@ -168,7 +168,7 @@ def node_totals(rows: Rows) -> Expr:
     return with_steps(query, class_counts=class_counts)
 
 
-def squared_errors(rows: Rows, about: float) -> Expr:
+def squared_errors(rows: Rows, about: Expr | None = None) -> Expr:
     """(node, the sum of a numeric target's squared distances from `about`)."""
     distance = sql("target - $about", about=about) if about else ref("target")
     return sql(

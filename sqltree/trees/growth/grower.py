@@ -5,7 +5,7 @@ It grows several trees as easily as one: each root's rows are simply at another 
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -28,10 +28,10 @@ class Growth:
     max_depth: int | None
     min_split: float
     first_splits: Sequence[int] = ()  # the feature to split on at each of the first depths
-    explained_tree: int | None = None  # the tree that keeps each split's runner-up
+    explained_trees: int = 0  # the first so many trees keep each split's runner-up
     on_level: Callable[[int], object] = lambda depth: None
     max_leaves: int | None = None  # of each tree; the splits of greatest gain are kept
-    goes_on: Callable[[], bool] = lambda: True  # asked when the splits so far are settled
+    finished_trees: Callable[[], Container[int]] = set  # asked when the splits so far are settled
 
 
 class Level(NamedTuple):
@@ -54,11 +54,7 @@ def grow(
         growth.on_level(depth)
         histograms = workspace.histograms(level)
         histograms.score(level, criterion)
-        level = _look_ahead(splits, level, criterion)
-        if not growth.goes_on():
-            for node in level:
-                node.reason = "deeper levels had stopped improving on held-out rows"
-            return levels
+        level = _unfinished(_look_ahead(splits, level, criterion), growth.finished_trees())
         splits = _split(level, histograms, criterion, growth)
         if growth.max_leaves:
             splits = _within_budget(roots, splits, growth.max_leaves)
@@ -91,6 +87,13 @@ def advancing(log: Log, max_depth: int | None, until: float) -> Callable[[int], 
     return advance
 
 
+def _unfinished(level: Sequence[GrowingNode], finished_trees: Container[int]) -> list[GrowingNode]:
+    for node in level:
+        if node.tree in finished_trees:
+            node.reason = "deeper levels had stopped improving on held-out rows"
+    return [node for node in level if node.tree not in finished_trees]
+
+
 def _may_split(node: GrowingNode, criterion: Criterion, growth: Growth) -> bool:
     """If not, the node says why."""
     problem = criterion.problem
@@ -106,7 +109,7 @@ def _may_split(node: GrowingNode, criterion: Criterion, growth: Growth) -> bool:
         node.reason = f"it is at max_depth = {growth.max_depth}"
     elif node.weight < least - SLACK:
         node.reason = f"a split needs a weight of {least:g} rows, and it has less"
-    elif not steered and criterion.hopeless(node):
+    elif not steered and criterion.of(node).hopeless(node):
         node.reason = "pruned: too little is left to gain to pay for a split"
     else:
         return True
@@ -123,7 +126,7 @@ def _choose(node: GrowingNode, criterion: Criterion, growth: Growth) -> Sequence
     if not node.candidates:
         node.reason = "no column can part its rows into branches that are large enough"
         return ()
-    chosen = criterion.choose(node, node.candidates)
+    chosen = criterion.of(node).choose(node, node.candidates)
     # At the last level there are no further splits to look ahead to.
     return chosen[:1] if node.depth + 1 == growth.max_depth else chosen
 
@@ -137,7 +140,7 @@ def _split(
     splits = []
     found = work_out(histograms, criterion, [*chosen, *rivals])
     for node, candidate, rule, children in found:
-        if node.tree == growth.explained_tree:
+        if node.tree < growth.explained_trees:
             node.contenders.append(Contender(candidate, rule, len(children)))
     for split in found[: len(chosen)]:
         if len(split.children) > 1:
@@ -176,7 +179,7 @@ def _runners_up(
     return [
         (node, max(others, key=criterion.rank))
         for node, winner in chosen
-        if node.tree == growth.explained_tree and tried[node] == 1
+        if node.tree < growth.explained_trees and tried[node] == 1
         if (others := [each for each in node.candidates if each.feature != winner.feature])
     ]
 
@@ -193,6 +196,6 @@ def _look_ahead(
         tried.setdefault(split.node, []).append(split)
     for node, own in tried.items():
         if len(own) > 1:
-            criterion.look_ahead(node, own).adopt()
+            criterion.of(node).look_ahead(node, own).adopt()
     kept = {child for node in tried for child in node.children}
     return [node for node in level if node in kept or not splits]

@@ -1,7 +1,7 @@
 """A level's histograms: a table of totals by node, feature and code, and what is asked of it."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqltree.engines.base import Engine
 from sqltree.prepare.layout import Rows
@@ -42,12 +42,20 @@ class Histograms:
     def score(self, level: Sequence[GrowingNode], criterion: Criterion) -> None:
         """Give each node its candidates: each feature's best split."""
         engine = self.engine
+        own = self._store_constants(level, criterion) if criterion.differs_by_group else None
         if self._scoring is None:
-            self._scoring = engine.keep_rendered(criterion.query(self.table, engine.constants))
+            self._scoring = engine.keep_rendered(criterion.query(self.table, engine.constants, own))
         purpose = f"Depth {level[0].depth}: score each column's best split"
         found = criterion.candidates(engine.fetch(self._scoring, purpose))
         for node in level:
             node.candidates = found.get(self.numbers[node], ())
+
+    def _store_constants(self, level: Sequence[GrowingNode], criterion: Criterion) -> Expr:
+        own: list[Mapping[str, Any]] = [criterion.of(node).formula.constants for node in level]
+        columns = {label: [each[label] for each in own] for label in own[0]}
+        table = self.engine.constants("c", node=[self.numbers[node] for node in level], **columns)
+        query = sql("SELECT * FROM $table", table=table)
+        return self.engine.store("constants", query, "Give each node its group's constants")
 
     def parts(self, questions: Sequence[Question]) -> list[list[Part]]:
         """For each question, the parts that have rows, in order."""

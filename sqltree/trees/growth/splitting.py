@@ -25,7 +25,7 @@ def work_out(
         for node, c in chosen
     ]
     return [
-        _split(criterion, candidate, question, parts)
+        _split(criterion.of(question.node), candidate, question, parts)
         for (_, candidate), question, parts in zip(
             chosen, questions, histograms.parts(questions), strict=True
         )

@@ -36,14 +36,14 @@ def with_cv_errors(
     if criterion.has_classes:
         squares = [test.weight for test in tests]  # a row's class is a 1 among zeros
     else:
-        query = counts.squared_errors(dealt, 0)
+        query = counts.squared_errors(dealt)
         squares = [own for _, own in sorted(engine.fetch(query, "Total each fold's squares"))]
 
     query = held_in(dealt, folds, engine.constants)
     table = engine.store("rows", query, "Give each fold's tree the rows of the other folds")
     roots = [GrowingNode(add_up(tests[:k] + tests[k + 1 :]), tree=k) for k in range(folds)]
     workspace = Workspace(engine, replace(dealt, table=table), roots)
-    grow(workspace, criterion, replace(growth, explained_tree=None), roots)
+    grow(workspace, criterion, replace(growth, explained_trees=0), roots)
     for root in roots:
         prune_by_price(root, criterion)
     held = Recount(engine, dealt, dict(zip(roots, tests, strict=True)), "Test each fold's tree")

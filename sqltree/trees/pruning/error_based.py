@@ -6,7 +6,7 @@ subtree outdates the trials above it, so those wait for the next pass.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
@@ -49,17 +49,17 @@ def _allowance(confidence: float, weight: float, wrong: float) -> float:
     return weight * (p + z * z / (2 * weight) + spread) / (1 + z * z / weight) - wrong
 
 
-def prune_by_errors(data: Dataset, root: GrowingNode, confidence: float, *, raising: bool) -> None:
+def prune_by_errors(group: Sequence[Dataset], confidence: float, *, raising: bool) -> None:
     decided: set[GrowingNode] = set()
-    while root.children and root not in decided:
-        pending = [n for n in root.ascend() if n.children and n not in decided]
+    while roots := [d.root for d in group if d.root.children and d.root not in decided]:
+        pending = [n for root in roots for n in root.ascend() if n.children and n not in decided]
         stand_ins = {
             node: _copy(_largest_child(node))
             for node in pending
             if raising and not node.forced and _largest_child(node).children
         }
         if stand_ins:
-            _recount(data, root, stand_ins)
+            _recount(group, stand_ins)
         for node in pending:
             ready = all(child in decided or not child.children for child in node.children)
             if ready and _decide(node, stand_ins.get(node), partial(estimated_errors, confidence)):
@@ -76,15 +76,14 @@ def _copy(root: GrowingNode) -> GrowingNode:
     return top
 
 
-def _recount(
-    data: Dataset, root: GrowingNode, stand_ins: Mapping[GrowingNode, GrowingNode]
-) -> None:
+def _recount(group: Sequence[Dataset], stand_ins: Mapping[GrowingNode, GrowingNode]) -> None:
     """Give each node's stand-in, which is another subtree, all of that node's rows."""
     needed = {node for stand_in in stand_ins.values() for node in stand_in.descend()}
-    for node in root.ascend():
+    roots = {data.root: data.root.totals for data in group}
+    for node in (node for root in roots for node in root.ascend()):
         if any(child in stand_ins or child in needed for child in node.children):
             needed.add(node)
-    recount = Recount(data.engine, data.rows.at_root(), {root: root.totals}, "Try raising subtrees")
+    recount = Recount(group[0].engine, group[0].at_roots, roots, "Try raising subtrees")
     while splits := [
         Split.of(splitter)._replace(node=node)
         for node in recount.frontier

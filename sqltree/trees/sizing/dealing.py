@@ -5,28 +5,30 @@ on any engine, and for a whole weight as for so many copies.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from sqltree.engines.base import Engine
 from sqltree.prepare.layout import Rows
 from sqltree.prepare.profile import Profile
 from sqltree.prepare.target import Numeric
-from sqltree.sqlkit.build import Expr, case, column, described, ref, sql, total, with_steps
+from sqltree.sqlkit.build import Expr, Part, column, described, own, ref, sql, total, with_steps
 from sqltree.sqlkit.draws import LOTS, lot, stream
 from sqltree.sqlkit.relations import subquery
 
 FOLDS = 3
 ENOUGH_HELD_ROWS = 12_000  # no more folds are tested than it takes to hold out this many
 SLICE_FROM_ROWS = 100_000  # distinct ones; a tree of so many does not miss a slice of them
-SLICE_SHARE, MOST_SLICE_ROWS = 0.1, 150_000
+SLICE_SHARE, FEWEST_SLICE_ROWS, MOST_SLICE_ROWS = 0.1, 10_000, 150_000
 
 
 @dataclass(frozen=True)
 class Deal:
-    """Node 0 of `grown` is the root of the tree that will be kept.
+    """The first nodes of `grown` are the roots of the trees that will be kept: one, or one a group.
 
-    With `folds`, it has every row, and nodes 1, 2, … each grow a trial tree without one fold. With
-    none, node 1 is a slice that grows nothing, and tests the kept tree itself.
+    With `folds`, they have every row, and as many more for each fold grow trial trees without it.
+    With none, as many more hold a slice that grows nothing, and tests the kept trees themselves.
     """
 
     grown: Rows
@@ -34,18 +36,21 @@ class Deal:
     folds: int
 
 
-def deal(engine: Engine, rows: Rows, profile: Profile) -> Deal:
-    # A row stands for as many copies as its weight, unless weights are only relative.
-    are_copies = rows.weighted and not (profile.exposure or profile.relative_weights)
-    copies = sql("SUM(weight)" if are_copies else "COUNT(*)")
-    if profile.weight_used >= SLICE_FROM_ROWS:
-        share = min(SLICE_SHARE, MOST_SLICE_ROWS / profile.weight_used)
-        sliced = _slice(engine, rows, share)
+def deal(engine: Engine, rows: Rows, profile: Profile, weights: Sequence[float]) -> Deal:
+    """`weights` are those at the rows' nodes."""
+    copies = sql("SUM(weight)" if profile.weights_are_copies else "COUNT(*)")
+    if sum(weights) >= SLICE_FROM_ROWS:
+        sliced = _slice(engine, rows, [_slice_share(weight) for weight in weights])
         [(repeats,)] = engine.fetch(_repeats(sliced.held, copies), "See how often rows repeat")
         # Equal rows are all in the slice or all out of it, which is fair only if they are few.
-        if repeats and profile.weight_used / float(repeats) >= SLICE_FROM_ROWS:
+        if repeats and float(repeats) <= max(fmean(weights) / SLICE_FROM_ROWS, 2):
             return sliced
-    return _folds(engine, rows, copies)
+    return _folds(engine, rows, copies, len(weights))
+
+
+def _slice_share(weight: float) -> float:
+    held = min(max(weight * SLICE_SHARE, FEWEST_SLICE_ROWS), MOST_SLICE_ROWS)
+    return min(held / weight, 1 / FOLDS)
 
 
 def _row_lot(rows: Rows) -> Expr:
@@ -60,22 +65,23 @@ def _row_lot(rows: Rows) -> Expr:
     return lot(total(sql("CAST($x AS BIGINT) * $k", x=x, k=k) for x, k in weighted))
 
 
-def _slice(engine: Engine, rows: Rows, share: float) -> Deal:
-    is_held = sql("$lot < $edge", lot=_row_lot(rows), edge=round(share * LOTS))
-    purpose = f"Hold out {share:.1%} of the rows, to choose the tree's size"
+def _slice(engine: Engine, rows: Rows, shares: Sequence[float]) -> Deal:
+    n, purpose = len(shares), "Hold out a slice of the rows, to choose the size"
+    edges = engine.constants("slices", root=range(n), edge=[round(s * LOTS) for s in shares])
+    parts: dict[str, Part] = {"rows": rows.table, "edges": edges, "lot": _row_lot(rows), "n": n}
     if engine.moves_by == "update":
-        marking = sql("UPDATE $rows SET node = 1 WHERE $held", rows=rows.table, held=is_held)
-        engine.update(marking, purpose)
+        marking = """UPDATE $rows SET node = node + $n FROM (SELECT * FROM $edges) AS slices
+            WHERE node = root AND $lot < edge"""
+        engine.update(sql(marking, **parts), purpose)
     else:
-        marked = sql(
-            "SELECT $node AS node, $values FROM $rows",
-            node=case([(is_held, 1)], 0),
-            values=rows.values(),
-            rows=rows.table,
-        )
-        rows = replace(rows, table=subquery(marked, "marked"))
+        marking = """SELECT CASE WHEN $lot < edge THEN node + $n ELSE node END AS node, $values
+            FROM $rows JOIN $edges ON node = root"""
+        rows = replace(rows, table=subquery(sql(marking, values=rows.values(), **parts), "marked"))
     query = sql(
-        "SELECT 0 AS node, $values FROM $rows WHERE node = 1", values=rows.values(), rows=rows.table
+        "SELECT node - $n AS node, $values FROM $rows WHERE node >= $n",
+        values=rows.values(),
+        rows=rows.table,
+        n=n,
     )
     held = engine.store("held", query, "Copy the held-out rows")
     return Deal(rows, replace(rows, table=held), folds=0)
@@ -84,7 +90,7 @@ def _slice(engine: Engine, rows: Rows, share: float) -> Deal:
 def _repeats(held: Rows, copies: Expr) -> Expr:
     """How many rows share a row's lot, on average."""
     lots = sql(
-        "SELECT CAST($copies AS DOUBLE) AS copies FROM $rows GROUP BY $lot",
+        "SELECT CAST($copies AS DOUBLE) AS copies FROM $rows GROUP BY node, $lot",
         copies=copies,
         rows=held.table,
         lot=_row_lot(held),
@@ -92,25 +98,30 @@ def _repeats(held: Rows, copies: Expr) -> Expr:
     return with_steps(sql("SELECT SUM(copies * copies) / SUM(copies) FROM lots"), lots=lots)
 
 
-def _folds(engine: Engine, rows: Rows, copies: Expr) -> Deal:
+def _folds(engine: Engine, rows: Rows, copies: Expr, n_roots: int) -> Deal:
     """Of m equal rows, √m go to one fold by lot, and the rest are spread evenly.
 
     Each fold's count then varies as much as if every copy had drawn its own lot. Were all spread
     evenly, each fold would echo the noise in the others.
     """
     values = replace(rows, weighted=False).values()
+    # A slice that proved unfair may have left its mark.
+    root = sql("node % $n", n=n_roots) if n_roots > 1 else own(0)
+    by_root = [root] if n_roots > 1 else []
     equal_rows = sql(
-        """SELECT $values, CAST($copies AS DOUBLE) AS copies, $weight AS weight,
+        """SELECT $root AS root, $values, CAST($copies AS DOUBLE) AS copies, $weight AS weight,
             ROW_NUMBER() OVER (ORDER BY $order) AS row_id
-        FROM $rows GROUP BY $values""",
+        FROM $rows GROUP BY $keys""",
+        root=root,
+        keys=[*by_root, *values],
         values=values,
         copies=copies,
         weight=sql("SUM(weight)" if rows.weighted else "CAST(COUNT(*) AS DOUBLE)"),
-        order=[*map(rows.layout.code, range(len(rows.layout.fields))), ref("target")],
+        order=[*by_root, *map(rows.layout.code, range(len(rows.layout.fields))), ref("target")],
         rows=rows.table,
     )
     query = sql(
-        """SELECT $values, copies, weight / copies AS each_weight, $lot % $folds AS own_fold,
+        """SELECT root, $values, copies, weight / copies AS each_weight, $lot % $folds AS own_fold,
             GREATEST(FLOOR((copies - SQRT(copies)) / $folds * 16) / 16, 0) AS in_each_fold
         FROM equal_rows""",
         values=values,
@@ -129,16 +140,21 @@ def _folds(engine: Engine, rows: Rows, copies: Expr) -> Deal:
         dealt=dealt,
         folds=engine.constants("folds", fold=range(tested)),
     )
+    tree = sql("fold * $n + root", n=n_roots) if by_root else ref("fold")
     held = sql(
-        """SELECT fold AS node, $values, held_copies * each_weight AS weight
+        """SELECT $tree AS node, $values, held_copies * each_weight AS weight
         FROM in_fold WHERE held_copies > 0""",
+        tree=tree,
         values=values,
     )
     grown = sql(
-        """SELECT 0 AS node, $values, $weight AS weight FROM $rows
+        """SELECT $root AS node, $values, $weight AS weight FROM $rows
         UNION ALL
-        SELECT fold + 1 AS node, $values, (copies - held_copies) * each_weight AS weight
+        SELECT $tree + $n AS node, $values, (copies - held_copies) * each_weight AS weight
         FROM in_fold WHERE held_copies < copies""",
+        root=root,
+        tree=tree,
+        n=n_roots,
         values=values,
         weight=ref("weight") if rows.weighted else 1.0,
         rows=rows.table,

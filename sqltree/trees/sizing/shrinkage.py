@@ -40,7 +40,8 @@ def shrunk(
     """
     prior = shrinkages[:, None, None]
     if target.task == "regression":
-        return (weights * means + prior * parents) / np.maximum(weights + prior, 1e-300)
+        blend: Floats = weights * means + prior * parents
+        return blend / np.maximum(weights + prior, 1e-300)
     # Many rows that are nearly all of an unexpected class need no help, even in a noisy table.
     distance = np.square(means - parents).sum(axis=2, keepdims=True)
     spread = 1 - np.square(means).sum(axis=1, keepdims=True) + distance / (weights + 1)
@@ -57,8 +58,8 @@ class Estimates:
     def __init__(self, target: Target, roots: Sequence[GrowingNode], shrinkages: Floats) -> None:
         self.target, self.shrinkages = target, shrinkages
         self.level = list(roots)
-        self._roots = own_means(roots)[1]
-        self.values = np.broadcast_to(self._roots, (len(shrinkages), *self._roots.shape))
+        self.roots = own_means(roots)[1]  # the mean at each node's root
+        self.values = np.broadcast_to(self.roots, (len(shrinkages), *self.roots.shape))
         self.parents = np.zeros(0, np.intp)  # each node's parent's place in the level before
         self.moves = np.zeros_like(self.values)  # from the parent's estimate
 
@@ -70,12 +71,10 @@ class Estimates:
         sizes = [len(node.children) for node in self.level]
         self.parents = np.repeat(np.arange(len(sizes)), sizes)
         gains = np.array([node.gain for node in self.level])[self.parents, None]
-        above, self._roots = self.values[:, self.parents], self._roots[self.parents]
+        above, self.roots = self.values[:, self.parents], self.roots[self.parents]
         weights, means = own_means(children)
-        means = np.where(weights > 0, means, self._roots)
-        self.values = shrunk(
-            self.target, weights, means, above, self._roots, self.shrinkages, gains
-        )
+        means = np.where(weights > 0, means, self.roots)
+        self.values = shrunk(self.target, weights, means, above, self.roots, self.shrinkages, gains)
         self.level, self.moves = children, self.values - above
         return True
 

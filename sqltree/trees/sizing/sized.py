@@ -1,15 +1,19 @@
 """Growing a tree whose size and shrinkage are chosen on held-out rows."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
-from sqltree.prepare.target import add_up
+from sqltree.engines.base import Engine
+from sqltree.prepare.layout import Rows
+from sqltree.prepare.target import Totals, add_up
 from sqltree.trees.criteria.base import Criterion
 from sqltree.trees.dataset import Dataset
 from sqltree.trees.growth import counts
 from sqltree.trees.growth.grower import Growth, Level, grow
 from sqltree.trees.growth.recount import Recount
-from sqltree.trees.nodes import middle
+from sqltree.trees.nodes import GrowingNode, middle
 from sqltree.trees.pruning.by_price import prune_by_price
 from sqltree.trees.sizing.shrinkage import shrink
 from sqltree.trees.sizing.validation import Choice, Validation
@@ -18,36 +22,66 @@ NO_BETTER = "pruned: further splits here did not improve the predictions for hel
 
 
 class Sized(NamedTuple):
-    levels: list[Level]
     choice: Choice
     sentences: list[str]  # what was chosen and why
 
 
 def grow_and_size(
-    data: Dataset, criterion: Criterion, growth: Growth, shrinkage: float | None
-) -> Sized:
-    """Grow the data's root, and prune it if the criterion does."""
-    assert data.trials
-    engine, root, trials = data.engine, data.root, data.trials
-    held = Recount(engine, trials.held, trials.held_totals, "Test on the held-out rows")
-    if data.target.task == "classification":
-        squares = sum(totals.weight for totals in trials.held_totals.values())
-    else:
-        found = engine.fetch(counts.squared_errors(trials.held, 0), "Total the held-out squares")
-        squares = sum(own for _, own in found)
-    prunes = criterion.prunes
-    validation = Validation(criterion, held, squares, prunes=prunes, shrinkage=shrinkage)
-    growth = replace(growth, goes_on=validation.is_improving) if prunes else growth
-    levels = grow(data.workspace, criterion, growth, list({root: None, **trials.held_totals}))
+    group: Sequence[Dataset], criterion: Criterion, growth: Growth, shrinkage: float | None
+) -> tuple[list[Level], list[Sized]]:
+    """Grow the datasets' roots, and prune each if the criterion does."""
+    first, trials = group[0], [data.trials for data in group if data.trials]
+    # In the order of their nodes: every tree's first trial, then every tree's second.
+    totals = dict(chain(*zip(*(each.held_totals.items() for each in trials), strict=True)))
+    held = Recount(first.engine, trials[0].held, totals, "Test on the held-out rows")
+    squares = _squares(first.engine, trials[0].held, totals)
+    validations = {
+        data.root: Validation(
+            criterion.of(data.root),
+            held,
+            [*own.held_totals],
+            sum(map(squares.__getitem__, own.held_totals)),
+            shrinkage=shrinkage,
+        )
+        for data, own in zip(group, trials, strict=True)
+    }
+    finished: set[int] = set()
+
+    def finished_trees() -> set[int]:
+        held.catch_up()
+        for root, validation in validations.items():
+            if root.tree not in finished and not validation.is_improving():
+                finished.update(each.tree for each in (root, *validation.roots))
+        return finished
+
+    growth = replace(growth, finished_trees=finished_trees) if criterion.prunes else growth
+    levels = grow(first.workspace, criterion, growth, list({**validations, **totals}))
+    held.catch_up()
+    return levels, [_size(data, validations[data.root], held) for data in group]
+
+
+def _squares(
+    engine: Engine, rows: Rows, totals: Mapping[GrowingNode, Totals]
+) -> dict[GrowingNode, float]:
+    """The sum of the held-out targets' squares, for each tree that they test."""
+    if rows.target.task == "classification":  # a row's class is a 1 among zeros
+        return {root: own.weight for root, own in totals.items()}
+    found = engine.fetch(counts.squared_errors(rows), "Total the held-out squares")
+    squares = {node: float(own) for node, own in found}
+    return {root: squares.get(node, 0.0) for node, root in enumerate(totals)}
+
+
+def _size(data: Dataset, validation: Validation, held: Recount) -> Sized:
+    root, criterion = data.root, validation.criterion
     choice, grown = validation.choice(), root.n_leaves()
     shrink(data.target, [root], choice.shrinkage)
-    if prunes:
+    if criterion.prunes:
         price = min(choice.price, criterion.highest_price)
         choice = choice._replace(price=price)
         prune_by_price(root, criterion, lambda node: price * (len(node.children) - 1), NO_BETTER)
-    if root in trials.held_totals:
+    if root in validation.roots:
         _rejoin(data, held)
-    return Sized(levels, choice, _sentences(data, choice, grown, validation.held_weight, prunes))
+    return Sized(choice, _sentences(data, choice, grown, validation.held_weight, criterion.prunes))
 
 
 def _rejoin(data: Dataset, held: Recount) -> None:
@@ -74,8 +108,8 @@ def _sentences(
     ]
     if prunes:
         sentences.append(
-            f"Of {grown:,} leaves grown, {data.root.n_leaves():,} were kept: more did not predict "
-            "those rows clearly better."
+            f"It keeps {data.root.n_leaves():,} of the {grown:,} leaves grown: more did not "
+            "predict those rows clearly better."
         )
     if choice.shrinkage and data.root.children:
         sentences.append(

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqltree.prepare.target import Totals
 from sqltree.trees.criteria.base import Criterion
 from sqltree.trees.growth.recount import Recount
 from sqltree.trees.nodes import GrowingNode
@@ -35,32 +34,30 @@ class Validation:
         self,
         criterion: Criterion,
         held: Recount,
+        roots: Sequence[GrowingNode],
         squares: float,
         *,
-        prunes: bool,
         shrinkage: float | None,
     ) -> None:
-        """`held` is at the roots of the trees to test. Its targets' squares add up to `squares`."""
+        """`roots` are the trees to test. Their held-out targets' squares add up to `squares`."""
         problem = criterion.problem
-        self.criterion, self.held, self.roots = criterion, held, held.frontier
+        self.criterion, self.held, self.roots = criterion, held, roots
         if shrinkage is not None:
             self.shrinkages = np.array([shrinkage])
         else:  # a rate is always shrunk, but a number can be exact
             exact = [0.0] if criterion.may_be_exact else []
             self.shrinkages = np.array([*exact, *SHRINKAGES])
-        self.prices = PRICES * (problem.variance or 1) if prunes else np.array([-np.inf])
+        self.prices = PRICES * (problem.variance or 1) if criterion.prunes else np.array([-np.inf])
         self.held_weight = sum(held.totals[root].weight for root in self.roots)
         self._walk = Estimates(problem.target, self.roots, self.shrinkages)
-        self._losses = self._level_losses()
-        self._constant = max(squares + self._losses[0].sum(), 1e-300)
+        self._figures = self._level_figures()
+        self._constant = max(squares + self._figures[:, 0, 0].sum(), 1e-300)
         self._rounding = 1e-11 * squares
-        # For each split and shrinkage: what it adds to the held-out loss, and how far it moves
-        # the held-out rows' estimates.
-        self._effects: dict[GrowingNode, Floats] = {}
+        self._effects: dict[GrowingNode, Floats] = {}  # what each split adds to the figures
         self._history: list[float] = []
 
     def is_improving(self) -> bool:
-        """Whether the last few levels have helped. The trees' splits so far must be settled."""
+        """Whether the last few levels have helped. The held-out rows must have caught up."""
         scores, sizes = self._scores()
         self._history.append(scores.min())
         if len(self._history) <= PATIENCE or sizes.max() < FEWEST_SPLITS * len(self.roots):
@@ -85,32 +82,27 @@ class Validation:
         loss = self._raw_losses[chosen, shrinkage] / self._constant
         return Choice(float(self.prices[chosen]), float(self.shrinkages[shrinkage]), float(loss))
 
-    def _level_losses(self) -> Floats:
-        """(shrinkage, node) squared errors of held-out rows, less their targets' squares."""
-        weights, sums = self._held(self._walk.level)
-        values = self._walk.values
-        losses: Floats = (values * (values * weights[:, None] - 2 * sums)).sum(axis=2)
-        return losses
+    def _level_figures(self) -> Floats:
+        """For each of the level's nodes and each shrinkage: the held-out rows' squared errors, less
+        their targets' squares; and their estimates' squared distance from the constant."""
+        totals = [self.held.totals[node] for node in self._walk.level]
+        weights = np.array([own.weight for own in totals])[:, None]
+        sums, values = np.array([own.sums for own in totals], float), self._walk.values
+        losses = (values * (values * weights - 2 * sums)).sum(axis=2)
+        distances = (np.square(values - self._walk.roots) * weights).sum(axis=2)
+        return np.stack([losses.T, distances.T], axis=1)
 
-    def _held(self, nodes: Sequence[GrowingNode]) -> tuple[Floats, Floats]:
-        totals: list[Totals] = [self.held.totals[node] for node in nodes]
-        return np.array([t.weight for t in totals]), np.array([t.sums for t in totals], float)
-
-    def _catch_up(self) -> None:
-        self.held.catch_up()
+    def _note_effects(self) -> None:
         walk, above = self._walk, self._walk.level
         while walk.descend():
-            losses = self._level_losses()
-            moved = np.square(walk.moves).sum(axis=2) * self._held(walk.level)[0]
-            effects = np.zeros((len(above), 2, len(self.shrinkages)))
-            np.add.at(effects, walk.parents, np.stack([losses.T, moved.T], axis=1))
-            effects[:, 0] -= self._losses.T
+            effects, self._figures = -self._figures, self._level_figures()
+            np.add.at(effects, walk.parents, self._figures)
             self._effects |= zip(above, effects, strict=True)
-            self._losses, above = losses, walk.level
+            above = walk.level
 
     def _scores(self) -> tuple[Floats, Floats]:
         """The (price, shrinkage) losses, with their doubt; and the leaves that each price adds."""
-        self._catch_up()
+        self._note_effects()
         levels, level = [], [root for root in self.roots if root.children]
         while level:
             levels.append(level)
@@ -120,7 +112,8 @@ class Validation:
         effects = np.array([self._effects[node] for node in splits])
         effects = effects.reshape(len(splits), 2, len(self.shrinkages))
         losses = self._raw_losses = np.maximum(self._constant + kept @ effects[:, 0], 0)
-        doubt = 2 * np.sqrt(losses / max(self.held_weight, 1) * (kept @ effects[:, 1]))
+        distances = np.maximum(kept @ effects[:, 1], 0)
+        doubt = 2 * np.sqrt(losses / max(self.held_weight, 1) * distances)
         return losses + CAUTION * doubt, kept @ np.array([len(n.children) - 1 for n in splits])
 
     def _kept(self, levels: Sequence[Sequence[GrowingNode]]) -> Floats:
