@@ -34,7 +34,7 @@ _TEXT_OPTIONS = {"decimal", "thousands", "date_format", "missing", "types", "exa
 _OPTIONS_OF = {
     "csv": _TEXT_OPTIONS | {"skip", "names", "encoding", "delimiter"},
     "excel": _TEXT_OPTIONS | {"skip", "names", "sheet"},
-    "json": _TEXT_OPTIONS,
+    "json": _TEXT_OPTIONS | {"encoding"},
     "parquet": set(),
 }
 _COMMENTS = r"(?:\s|--[^\n]*\n|/\*.*?\*/)*+"

@@ -8,14 +8,15 @@ from itertools import takewhile
 
 from sqlglot import exp
 
-from sqltree.errors import require
+from sqltree.errors import SqltreeError, require
 from sqltree.inputs import File
 from sqltree.model.columns import Column
-from sqltree.sources import delimited, scans
+from sqltree.sources import decoding, delimited, scans
 from sqltree.sources.described import Database, check_names, columns_of, sql_folded
+from sqltree.sources.footers import footers
 from sqltree.sources.inference import Role
 from sqltree.sources.workbooks import copy_sheet
-from sqltree.sqlkit.build import Expr, any_of, name, named, ref, render, sql, text
+from sqltree.sqlkit.build import Expr, any_of, column, name, named, ref, render, sql, text
 from sqltree.sqlkit.relations import subquery
 
 _PARTITION = re.compile(r"(?<![^/\\])([^/\\=?]+)=[^/\\]*[/\\]")
@@ -44,13 +45,27 @@ class Files:
     expected: Collection[str]  # in lower case, names that the job will look for
 
     def table(self, *, copy: bool = False) -> Table:
-        """With `copy`, CSV files are first rewritten in the one form that DuckDB always reads."""
+        """With `copy`, text files are first rewritten in the one form that DuckDB always reads."""
         if self.file.kind == "parquet":
             rows = scans.call(
                 "read_parquet", self._patterns, union_by_name=True, filename=self._file_name
             )
+            self._require_zones_alike()
             return self._with_partitions(Table(rows, columns_of(self.db, rows), {}))
-        return self._with_partitions(self._json() if self.file.kind == "json" else self._csv(copy))
+        return self._with_partitions((self._json if self.file.kind == "json" else self._csv)(copy))
+
+    def _require_zones_alike(self) -> None:
+        """Joining the files would read times without a zone in the session's."""
+        mixed = sql(
+            """SELECT name FROM $schemas WHERE REGEXP_MATCHES(duckdb_type, '^(DATE|TIMESTAMP)')
+            GROUP BY name HAVING COUNT(DISTINCT REGEXP_MATCHES(duckdb_type, 'ZONE|TZ')) > 1""",
+            schemas=scans.parquet_schemas(self._patterns),
+        )
+        for (label,) in self.db.execute(render(mixed)) if self.paths[1:] else ():
+            raise SqltreeError(
+                f"The column {label!r} has a time zone in some files and none in others. "
+                "Write them all in one way."
+            )
 
     @property
     def _patterns(self) -> Sequence[str]:
@@ -89,22 +104,35 @@ class Files:
         untyped.pop(scans.FILE_NAME, None)
         return replace(table, rows=rows, columns=columns_of(self.db, rows), untyped=untyped)
 
-    def _json(self) -> Table:
-        found = self.db.execute(f"DESCRIBE FROM {render(scans.json(self._patterns))}")
+    def _json(self, copy: bool) -> Table:
+        patterns = self._patterns
+        copy = copy or any(decoding.encoding_of(self.file, path) != "utf-8" for path in self.paths)
+        if copy := copy and all(map(decoding.is_readable, self.paths)):
+            patterns = [glob.escape(decoding.utf8_copy(self.db, self.file, p)) for p in self.paths]
+        found = self.db.execute(f"DESCRIBE FROM {render(scans.json(patterns))}")
+        check_names(row[0].strip() for row in found)
         if any(row[0].endswith("_1") for row in found):  # DuckDB's name for A, beside a key a
-            objects = scans.call("read_json_objects", self._patterns)
+            objects = scans.call("read_json_objects", patterns)
             keys = sql("SELECT DISTINCT UNNEST(JSON_KEYS(json)) FROM $x ORDER BY 1", x=objects)
             check_names(key for (key,) in self.db.execute(render(keys)))
-        types, untyped = {}, {}
-        for label, type_name, *_ in found:
-            nested = type_name.endswith(("]", ")"))
-            types[label] = type_name if nested else "VARCHAR"
-            if not nested:
-                is_string = not re.search("INT|DOUBLE|BOOLEAN|JSON|NULL", type_name)
-                has_marks = self.file.decimal or self.file.thousands
-                untyped[label] = Role.TEXT if is_string and not has_marks else Role.ANY
-        rows = scans.call("read_json", self._patterns, columns=types, filename=self._file_name)
-        return Table(rows, columns_of(self.db, rows), untyped)
+        flat = {label: kind for label, kind, *_ in found if not kind.endswith(("]", ")"))}
+        types = {label: "VARCHAR" if label in flat else kind for label, kind, *_ in found}
+        rows = scans.call("read_json", patterns, columns=types, filename=self._file_name)
+        untyped = {label: self._json_role(rows, label, kind) for label, kind in flat.items()}
+        return Table(rows, columns_of(self.db, rows), untyped, lasting=not copy)
+
+    def _json_role(self, rows: Expr, label: str, type_name: str) -> Role:
+        if self.file.decimal or self.file.thousands:  # these can only be meant for strings
+            return Role.ANY
+        if type_name != "JSON":  # which stands for values of several types
+            return Role.TYPED if re.search("INT|DOUBLE|BOOLEAN|NULL", type_name) else Role.TEXT
+        merges = sql(
+            "SELECT COUNT(DISTINCT TRIM($x)) > COUNT(DISTINCT $n) FROM $rows WHERE ISFINITE($n)",
+            x=column(label),
+            n=sql("TRY_CAST($x AS DOUBLE)", x=column(label)),
+            rows=rows,
+        )
+        return Role.CODES if self.db.execute(render(merges))[0][0] else Role.ANY
 
     def _csv(self, copy: bool) -> Table:
         db, file, roles = self.db, self.file, list[Role]()
@@ -131,9 +159,9 @@ class Files:
         table = Table(rows, columns, untyped, lasting, continental)
         table.unnamed = [n for n, heading in zip(names, layout.header, strict=False) if not heading]
         table.row_labels = list(takewhile(table.unnamed.__contains__, names))
-        totals = [delimited.total_row(db, file, part) for part in parts]
-        if tests := [test for test in totals if test]:
-            kept = sql("SELECT * FROM $rows WHERE NOT $total", rows=rows, total=any_of(tests))
+        if found := [each for part in parts for each in footers(db, file, part)]:
+            footer = any_of(test for test, _ in found)
+            kept = sql("SELECT * FROM $rows WHERE NOT $footer", rows=rows, footer=footer)
             table.rows = subquery(kept, "cells")
-            table.notes.append("The last row is a total of the others, so it was left out.")
+            table.notes += dict.fromkeys(note for _, note in found)
         return table

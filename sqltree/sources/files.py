@@ -36,8 +36,8 @@ def open_file(db: Database, file: File, hints: Hints, keep: Keep | None = None) 
     except (OSError, EOFError, zlib.error) as error:
         raise SqltreeError(f"Cannot read {file}: {error}") from None
     except SqltreeError as error:
-        # DuckDB's reader takes neither mixed line ends nor a line of spaces.
-        if file.kind != "csv" or file.is_remote or error.__cause__ is None:
+        # DuckDB takes neither mixed line ends nor a line of spaces, and does not name every fault.
+        if file.kind not in ("csv", "json") or file.is_remote or error.__cause__ is None:
             raise
     return _typed(db, file, files.table(copy=True), hints, keep)
 
@@ -100,7 +100,8 @@ def _fields(file: File, table: Table, hints: Hints) -> dict[str, Field]:
         elif key in learnt:
             fields[label] = Field(Role.LEARNT, learnt[key], needed)
         elif hints.pass_through:
-            fields[label] = Field(Role.UNTOUCHED, needed=False)
+            if role is not Role.TEXT:
+                fields[label] = Field(role if role is Role.TYPED else Role.UNTOUCHED, needed=False)
         else:
             known = Role.CODES if key in codes and role is not Role.TEXT else role
             fields[label] = Field(known, needed=needed and not hints.like)
@@ -142,15 +143,16 @@ def _select(file: File, table: Table, survey: Survey, hints: Hints) -> Source:
                 notes.append(note)
             if how and (field.like or not is_empty):
                 value = formats.parsed(value, found.name, how, file)
-                if not (survey.is_complete or file.missing):
-                    value = formats.with_shortcut(column(found.name), how, value)
                 codes = Cleaning(missing=tuple(file.missing))
                 found = structs.replace(describe(found.name, how.type), cleaning=codes)
             elif field.needed or not hints.pass_through:
                 found = structs.replace(found, cleaning=cleaning(file, field.like))
                 value = cleaned(found)
+            if not (survey.is_complete or file.missing or file.exact_text):
+                value = formats.with_shortcut(column(found.name), how, value)
         # The model's name for a column, where SQL would not take the file's for the same.
-        label = learnt.get(_folded(found.name), found.name)
+        own_name = found.name.strip() if file.kind == "json" else found.name
+        label = learnt.get(_folded(found.name), own_name)
         if sql_folded(label) != sql_folded(found.name):
             found = structs.replace(found, name=label)
         columns.append(found)

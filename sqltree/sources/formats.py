@@ -22,7 +22,7 @@ _NOT_FINITE = r"(?i:[-+]?(nan|inf|infinity))"
 _YEAR_FIRST = r"(\d{4}[-/]\d\d?[-/]\d\d?|-?infinity)"
 _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _OFFSET = r"(Z| ?[-+]\d\d(:?\d\d)?| UTC)"
-_CLOCK = rf"(,? {_TIME}( [AaPp][Mm])?)?"
+_CLOCK = rf"(,? {_TIME}(\p{{Zs}}[AaPp][Mm])?)?"
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p")
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _YEAR_LAST = r"(\d\d?/\d\d?/\d{4}|\d\d?[-.]\d\d?[-.](19|20)\d\d)"
@@ -76,14 +76,29 @@ def parsed(cell: Expr, label: str, how: Format, file: File) -> Expr:
     return sql("CASE WHEN NOT $blank THEN $value END", blank=is_blank(cell, file), value=value)
 
 
-def with_shortcut(cell: Expr, how: Format, value: Expr) -> Expr:
-    """The same value, with no regular expression for a cell that is as DuckDB would write it."""
-    if how.exact or how.type not in ("BOOLEAN", "BIGINT", "DATE", "TIMESTAMP") or how.date_format:
+# For each type, a quick test that a cast reads the cell as the full pattern would.
+_PLAIN = {
+    "BOOLEAN": "$x IN ('true', 'false', 'True', 'False')",
+    "BIGINT": "CAST(TRY_CAST($x AS BIGINT) AS TEXT) = $x",
+    "DOUBLE": """(ASCII($x) BETWEEN ASCII('1') AND ASCII('9') OR STARTS_WITH($x, '0.')
+        OR STARTS_WITH($x, '-0.') OR STARTS_WITH($x, '-') AND NOT STARTS_WITH($x, '-0'))
+        AND NOT CONTAINS($x, '_') AND STRLEN($x) < 39""",
+    "DATE": "STRLEN($x) = 10 AND CAST(TRY_CAST($x AS DATE) AS TEXT) = $x",
+    "TIMESTAMP": "STRLEN($x) = 19 AND CAST(TRY_CAST($x AS TIMESTAMP) AS TEXT) = $x",
+    "VARCHAR": "STRLEN($x) = LENGTH($x) AND ASCII($x) > 32 AND NOT ENDS_WITH($x, ' ')",
+}
+
+
+def with_shortcut(cell: Expr, how: Format | None, value: Expr) -> Expr:
+    """The same value, sooner for a cell that is plainly written. With no format, it is text."""
+    type_name = how.type if how else "VARCHAR"
+    unusual = how and (how.exact or how.date_format or how.convention == "comma" or how is SHORTEST)
+    if unusual or type_name not in _PLAIN:
         return value
     return sql(
-        "CASE WHEN CAST($cast AS TEXT) = $x THEN $cast ELSE $value END",
+        f"COALESCE(CASE WHEN $plain THEN TRY_CAST($x AS {type_name}) END, $value)",
+        plain=sql(_PLAIN[type_name], x=cell),
         x=cell,
-        cast=sql(f"TRY_CAST($x AS {how.type})", x=cell),
         value=value,
     )
 
@@ -95,7 +110,8 @@ MARKED = Format("VARCHAR", r".*[.,/-].*\d")
 WITH_UNIT = Format(
     "VARCHAR", r"-?\p{Sc} ?-?\d[\d.,]*|-?\d[\d.,]*(\p{Zs}?[%\p{Sc}]|\p{Zs}[\pL°]{1,4})"
 )
-CLUES = (SOME_NUMBER, SOME_DATE, MARKED, WITH_UNIT)
+PADDED = Format("VARCHAR", r".*\.\d\d0")
+CLUES = (SOME_NUMBER, SOME_DATE, MARKED, PADDED, WITH_UNIT)
 # Codes such as 1 and 1.5: no two texts in this format are the same number.
 SHORTEST = Format("DOUBLE", r"-?(0|[1-9]\d{0,6})(\.\d{0,7}[1-9])?", on_request=True)
 EXACT = tuple(
@@ -174,5 +190,6 @@ def _dates(file: File) -> Iterator[Format]:
             continue
         for type_name, clock, clocks in ("DATE", "", [""]), ("TIMESTAMP", _CLOCK, _CLOCKS):
             listed = [order + each for order in orders for each in clocks]
-            read = f"TRY_STRPTIME(REGEXP_REPLACE(TRIM($x), '[-./, ]+', ' ', 'g'), {listed})"
+            spaced = r"REGEXP_REPLACE(TRIM($x), '[-./,\p{Zs}]+', ' ', 'g')"
+            read = f"TRY_STRPTIME(REPLACE({spaced}, 'Sept ', 'Sep '), {listed})"
             yield Format(type_name, pattern + clock, convention, read)

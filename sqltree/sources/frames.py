@@ -25,7 +25,7 @@ def open_frame(engine: Job, source: Any) -> Source:
     rows = _in_python(engine, source)
     is_pandas, declared = _is_a(source, "pandas", "DataFrame"), set()
     if is_pandas:
-        declared = {label for label, dtype in source.dtypes.items() if dtype == "category"}
+        declared = {label for label, dtype in source.dtypes.items() if _is_category(dtype)}
     elif type(source).__module__.startswith("pyarrow"):
         declared = {field.name for field in source.schema if hasattr(field.type, "index_type")}
     columns = tuple(
@@ -35,6 +35,10 @@ def open_frame(engine: Job, source: Any) -> Source:
     in_place = is_pandas and isinstance(rows, exp.Table)
     in_place = in_place and all(c.kind in (*NUMBERS, Kind.BOOLEAN) for c in columns)
     return Source(rows, columns, stable=in_place, row_labels=saved_indexes(columns))
+
+
+def _is_category(dtype: Any) -> bool:
+    return dtype == "category" or hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type")
 
 
 def _in_python(engine: Job, source: Any) -> Expr:
@@ -120,7 +124,7 @@ def _copy_relation(engine: Job, relation: duckdb.DuckDBPyRelation) -> Expr:
 
 def _register_pandas(engine: Job, frame: Any) -> Expr:
     """DuckDB types Python objects from a sample, and reads neither periods nor intervals."""
-    from pandas import IntervalDtype, PeriodDtype
+    from pandas import IntervalDtype, PeriodDtype, SparseDtype, array
 
     plain, casts = {}, []
     for label, dtype in frame.dtypes.items():
@@ -128,6 +132,10 @@ def _register_pandas(engine: Job, frame: Any) -> Expr:
         held = getattr(dtype, "categories", values)
         if isinstance(dtype, PeriodDtype):
             plain[label] = values.dt.to_timestamp()
+        elif isinstance(dtype, SparseDtype):
+            plain[label] = values.sparse.to_dense()
+        elif held is not values and held.dtype.kind in "iu":  # a missing one would make all floats
+            plain[label] = array(held.to_numpy()).take(values.cat.codes, allow_fill=True)
         elif isinstance(held.dtype, IntervalDtype | PeriodDtype):
             plain[label] = values.astype("category").cat.rename_categories(str)
         elif held.dtype == "object" and (type_name := _type_of_objects(label, held)):

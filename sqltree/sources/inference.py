@@ -24,6 +24,7 @@ class Role(Enum):
 
     ANY = auto()
     TEXT = auto()  # the file says that its cells are text, which may still spell dates
+    TYPED = auto()  # the file says that they are not text, so no convention applies to them
     MIXED = auto()  # some of its numbers are stored as text, in whatever way they were typed
     CODES = auto()  # different texts must stay different values
     UNTOUCHED = auto()  # it is handed back as written
@@ -138,6 +139,8 @@ class Survey:
         usual = [f for f in self._formats if not f.on_request]
         if field.role is Role.TEXT:
             return [f for f in usual if f.kind in (*_DATES, Kind.TIME)]
+        if field.role is Role.TYPED:
+            return [f for f in usual if f.convention != "comma"]
         if field.role is Role.CODES:
             plain = [f for f in usual if not f.convention]
             return [*plain, formats.SHORTEST, *formats.EXACT]
@@ -157,6 +160,7 @@ class Survey:
             fits[0].convention
             for label, fits in fitting.items()
             if fits and self._marked(label) and not _rival(fits)
+            if self.fields[label].role is not Role.TYPED
         }
         return {label: self._choice(label, fits, shown) for label, fits in fitting.items()}
 
@@ -166,6 +170,12 @@ class Survey:
     def _marked(self, label: str) -> list[Cells]:
         """The cells that a convention could make a difference to."""
         return [c for c in self._filled(label) if formats.MARKED in c.formats]
+
+    def _pads_some(self, label: str) -> bool:
+        """As with 950 and 12.000: whatever padded one fraction would have written 950.000."""
+        cells = self._filled(label)
+        padded = any(formats.PADDED in c.formats for c in cells)
+        return padded and len(self._marked(label)) < len(cells)
 
     def _choice(self, label: str, fits: Sequence[Format], shown: Collection[str]) -> Choice:
         field = self.fields[label]
@@ -177,7 +187,7 @@ class Survey:
         backed = [f for f in (first, rival) if f.convention in shown]
         point = first if first.convention == "point" else rival
         is_plain = any(f.convention == "point" and f.prepare == "$x" for f in fits)
-        if is_plain and not self.continental:
+        if is_plain and not (self.continental or self._pads_some(label)):
             backed = [] if "comma" in shown and "point" not in shown else [point]
         if len(backed) == 1:
             return Choice(backed[0])

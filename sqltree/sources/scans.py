@@ -38,6 +38,10 @@ def json(paths: Sequence[str], **settings: Setting) -> Expr:
     )  # fmt: skip
 
 
+def parquet_schemas(paths: Sequence[str]) -> Expr:
+    return exp.Table(this=exp.Anonymous(this="parquet_schema", expressions=[_setting(paths)]))
+
+
 def call(function: str, paths: Sequence[str], **settings: Setting) -> Expr:
     # DuckDB would let a folder such as day=1 overwrite the file's own column of that name.
     settings.setdefault("hive_partitioning", False)

@@ -9,7 +9,8 @@ from typing import Any
 
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.inputs import BLANKS, File
-from sqltree.sources.delimited import Part, private_path
+from sqltree.sources.decoding import private_path
+from sqltree.sources.delimited import Part
 from sqltree.sources.described import Database
 from sqltree.sources.inference import Role
 from sqltree.sources.layout import HEAD_LINES, NUMERAL, Layout, layout_of
@@ -75,7 +76,9 @@ def _role(cells: Sequence[object], file: File) -> Role:
         return Role.ANY
     texts = [c.strip() for c in cells if isinstance(c, str) and c.strip() not in BLANKS]
     numbers = {str(c) for c in cells if isinstance(c, int | float) and c == c}
-    if texts and not numbers:
+    if not texts:
+        return Role.TYPED
+    if not numbers:
         return Role.TEXT
     plain = [each for each in {*texts, *numbers} if re.fullmatch(r"-?\d+(\.\d+)?", each)]
     if len(set(map(Decimal, plain))) < len(plain):  # such as 250.1 and the text 250.10

@@ -11,7 +11,11 @@ import pytest
 from sqltree import CART, ID3, File, SqltreeError
 from sqltree.engines import connect
 from sqltree.model.columns import Column, Kind
+from sqltree.sources import formats
 from sqltree.sources.described import select_all
+from sqltree.sources.files import cleaning
+from sqltree.sqlkit.build import column, inline
+from sqltree.sqlkit.cleaning import cleaned
 from sqltree.sqlkit.relations import Hints
 
 
@@ -295,6 +299,8 @@ def one_column(save, cells, separator=",", **hints):
         (["31/01/2024", "01/02/2024"], [date(2024, 1, 31), date(2024, 2, 1)]),
         (["1/31/2024", "1/2/2024"], [date(2024, 1, 31), date(2024, 1, 2)]),
         (["31.01.2024 09:05:01.25"], [datetime(2024, 1, 31, 9, 5, 1, 250_000)]),
+        (["30 Sept 2024"], [date(2024, 9, 30)]),
+        (["1/31/2024 9:05\u202fAM"], [datetime(2024, 1, 31, 9, 5)]),
         (["1/31/2024 9:05 PM"], [datetime(2024, 1, 31, 21, 5)]),
         (["2024-01-31T09:05+02:00"], [datetime(2024, 1, 31, 7, 5, tzinfo=UTC)]),
     ],
@@ -307,6 +313,7 @@ def test_a_column_is_read_in_the_one_way_that_fits_it(save, cells, values):
     ("cells", "separator", "message"),
     [
         (["950", "1.250", "12.000"], ";", "'1.250'.*decimal"),
+        (["950", "1.250", "12.000"], "\t", "'1.250'.*decimal"),
         (["950", "1,250"], ",", "'1,250'.*decimal"),
         (["1.5", "2,5"], ";", "decimal"),
         (["31/01/2024", "01/31/2024"], ",", "date_format"),
@@ -382,13 +389,21 @@ def test_a_files_own_column_outranks_its_folder(con, tmp_path, ending):
 
 
 @pytest.mark.parametrize(
-    ("last", "rows"), [("Total,45,", 10), (",45,", 10), ("Total,7,a", 11), ("Oslo,45,a", 11)]
+    ("last", "rows"),
+    [
+        ("Total,45,", 10),
+        (",45,", 10),
+        ("Celkem,45,", 10),
+        ("Total,45,\nSource: ours,,", 11),
+        ("Total,7,a", 11),
+        ("Oslo,45,a", 11),
+    ],
 )
 def test_a_last_row_is_left_out_if_it_is_a_total(save, last, rows):
     lines = "".join(f"{'pq'[n % 2]},{n},{'ab'[n % 2]}\n" for n in range(10))
     summary = ID3().fit(save(f"city,n,y\n{lines}{last}\n"), "y").fitted.summary
     assert summary.rows_read == rows
-    assert any("total" in note for note in summary.notes) == (rows == 10)
+    assert any("total" in note for note in summary.notes) == (not last.endswith("a"))
 
 
 def test_a_saved_index_is_not_a_feature(save, tmp_path):
@@ -443,3 +458,64 @@ def test_no_line_end_or_late_cell_loses_a_value(save, monkeypatch, seed):
     found = read(save("".join(map(str.__add__, lines, ends))), training=bool(seed % 3))
     assert found["t"] == [t or None for t in texts]
     assert found["n"] == (list(map(float, numbers)) if odd in ("2.5", "7") else numbers)
+
+
+@pytest.mark.parametrize("type_name", ["BOOLEAN", "BIGINT", "DOUBLE", "DATE", "TIMESTAMP", None])
+def test_a_shortcut_reads_no_cell_in_another_way(con, type_name):
+    draw, cells = random.Random(0), set()
+    seeds = ["true", "False", "10", "-1.5e3", "0.25", "-0.5", "2024-01-31", "2024-01-31 09:30:00"]
+    for _ in range(20_000):
+        cell = list(draw.choice(seeds))
+        for _ in range(draw.randrange(3)):
+            place = draw.randrange(len(cell))
+            cell[place : place + draw.randrange(2)] = draw.choice("0019 .-+_:eTZx\t\u00a0\u0301")
+        cells.add("".join(cell))
+    how = next((f for f in formats.formats(File("a.csv")) if f.type == type_name), None)
+    text = Column("x", Kind.TEXT, "VARCHAR", cleaning=cleaning(File("a.csv"), None))
+    slow = how.value(column("x")) if how else cleaned(text)
+    quick = formats.with_shortcut(column("x"), how, slow)
+    query = f"FROM UNNEST(?) t(x) WHERE {inline(slow)} IS DISTINCT FROM {inline(quick)}"
+    assert con.execute(query, [sorted(cells)]).fetchall() == []
+
+
+def test_lines_of_separators_below_a_table_are_left_out(save):
+    path = save(CLEAN + ",,,\n,,,\n")
+    assert read(path) == VALUES
+    assert "separators" in "".join(ID3().fit(path, "city").fitted.summary.notes)
+    assert read(save("a,b\n1,2\n,\n3,4\n"))["a"] == [1, None, 3]
+
+
+def test_a_quote_may_be_escaped_with_a_backslash(save):
+    assert read(save('a,b\n"say \\"hi\\", Al",1\n'))["a"] == ['say "hi", Al']
+    assert read(save('a,b\n"C:\\dir\\",1\n  \n'))["a"] == ["C:\\dir\\"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "cp1252", "utf-16-le"])
+def test_json_and_csv_take_the_same_encodings(save, encoding):
+    for name, content in ("a.csv", "a,b\né,1\n"), ("a.jsonl", '{"a": "é", " b ": 1}\n'):
+        path = save(content.encode(encoding), name)
+        if encoding not in ("utf-16", "utf-32"):
+            with pytest.raises(SqltreeError, match="encoding"):
+                read(path)
+            path = File(path, encoding=encoding)
+        assert read(path) == {"a": ["é"], "b": [1]}
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "xlsx"])
+def test_the_types_that_a_file_declares_are_believed(tmp_path, model, ending):
+    others = {"text": ["12", "13"], "word": ["true", "false"], "n": [1.125, 2.0]}
+    mixed = {"mixed": [250.1, "250.10"]}
+    frame, path = pd.DataFrame({"code": "120", "Âge": 3} | others | mixed), tmp_path / f"a.{ending}"
+    if ending == "xlsx":
+        frame.to_excel(path, index=False)
+    else:
+        frame.to_json(path, orient="records", lines=True)
+    assert model.predict(path)[list(others)].to_dict("list") == others
+    assert read(path)["mixed"] == ["250.1", "250.10"]
+
+
+def test_parquet_files_may_not_mix_times_with_a_zone_and_without(con, tmp_path):
+    for kind in "TIMESTAMP", "TIMESTAMPTZ":
+        con.execute(f"COPY (SELECT {kind} '2024-01-01' AS seen) TO '{tmp_path / kind}.parquet'")
+    with pytest.raises(SqltreeError, match="'seen' has a time zone in some"):
+        read(tmp_path / "*.parquet")

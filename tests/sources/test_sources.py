@@ -153,6 +153,14 @@ def test_a_category_of_integers_is_not_a_number():
         assert len(fitted.classes) == 30
 
 
+def test_a_missing_value_merges_no_categories_of_integers():
+    codes = [2**60 + 1, 2**60 + 2]
+    frame = pd.DataFrame(
+        {"x": pd.arrays.SparseArray([0, 1, 1]), "y": pd.Categorical([*codes, None])}
+    )
+    assert CART().fit(frame, "y").classes == codes
+
+
 def test_a_file_needs_no_pandas():
     script = f"""import sys, sqltree
 sqltree.ID3().fit({str(WEATHER)!r}, "play")
