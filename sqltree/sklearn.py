@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sqltree.errors import SqltreeError, require
-from sqltree.export.sql.scoring import OWN_PREFIX
 from sqltree.learners.base import Learner
 from sqltree.learners.cart import ImpurityLearner
 from sqltree.learners.mars import MARS
+from sqltree.sqlkit.relations import free_prefix
 from sqltree.validation.comparison import as_learner
 
 try:
@@ -121,7 +121,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """The prediction, and then any probabilities."""
         validation.check_is_fitted(self, "model_")
         frame = self._frame(X, fitting=False)
-        return self.model_.predict(frame, proba=proba, prefix=OWN_PREFIX).iloc[:, frame.shape[1] :]
+        prefix = free_prefix(frame.columns)
+        return self.model_.predict(frame, proba=proba, prefix=prefix).iloc[:, frame.shape[1] :]
 
 
 class SqltreeClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
