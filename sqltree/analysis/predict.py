@@ -2,22 +2,47 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
+
+from sqlglot import exp
 
 from sqltree.analysis.scored import scored
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
 from sqltree.export.sql.scoring import Wanted
 from sqltree.inputs import as_file
+from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
-from sqltree.sqlkit.relations import Source
+from sqltree.sqlkit.build import column, name, named, sql
+from sqltree.sqlkit.relations import Source, subquery
+from sqltree.sqlkit.values import cast
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def predict(engine: Engine, fitted: Fitted, source: Source, wanted: Wanted) -> pd.DataFrame:
-    return engine.frame(scored(engine, fitted, source, wanted))
+    import pandas as pd
+
+    query = scored(engine, fitted, source, wanted)
+    long = [c.name for c in source.columns if _is_long(c)]
+    if fitted.is_classifier and _is_long(fitted.target):
+        long.append(f"{wanted.prefix}prediction")
+    if not long or engine.dialect != "duckdb":
+        return engine.frame(query)
+    spelt = exp.Star(replace=[named(cast(column(each), "TEXT"), name(each)) for each in long])
+    frame = engine.frame(sql("SELECT $spelt FROM $rows", spelt=spelt, rows=subquery(query)))
+    for each in long:
+        numbers = [None if pd.isna(digits) else int(digits) for digits in frame[each]]
+        fits = all(abs(number) < 2**63 for number in filter(None, numbers))
+        frame[each] = pd.Series(numbers, dtype="Int64" if fits else object)
+    return frame
+
+
+def _is_long(of: Column) -> bool:
+    """Whether it holds whole numbers that DuckDB would round to doubles for a data frame."""
+    return bool(re.fullmatch(r"U?HUGEINT|DECIMAL\((1[6-9]|[23]\d), ?0\)", of.type))
 
 
 def with_index(scored_rows: pd.DataFrame, source: object) -> pd.DataFrame:

@@ -213,6 +213,14 @@ def test_no_name_changes_a_holdout_or_an_analysis(con, algorithm):
     assert results[1] == pytest.approx(results[2])
 
 
+def test_predict_rounds_no_long_number():
+    rows = f"""SELECT '{2**128 - 1}'::UHUGEINT - (range % 2)::UHUGEINT AS y, range % 2 AS x,
+        ({2**60} + range)::DECIMAL(38, 0) AS id FROM range(8)"""
+    scored = sqltree.ID3(prune=False).fit(rows, "y", features=["x"]).predict(rows)
+    assert list(scored["prediction"]) == list(scored["y"]) == [2**128 - 1, 2**128 - 2] * 4
+    assert list(scored["id"]) == [2**60 + k for k in range(8)]
+
+
 def test_an_enum_target_keeps_its_type(con):
     con.execute(
         """CREATE TABLE t AS SELECT range AS x,
