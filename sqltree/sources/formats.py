@@ -83,8 +83,8 @@ _PLAIN = {
     "DOUBLE": """(ASCII($x) BETWEEN ASCII('1') AND ASCII('9') OR STARTS_WITH($x, '0.')
         OR STARTS_WITH($x, '-0.') OR STARTS_WITH($x, '-') AND NOT STARTS_WITH($x, '-0'))
         AND NOT CONTAINS($x, '_') AND STRLEN($x) < 39""",
-    "DATE": "STRLEN($x) = 10 AND CAST(TRY_CAST($x AS DATE) AS TEXT) = $x",
-    "TIMESTAMP": "STRLEN($x) = 19 AND CAST(TRY_CAST($x AS TIMESTAMP) AS TEXT) = $x",
+    "DATE": "ASCII($x) > ASCII('0') AND $x LIKE '____-__-__'",
+    "TIMESTAMP": "CAST(TRY_CAST($x AS TIMESTAMP) AS TEXT) = $x AND STRLEN($x) = 19",
     "VARCHAR": "STRLEN($x) = LENGTH($x) AND ASCII($x) > 32 AND NOT ENDS_WITH($x, ' ')",
 }
 
@@ -96,7 +96,9 @@ def with_shortcut(cell: Expr, how: Format | None, value: Expr) -> Expr:
     if unusual or type_name not in _PLAIN:
         return value
     return sql(
-        f"COALESCE(CASE WHEN $plain THEN TRY_CAST($x AS {type_name}) END, $value)",
+        # Outside a CASE, DuckDB would compute parts of the slow value for every cell.
+        f"COALESCE(CASE WHEN $plain THEN TRY_CAST($x AS {type_name}) END, "
+        "CASE WHEN $x IS NOT NULL THEN $value END)",
         plain=sql(_PLAIN[type_name], x=cell),
         x=cell,
         value=value,
