@@ -22,7 +22,7 @@ from sqltree.sqlkit.build import (
     union_all,
 )
 from sqltree.sqlkit.relations import subquery
-from sqltree.sqlkit.values import as_text, cast, is_known, literal, position, value
+from sqltree.sqlkit.values import as_text, cast, is_known, listed_literal, literal, position, value
 
 # Searching a list costs more with every value; past this length a join is faster.
 LONGEST_LIST = 64
@@ -123,7 +123,7 @@ def rank_code(of: Column) -> Expr:
 def dictionary_join(of: Column, categories: Sequence[str], alias: str) -> exp.Join:
     """A join that gives what list_position does, as the column `alias`."""
     rows = [
-        exp.Tuple(expressions=[literal(category, of), own(code)])
+        exp.Tuple(expressions=[listed_literal(category, of), own(code)])
         for code, category in enumerate(categories, 1)
     ]
     names = [exp.Identifier(this=f"{alias}_value"), exp.Identifier(this=alias)]

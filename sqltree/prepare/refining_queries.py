@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
+from sqlglot import exp
 
 from sqltree.model.columns import Column
 from sqltree.prepare import profile_queries
@@ -72,8 +73,8 @@ def weighed_sample(
     else:
         y = profile.number(centre)
 
-    def rows_of(rows: Expr, stands_for: Expr | float) -> Expr:
-        return sql(
+    def rows_of(rows: Expr, stands_for: Expr | float, *tests: Expr) -> Expr:
+        query = sql(
             "SELECT $values, $y AS y, $w AS w, $stands_for AS stands_for FROM $rows",
             values=[named(column(profile.features[i].name), f"x_{i}") for i in features],
             y=y.copy(),
@@ -81,13 +82,15 @@ def weighed_sample(
             stands_for=stands_for,
             rows=rows,
         )
+        query.set("where", exp.Where(this=all_of(tests)) if tests else None)
+        return query
 
     if not strata:
         return rows_of(profile.rows if whole else profile.sample, 1.0)
     is_rare = any_of(stratum.test.copy() for stratum in strata)
     share = case([(each.test.copy(), each.share) for each in strata], 1.0)
-    usual = rows_of(profile.sample, profile.rows_used / SAMPLE_ROWS)
-    rare = rows_of(profile.rows, sql("1e0 / $share", share=share.copy()))
+    is_usual = sql("NOT $is_rare", is_rare=is_rare.copy())
+    usual = rows_of(profile.sample, profile.rows_used / SAMPLE_ROWS, is_usual)
     hashed = [*(profile.features[i] for i in features), profile.target]
     picked = sql(
         "CASE WHEN $is_rare THEN $draw < $share * $draws ELSE FALSE END",
@@ -96,12 +99,8 @@ def weighed_sample(
         share=share,
         draws=float(profile_queries.DRAWS),
     )
-    return union_all(
-        [
-            usual.where(sql("NOT $is_rare", is_rare=is_rare.copy()), copy=False),
-            rare.where(all_of([is_rare, picked]), copy=False),
-        ]
-    )
+    rare = rows_of(profile.rows, sql("1e0 / $share", share=share), is_rare, picked)
+    return union_all([usual, rare])
 
 
 def bin_totals(profile: Profile, bins: Mapping[int, Bins], rows: Expr, *, columnar: bool) -> Expr:

@@ -53,6 +53,11 @@ def literal(value: str, of: Column) -> Expr:
     return cast(text(value), of.type if of.type.endswith("_NS") else _LITERAL_TYPES[of.kind])
 
 
+def listed_literal(value: str, of: Column) -> Expr:
+    """For a list or VALUES, where DuckDB would round UHUGEINTs that stand beside small integers."""
+    return cast(literal(value, of), of.type) if of.type == "UHUGEINT" else literal(value, of)
+
+
 def as_type_of(value: Expr, of: Column) -> Expr:
     """Give a choice among a column's literals the column's own type."""
     implied = of.type in ("VARCHAR", "BOOLEAN") or of.type == _LITERAL_TYPES.get(of.kind)
@@ -116,5 +121,5 @@ def list_position(of: Column, categories: Sequence[str]) -> Expr:
     """A value's place among the categories, from 1, or NULL."""
     if of.kind is Kind.BOOLEAN and len(categories) == 2:
         return sql("CAST($x AS INT) + 1", x=column(of.name))
-    listed = exp.Array(expressions=[literal(category, of) for category in categories])
+    listed = exp.Array(expressions=[listed_literal(category, of) for category in categories])
     return sql("LIST_POSITION($listed, $x)", listed=listed, x=value(of))
