@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from sqltree.learners.base import MAX_BINS, Learner
-from sqltree.options import between, option, whole
+from sqltree.options import SWITCH, between, option, whole
 
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class MARS(Learner):
-    """A sum of products of hinges (Friedman, 1991), for an amount or for two classes."""
+    """A sum of products of hinges (Friedman, 1991), for a number or for two classes."""
 
     algorithm = "mars"
 
@@ -33,10 +33,14 @@ class MARS(Learner):
     penalty: float | None = option(
         None,
         between(0, 1_000_000).or_(None),
-        "What a knot costs in pruning. The default is 2 at degree 1, and else 3.",
+        "What a knot costs in pruning. By default 2, or 3 with interactions, and then terms "
+        "must also beat chance.",
     )
     threshold: float = option(
         0.001, between(0, 1), "The search ends when a step raises R² by less than this."
+    )
+    extrapolate: bool = option(
+        False, SWITCH, "Let inputs and predictions go beyond the ranges that training saw."
     )
 
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
@@ -49,9 +53,18 @@ class MARS(Learner):
         max_terms = self.max_terms or default_max_terms(profile)
         penalty = min(self.degree + 1, 3) if self.penalty is None else self.penalty
         design = make_design(engine, encoding)
-        settings = Settings(self.degree, max_terms, penalty, self.threshold)
-        splines, notes = fit_splines(design, encoding, settings)
+        cautious = self.penalty is None
+        settings = Settings(
+            self.degree, max_terms, penalty, self.threshold, cautious, self.extrapolate
+        )
+        splines, notes, choices = fit_splines(design, encoding, settings)
         resolved = {"max_terms": max_terms, "penalty": penalty}
         return self._fitted(
-            engine, encoding, design.features, splines, resolved=resolved, notes=notes
+            engine,
+            encoding,
+            design.features,
+            splines,
+            resolved=resolved,
+            notes=notes,
+            choices=choices,
         )

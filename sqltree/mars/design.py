@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sqltree.engines.base import Engine, Row
 from sqltree.errors import require
 from sqltree.mars import sums as queries
-from sqltree.mars.sums import Factors, Product, Step
+from sqltree.mars.sums import Factors, Product, Step, term
 from sqltree.model.columns import NUMBERS, Column, Kind, canonical
 from sqltree.model.splines import Axis, Levels
 from sqltree.prepare.encoding import Encoding
@@ -63,6 +63,22 @@ class Design:
             some = products[start : start + PRODUCTS_PER_QUERY]
             found += self.engine.fetch(queries.totals(self.table, terms, steps, some), purpose)[0]
         return _finite(found)
+
+    def cross_products(
+        self,
+        terms: Sequence[Factors],
+        by: str,
+        others: Sequence[Product],
+        purpose: str,
+        steps: Sequence[Step],
+    ) -> tuple[Array, Array]:
+        """The sums of some other products, and the matrix of each pair of terms times `by`."""
+        upper = np.triu_indices(len(terms))
+        pairs = [(by, *term(j), *term(k)) for j, k in np.transpose(upper).tolist()]
+        sums = self.totals(terms, [*others, *pairs], purpose, steps)
+        matrix = np.zeros((len(terms), len(terms)))
+        matrix[upper] = matrix.T[upper] = sums[len(others) :]
+        return sums[: len(others)], matrix
 
     def cell_totals(
         self,

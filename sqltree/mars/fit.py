@@ -10,11 +10,12 @@ from sqltree.errors import require
 from sqltree.mars.backward import backward
 from sqltree.mars.basis import Basis
 from sqltree.mars.design import Design
+from sqltree.mars.evidence import supported
 from sqltree.mars.forward import Settings, forward
 from sqltree.mars.logistic import MOST_PASSES, fit_logistic
 from sqltree.mars.sums import Factors
 from sqltree.model.columns import NUMBERS
-from sqltree.model.splines import Hinge, Quality, Splines, Term
+from sqltree.model.splines import MOST_LOG_ODDS, Hinge, Quality, Splines, Term
 from sqltree.prepare.encoding import DEFAULT_BINS, Encoding, MaxBins, encode
 from sqltree.prepare.profile import Profile, Request, profile
 from sqltree.prepare.summary import leak_note
@@ -27,7 +28,7 @@ def prepare(engine: Engine, source: Source, request: Request, max_bins: MaxBins)
         described = profile(engine, source, request, None, whole_amounts=True)
         require(
             len(described.classes) <= 2,
-            f"MARS predicts an amount or one of two classes, but {described.target.name!r} has "
+            f"MARS predicts a number or one of two classes, but {described.target.name!r} has "
             f"{len(described.classes)} classes. Use CART or RandomForest.",
         )
         engine.log.progress = 0.05
@@ -46,18 +47,22 @@ def default_max_terms(described: Profile) -> int:
 
 def fit_splines(
     design: Design, encoding: Encoding, settings: Settings
-) -> tuple[Splines, list[str]]:
-    """The model, and what the user should know about it."""
-    basis = Basis(design)
+) -> tuple[Splines, list[str], list[str]]:
+    """The model, what the user should know about it, and how its size was chosen."""
+    basis, described = Basis(design), encoding.profile
     stopped = forward(basis, settings)
-    kept = backward(basis, settings.penalty)
+    design.engine.log.stage = "pruning"
+    kept = by_gcv = backward(basis, settings.penalty)
+    if settings.cautious:
+        kept = supported(basis, by_gcv, relative_weights=described.relative_weights)
     design.engine.log.progress = 0.9
     coefficients, error, _ = basis.solve(kept)
     if isinstance(encoding.rows.target, Numeric):
         coefficients[0] += encoding.rows.target.centre
     quality = _quality(basis, kept, error, settings.penalty, stopped)
-    notes = _notes(basis, kept, encoding.profile, stopped)
-    if len(encoding.profile.classes) == 2:
+    notes = _notes(basis, kept, described, stopped)
+    if len(described.classes) == 2:
+        design.engine.log.stage = "logistic fit"
         coefficients, log_loss, converged = fit_logistic(basis, kept)
         quality = replace(quality, log_loss=log_loss)
         if not converged:
@@ -73,7 +78,26 @@ def fit_splines(
     without = [[k for k in kept if feature not in _features(basis.terms[k])] for feature in used]
     inputs = tuple(design.table.axes.get(feature) or design.levels[feature] for feature in used)
     gains = tuple(max(basis.solve(rest)[1] - error, 0.0) for rest in without)
-    return Splines(intercept, tuple(terms), inputs, gains, quality), notes
+    bounds = _bounds(described) if terms and not settings.extrapolate else None
+    splines = Splines(intercept, tuple(terms), inputs, gains, quality, bounds)
+    return splines, notes, _choices(len(by_gcv), len(kept))
+
+
+def _bounds(described: Profile) -> tuple[float, float]:
+    """The target's range. No probability is nearer to 0 or 1 than half a row of the table."""
+    if not described.target.categorical:
+        return described.target_range
+    most = min(math.log(2 * max(described.weight_used, described.rows_used) + 1), MOST_LOG_ODDS)
+    return -most, most
+
+
+def _choices(n_by_gcv: int, n_kept: int) -> list[str]:
+    if n_kept == n_by_gcv:
+        return []
+    return [
+        f"Of the {n_by_gcv} terms that GCV chose, {n_by_gcv - n_kept} went because chance or a few "
+        "extreme rows could explain them. Setting penalty keeps GCV's choice."
+    ]
 
 
 def _features(factors: Factors) -> list[int]:
@@ -111,9 +135,7 @@ def _quality(
 
 def _notes(basis: Basis, kept: Sequence[int], described: Profile, stopped: str) -> list[str]:
     if len(kept) == 1:
-        why = stopped if len(basis) == 1 else "no term lowers the GCV"
-        advice = "Check the target and the columns left out, or try a lower penalty."
-        return [f"The model is a constant ({why}). {advice}"]
+        return [_why_constant(basis, described, stopped)]
     alone: dict[int, list[int]] = {}
     for k in kept:
         if len(basis.terms[k]) == 1:
@@ -125,3 +147,20 @@ def _notes(basis: Basis, kept: Sequence[int], described: Profile, stopped: str) 
             described, described.features[feature], 1 - basis.solve(terms)[1] / basis.null_error
         )
     ]
+
+
+def _why_constant(basis: Basis, described: Profile, stopped: str) -> str:
+    start = "The model is a constant"
+    if not described.features and described.columns_left_out:
+        return f"{start}, as every column was left out. Name one in features to use it."
+    if len(basis) == 1:
+        return f"{start}, as {stopped}."
+    if basis.weight < described.rows_used / 2:
+        return (
+            f"{start}, as its weights add up to only {basis.weight:.3g} rows. "
+            "Set weight_type to 'relative'."
+        )
+    why = f"{start}, as no term predicts {described.target.name!r} better than chance could."
+    if len(backward(basis, 0)) == 1:
+        return why
+    return f"{why} To see the best terms anyway, set penalty to 0."

@@ -19,6 +19,8 @@ class Settings:
     max_terms: int
     penalty: float
     threshold: float
+    cautious: bool  # whether terms must also pass `evidence`
+    extrapolate: bool
 
 
 def forward(basis: Basis, settings: Settings) -> str:
@@ -32,6 +34,7 @@ def forward(basis: Basis, settings: Settings) -> str:
     steps = (settings.max_terms - 1) // 2  # as in earth, each counts as a pair of terms
     null_gcv = basis.gcv([0], basis.null_error, settings.penalty)
     for step in range(1, steps + 1):
+        engine.log.stage = f"term {len(basis) + 1}"
         _scan(basis, parents, scanned, settings.degree, f"Step {step}: sum each bin and category")
         scanned, error = len(basis), basis.error
         best = _choose(parents, basis.price_of_freedom(error))

@@ -156,7 +156,10 @@ def totals(
     earlier = _steps(table, terms, steps)
     sums = [_sum(table.weight + each, f"sum_{i}") for i, each in enumerate(products)]
     query = sql("SELECT $sums FROM $rows", sums=sums, rows=_last(earlier))
-    return with_steps(query, **earlier)
+    query = with_steps(query, **earlier)
+    if steps:  # or engines copy every step's expressions into every sum, and plan for minutes
+        query.args["with_"].expressions[-1].set("materialized", True)
+    return query
 
 
 def cell_totals(
@@ -197,6 +200,26 @@ def logistic_steps(coefficients: Sequence[float]) -> list[Step]:
             "sqltree_variance": sql("sqltree_small / ((1 + sqltree_small) * (1 + sqltree_small))"),
         },
     ]
+
+
+def noise_steps(
+    coefficients: Sequence[float], directions: Sequence[Sequence[float]], relative_weights: bool
+) -> list[Step]:
+    """Each row's `sqltree_noise`: the square of its error in a fit without it.
+
+    A frequency is so many separate rows, but a row of relative weight is left out whole.
+    """
+    along = {f"sqltree_along_{k}": combination(each[: k + 1]) for k, each in enumerate(directions)}
+    weight = [ref("weight")] if relative_weights else []
+    leverage = product([*weight, total(product([ref(label), ref(label)]) for label in along)])
+    error = sql(
+        "($y - $fitted) / GREATEST(1 - $leverage, 1e-3)",
+        y=ref(TARGET),
+        fitted=combination(coefficients),
+        leverage=leverage,
+    )
+    square = product([*weight, ref("sqltree_error"), ref("sqltree_error")])
+    return [along, {"sqltree_error": error}, {"sqltree_noise": square}]
 
 
 def _steps(table: Table, terms: Sequence[Factors], steps: Sequence[Step]) -> dict[str, Expr]:

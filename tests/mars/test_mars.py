@@ -11,7 +11,7 @@ import pytest
 import sqltree
 from sqltree import MARS, SqltreeError
 from sqltree.analysis.effects import effects
-from sqltree.mars import design, fit, forward
+from sqltree.mars import design, fit, forward, logistic
 from sqltree.model.splines import Hinge
 from tests import support
 
@@ -131,7 +131,9 @@ def test_every_step_takes_the_best_knot(bases, seed, degree):
 @pytest.mark.parametrize("max_bins", [None, "auto", 5])
 def test_pruning_and_scoring_match_least_squares_on_the_rows(bases, max_bins):
     rows = mixed_table(4, 300)
-    learner = MARS(degree=2, max_bins=max_bins, max_terms=31, threshold=0)
+    learner = MARS(
+        degree=2, max_bins=max_bins, max_terms=31, threshold=0, penalty=3, extrapolate=True
+    )
     model = learner.fit(rows, "y", weight="w", exclude=["kind"])
     oracle, splines = Oracle(rows, model, bases[0]), model.fitted.body
     columns, n = [oracle.term(factors) for factors in bases[0].terms], oracle.weight.sum()
@@ -162,7 +164,10 @@ def test_an_exact_formula_is_recovered_and_printed(con):
     assert "y =\n    3\n  + 2 * max(0, x - 10)\n  - 1 * z\n" in str(model)
     assert "R² 1" in str(model)
     assert list(model.importances.index) == ["x", "z"]
-    assert predictions(model, "SELECT 100 AS x, -5 AS z", con) == pytest.approx([188])
+    far = "SELECT 100 AS x, -5 AS z"
+    assert predictions(model, far, con) == pytest.approx([23])
+    free = MARS(extrapolate=True).fit(rows, "y", con=con)
+    assert predictions(free, far, con) == pytest.approx([188])
     points = {p.x: p.outputs[0] for p in effects(model.fitted)[0].points}
     assert (points[0], points[10], points[20]) == pytest.approx((1, 1, 21))
 
@@ -307,15 +312,16 @@ def test_a_noise_column_of_many_values_is_left_out(n, values):
     assert model.importances["city"] < 0.05
 
 
-def test_the_logistic_fit_solves_the_likelihood_equations(bases):
+def test_the_logistic_fit_solves_the_likelihood_equations(bases, monkeypatch):
+    monkeypatch.setattr(logistic, "PRIOR_SCALE", 1e6)
     rows = mixed_table(10, 600)
     rows["y"] = np.where(rows["y"] + np.random.default_rng(0).logistic(size=600) > 2, "yes", "no")
-    model = MARS(degree=2).fit(rows, "y", weight="w")
+    model = MARS(degree=2, extrapolate=True).fit(rows, "y", weight="w")
     scored, oracle = model.predict(rows, proba=True), Oracle(rows, model, bases[0])
     p, yes = scored["p_yes"].to_numpy(), (rows["y"] == "yes").to_numpy()
     for factors in (), *(term.factors for term in model.fitted.body.terms):
         term = oracle.term(factors)
-        assert abs(oracle.weight * term @ (yes - p)) < 1e-3 * (oracle.weight @ abs(term))
+        assert abs(oracle.weight * term @ (yes - p)) < 1e-4 * (oracle.weight @ abs(term))
     loss = -np.average(np.log(np.where(yes, p, 1 - p)), weights=oracle.weight)
     assert model.fitted.body.quality.log_loss == pytest.approx(loss)
     assert (scored["p_no"] + p).to_numpy() == pytest.approx(1)
@@ -328,7 +334,7 @@ def test_separated_classes_give_finite_probabilities(con):
     far = "SELECT unnest([-1e49, 9.5, 10.5, 15]::DOUBLE[]) AS x UNION ALL SELECT 1e49"
     shares = [row[-1] for row in con.execute(model.to_sql(far, proba=True)).fetchall()]
     assert all(0 < share < 1 for share in shares)
-    assert shares[1] < 0.05 and min(shares[2:4]) > 0.95
+    assert shares[1] < 0.1 and min(shares[2:4]) > 0.9
 
 
 @pytest.mark.parametrize(
