@@ -45,14 +45,14 @@ class Files:
     expected: Collection[str]  # in lower case, names that the job will look for
 
     def table(self, *, copy: bool = False) -> Table:
-        """With `copy`, text files are first rewritten in the one form that DuckDB always reads."""
+        """With `copy`, CSV files are first rewritten in the one form that DuckDB always reads."""
         if self.file.kind == "parquet":
             rows = scans.call(
                 "read_parquet", self._patterns, union_by_name=True, filename=self._file_name
             )
             self._require_zones_alike()
             return self._with_partitions(Table(rows, columns_of(self.db, rows), {}))
-        return self._with_partitions((self._json if self.file.kind == "json" else self._csv)(copy))
+        return self._with_partitions(self._json() if self.file.kind == "json" else self._csv(copy))
 
     def _require_zones_alike(self) -> None:
         """Joining the files would read times without a zone in the session's."""
@@ -104,9 +104,9 @@ class Files:
         untyped.pop(scans.FILE_NAME, None)
         return replace(table, rows=rows, columns=columns_of(self.db, rows), untyped=untyped)
 
-    def _json(self, copy: bool) -> Table:
+    def _json(self) -> Table:
         patterns = self._patterns
-        copy = copy or any(decoding.encoding_of(self.file, path) != "utf-8" for path in self.paths)
+        copy = any(decoding.encoding_of(self.file, path) != "utf-8" for path in self.paths)
         if copy := copy and all(map(decoding.is_readable, self.paths)):
             patterns = [glob.escape(decoding.utf8_copy(self.db, self.file, p)) for p in self.paths]
         found = self.db.execute(f"DESCRIBE FROM {render(scans.json(patterns))}")

@@ -13,7 +13,7 @@ from sqlglot import exp
 from sqltree.errors import SqltreeError, require, unknown
 from sqltree.inputs import TYPES, File, as_file
 from sqltree.model.columns import Cleaning, Column
-from sqltree.sources import formats
+from sqltree.sources import decoding, formats
 from sqltree.sources.cells import Files, Table
 from sqltree.sources.described import Database, saved_indexes, sql_folded
 from sqltree.sources.inference import Field, Role, Survey
@@ -36,8 +36,11 @@ def open_file(db: Database, file: File, hints: Hints, keep: Keep | None = None) 
     except (OSError, EOFError, zlib.error) as error:
         raise SqltreeError(f"Cannot read {file}: {error}") from None
     except SqltreeError as error:
-        # DuckDB takes neither mixed line ends nor a line of spaces, and does not name every fault.
-        if file.kind not in ("csv", "json") or file.is_remote or error.__cause__ is None:
+        if file.kind == "json":
+            for path in filter(decoding.is_readable, files.paths):
+                decoding.utf8_copy(db, file, path)  # this names a wrong encoding
+        # DuckDB's reader takes neither mixed line ends nor a line of spaces.
+        if file.kind != "csv" or file.is_remote or error.__cause__ is None:
             raise
     return _typed(db, file, files.table(copy=True), hints, keep)
 
