@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +15,7 @@ from sqltree.cli.common import Option
 from sqltree.cli.outputs import check_output, ending_of
 from sqltree.cli.terminal import progress, tell
 from sqltree.errors import require
+from sqltree.export.text.controls import printable_lines
 
 if TYPE_CHECKING:
     from sqltree.trained import Model
@@ -87,6 +90,17 @@ def predict(
     tell(f"Made the {'view' if view else 'table'} {into}.")
 
 
+class _Screen(io.BytesIO):
+    """Prints whole lines, less the control characters that a terminal would obey."""
+
+    def write(self, lines: Any) -> int:
+        return sys.stdout.write(printable_lines(bytes(lines).decode()))
+
+    def writelines(self, blocks: Iterable[Any]) -> None:
+        for lines in blocks:
+            self.write(lines)
+
+
 def _export(
     model: Model, rows: object, con: object, columns: dict[str, Any], path: str | None, ending: str
 ) -> None:
@@ -99,7 +113,7 @@ def _export(
     with model.reading(rows, con, hand_back="values" if typed else "text") as (engine, source):
         query = scored(engine, model.fitted, source, Wanted(**columns))
         if path is None:
-            print_rows(engine, query, sys.stdout.buffer)
+            print_rows(engine, query, _Screen() if sys.stdout.isatty() else sys.stdout.buffer)
             return
         with progress("scoring the rows"), replacing(path) as draft:
             write_rows(engine, query, draft, ending)

@@ -64,6 +64,13 @@ def test_postgres_finds_a_folded_name_and_reads_an_enum_that_lacks_a_value(postg
 
 
 @pytest.mark.xdist_group("postgres")
+def test_too_wide_a_row_names_the_limit(postgres):
+    numbers = ", ".join(f"{k}::FLOAT8 AS c{k}" for k in range(1100))
+    with pytest.raises(sqltree.SqltreeError, match="650 columns for MARS"):
+        sqltree.MARS().fit(f"SELECT {numbers}", "c0", con=postgres.con)
+
+
+@pytest.mark.xdist_group("postgres")
 def test_a_dbt_model_runs_on_an_empty_subquery(postgres, con):
     model, _ = fit_on(con, "c45", "i::INT")
     postgres.load("t", con.table("t"))

@@ -6,6 +6,7 @@ import pytest
 
 import sqltree
 from sqltree import SqltreeError
+from sqltree.cli.main import main
 from sqltree.export.sql.scoring import Wanted, export_sql
 from tests.support import FIXTURES, scalar
 
@@ -166,6 +167,14 @@ def test_a_view_cannot_read_a_converted_file(shop, model, tmp_path):
         model.predict(sqltree.File(path, encoding="cp1252"), con=shop, into="v", view=True)
     model.predict(path, con=shop, into="v", view=True)
     assert scalar(shop, "SELECT count(prediction) FROM v") == 2000
+
+
+def test_predict_sends_a_terminal_no_control_character(tmp_path, capsys, monkeypatch):
+    rows = "SELECT 'a' || CHR(27) || range % 2 AS x, range % 2 = 0 AS y FROM range(8)"
+    sqltree.ID3(prune=False).fit(rows, "y").save(tmp_path / "m.json")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert main(["predict", str(tmp_path / "m.json"), rows, "--reasons", "1"]) == 0
+    assert r"a\x1b0,true,true,x = a\x1b0" in capsys.readouterr().out
 
 
 def test_columns_are_checked_before_scoring(shop, model):

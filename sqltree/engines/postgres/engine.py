@@ -322,7 +322,12 @@ class Postgres(Remote):
             said = error.diag.message_primary or str(error).partition("\n")[0]
             if self.con.closed:
                 raise SqltreeError(f"The connection to PostgreSQL was lost: {said}") from error
-            more = filter(None, [error.diag.message_detail, error.diag.message_hint])
+            more = list(filter(None, [error.diag.message_detail, error.diag.message_hint]))
+            if said.startswith("row is too big"):
+                more.append(
+                    "A row of its tables holds about 1,000 numbers, or 650 columns for MARS. "
+                    "Use fewer columns, with features or exclude."
+                )
             raise SqltreeError(" ".join([f"PostgreSQL: {said}.", *more])) from error
 
 
