@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 
 from sqltree.errors import require
 from sqltree.learners.cart import ImpurityLearner
-from sqltree.learners.tree import MAX_LEAVES
 from sqltree.options import SWITCH, Values, is_number, option, whole
 
 if TYPE_CHECKING:
@@ -19,6 +18,8 @@ if TYPE_CHECKING:
     from sqltree.trees.dataset import Dataset
 
 DEFAULT_DRAWS = 250_000
+DRAWS_PER_LEAF_ROW = 10_000
+MAX_LEAVES = 1_000  # of each tree, by default, on a large table
 MOST_DRAWS = 10**9
 MOST_TREES = 100_000
 
@@ -42,7 +43,7 @@ class RandomForest(ImpurityLearner):
     max_features: float | Literal["auto", "sqrt", "log2"] | None = option(
         "auto",
         _count_or_share("columns").or_("auto", "sqrt", "log2", None),
-        "Columns tried at each split. auto: their square root, or a third for regression.",
+        "Columns tried at each split. auto: their square root, or two thirds for regression.",
     )
     max_samples: float | Literal["auto"] | None = option(
         "auto",
@@ -92,9 +93,9 @@ class RandomForest(ImpurityLearner):
         draws = self._draws(data.totals.weight)
         regression = data.target.task == "regression"
         sample = as_sampled(data, draws)
+        min_leaf = sample.size(self.min_samples_leaf, max(draws // DRAWS_PER_LEAF_ROW, 1))
         # Breiman's regression forests split no node of five rows or fewer.
-        textbook = min(max(draws // 50, 1), 3) if regression else 1
-        min_leaf = sample.size(self.min_samples_leaf, sample.default_leaf(textbook))
+        min_split = max(2 * min_leaf, min(draws // 25, 6) if regression else 0)
         is_bound = sample.large and not self.min_samples_leaf
         return Plan(
             n_trees=self.n_estimators,
@@ -102,7 +103,7 @@ class RandomForest(ImpurityLearner):
             columns_per_node=self._columns(len(data.features), regression),
             measure=self._measure(sample.problem(min_leaf)),
             min_leaf=min_leaf,
-            min_split=sample.size(self.min_samples_split, 2 * min_leaf),
+            min_split=sample.size(self.min_samples_split, min_split),
             max_depth=self.max_depth,
             max_leaves=self.max_leaves or (MAX_LEAVES if is_bound else None),
             shrinkage=self.shrinkage if data.judged_by else self.shrinkage or 0.0,
@@ -121,7 +122,7 @@ class RandomForest(ImpurityLearner):
     def _columns(self, available: int, regression: bool) -> int:
         wanted = self.max_features
         if wanted == "auto" and regression:
-            count = math.ceil(available / 3)
+            count = math.ceil(2 * available / 3)
         elif isinstance(wanted, str):
             count = available.bit_length() - 1 if wanted == "log2" else math.isqrt(available)
         else:

@@ -52,7 +52,8 @@ class GrowingLearner(Learner):
     max_leaves: int | None = option(
         None,
         whole(2).or_(None),
-        f"The most leaves; the splits of greatest gain are kept. By default {MAX_LEAVES:,}.",
+        f"The most leaves; the splits of greatest gain are kept. By default {MAX_LEAVES:,}, and "
+        "half that in a forest.",
     )
     shrinkage: float | None = option(
         None,

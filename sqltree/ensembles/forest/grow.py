@@ -1,9 +1,7 @@
 """Growing a forest: one encoding, and many trees in each statement."""
 
-import gc
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -21,7 +19,7 @@ from sqltree.trees.criteria.base import LARGE_WEIGHT
 from sqltree.trees.dataset import Dataset
 from sqltree.trees.freezing import freeze, write_cuts
 from sqltree.trees.growth import counts
-from sqltree.trees.growth.grower import Growth, advancing, grow
+from sqltree.trees.growth.grower import Growth, advancing, grow, no_garbage_collection
 from sqltree.trees.monotone import hold_monotone
 from sqltree.trees.nodes import GrowingNode
 from sqltree.trees.sizing.shrinkage import shrink
@@ -81,7 +79,7 @@ def grow_forest(data: Dataset, plan: Plan) -> Grown:
     for batch in _batches(data, plan):
         until = start + (LAST_PROGRESS - start) * batch.stop / plan.n_trees
         log.stage = f"tree {batch.stop:,} of {plan.n_trees:,}"
-        with _no_garbage_collection():
+        with no_garbage_collection():
             label = f"trees {batch.start + 1:,} to {batch.stop:,}"
             waiting += _grow(data, plan, bootstrap, batch, until, label)
             n_nodes = sum(len(t.nodes) for t in trees) + sum(2 * r.n_leaves() - 1 for r in waiting)
@@ -136,18 +134,6 @@ def _scout(data: Dataset, plan: Plan, bootstrap: Bootstrap) -> GrowingNode:
     return _grow(
         data, small, fewer, range(1), data.engine.log.progress, "a tree to look for leaks"
     )[0]
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Nodes form no cycles, yet searching them for some would double the time spent in Python."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _freeze(data: Dataset, root: GrowingNode) -> Tree:

@@ -1,18 +1,55 @@
 """Keeping a tree within a number of leaves."""
 
 import heapq
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from itertools import count
 
-from sqltree.trees.nodes import GrowingNode
+from sqltree.trees.nodes import GrowingNode, Split
+
+OVERDRAFT = 1.15  # cutting back walks the whole tree, so it waits until there is this much to cut
+
+
+class Budget:
+    """Holds growing trees near `max_leaves` each, so that no level is much wider than that."""
+
+    def __init__(self, roots: Sequence[GrowingNode], max_leaves: int | None) -> None:
+        self.roots, self.max_leaves = roots, max_leaves or math.inf
+        self.reason = f"other splits gained more, within max_leaves = {self.max_leaves:,}"
+        self._leaves = {root.tree: 1 for root in roots}
+        self._weakest: dict[int, float] = {}  # the least gain in each tree that is full
+
+    def refuses(self, node: GrowingNode, gain: float) -> bool:
+        """Whether a split of this gain is sure to be cut back."""
+        return gain < self._weakest.get(node.tree, -math.inf)
+
+    def spend(self, splits: Sequence[Split]) -> list[Split]:
+        """Count a level's splits in, and return those that remain."""
+        for split in splits:
+            self._leaves[split.node.tree] += len(split.children) - 1
+        removed = self.cut_back(OVERDRAFT)
+        return [split for split in splits if split.node not in removed]
+
+    def cut_back(self, overdraft: float = 1) -> set[GrowingNode]:
+        """Keep the best splits of each tree that is too large. Returns those that are gone."""
+        removed: set[GrowingNode] = set()
+        for root in self.roots:
+            if self._leaves[root.tree] > overdraft * self.max_leaves:
+                before = {node for node in root.descend() if node.children}
+                kept = keep_best_splits(root, self.max_leaves, lambda node: self.reason, math.inf)
+                removed |= before.difference(kept)
+                self._leaves[root.tree] = 1 + sum(len(node.children) - 1 for node in kept)
+                if self._leaves[root.tree] == self.max_leaves:
+                    self._weakest[root.tree] = min(node.gain for node in kept) * (1 - 1e-6)
+        return removed
 
 
 def keep_best_splits(
     root: GrowingNode, max_leaves: float, reason: Callable[[GrowingNode], str], deepest: float
-) -> None:
+) -> list[GrowingNode]:
     """From the root down, the next split kept is always the one of greatest gain whose branches
     fit. Forced splits go before all others. This is the tree that best-first growth would give."""
-    leaves, order = 1, count()
+    leaves, order, kept = 1, count(), []
     waiting = [(False, 0.0, next(order), root)] if root.children else []
     while waiting:
         *_, node = heapq.heappop(waiting)
@@ -20,8 +57,11 @@ def keep_best_splits(
             node.make_leaf(reason(node))
             continue
         leaves += len(node.children) - 1
+        kept.append(node)
         for child in node.children:
             if child.children:
                 # Rounded, so that the last bits of a parallel sum cannot break a tie.
-                gain = float(f"{child.gain:.7e}")
+                digits, exponent = math.frexp(child.gain)
+                gain = math.ldexp(round(digits * 2**24), exponent - 24)
                 heapq.heappush(waiting, (not child.forced, -gain, next(order), child))
+    return kept

@@ -3,9 +3,10 @@
 It grows several trees as easily as one: each root's rows are simply at another node.
 """
 
-import math
+import gc
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from sqltree.errors import require
 from sqltree.model.limits import MAX_DEPTH, MAX_NODES
 from sqltree.prepare.target import SLACK
 from sqltree.trees.criteria.base import Criterion
-from sqltree.trees.growth.budget import keep_best_splits
+from sqltree.trees.growth.budget import Budget
 from sqltree.trees.growth.histograms import Histograms
 from sqltree.trees.growth.splitting import work_out
 from sqltree.trees.growth.workspace import Workspace
@@ -41,6 +42,19 @@ class Level(NamedTuple):
     last_statement: int
 
 
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """Nodes form no cycles, yet searching them for some would double the time spent in Python."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@no_garbage_collection()
 def grow(
     workspace: Workspace, criterion: Criterion, growth: Growth, roots: Sequence[GrowingNode]
 ) -> list[Level]:
@@ -48,16 +62,15 @@ def grow(
     level = [root for root in roots if _may_split(root, criterion, growth)]
     splits: list[Split] = []
     levels: list[Level] = []
-    n_nodes = len(roots)
+    n_nodes, budget = len(roots), Budget(roots, growth.max_leaves)
     while level:
         depth = level[0].depth
         growth.on_level(depth)
         histograms = workspace.histograms(level)
         histograms.score(level, criterion)
         level = _unfinished(_look_ahead(splits, level, criterion), growth.finished_trees())
-        splits = _split(level, histograms, criterion, growth)
-        if growth.max_leaves:
-            splits = _within_budget(roots, splits, growth.max_leaves)
+        chosen = [(n, each) for n in level for each in _choose(n, criterion, growth, budget)]
+        splits = budget.spend(_split(level, chosen, histograms, criterion, growth))
         numbers = {node: histograms.numbers[node] for node in level}
         levels.append(Level(numbers, len(workspace.engine.log.queries) - 1))
 
@@ -72,8 +85,7 @@ def grow(
         if level:
             workspace.partition(splits, level, last=depth + 2 == growth.max_depth)
     _look_ahead(splits, [], criterion)
-    if growth.max_leaves:
-        _within_budget(roots, [], growth.max_leaves)
+    budget.cut_back()
     return levels
 
 
@@ -116,7 +128,9 @@ def _may_split(node: GrowingNode, criterion: Criterion, growth: Growth) -> bool:
     return False
 
 
-def _choose(node: GrowingNode, criterion: Criterion, growth: Growth) -> Sequence[SplitCandidate]:
+def _choose(
+    node: GrowingNode, criterion: Criterion, growth: Growth, budget: Budget
+) -> Sequence[SplitCandidate]:
     """None for a leaf, one to split, or several to look ahead on."""
     if node.depth < len(growth.first_splits):
         wanted = [c for c in node.candidates if c.feature == growth.first_splits[node.depth]]
@@ -127,15 +141,21 @@ def _choose(node: GrowingNode, criterion: Criterion, growth: Growth) -> Sequence
         node.reason = "no column can part its rows into branches that are large enough"
         return ()
     chosen = criterion.of(node).choose(node, node.candidates)
+    if chosen and all(budget.refuses(node, each.gain) for each in chosen):
+        node.reason = budget.reason
+        return ()
     # At the last level there are no further splits to look ahead to.
     return chosen[:1] if node.depth + 1 == growth.max_depth else chosen
 
 
 def _split(
-    level: Sequence[GrowingNode], histograms: Histograms, criterion: Criterion, growth: Growth
+    level: Sequence[GrowingNode],
+    chosen: Sequence[tuple[GrowingNode, SplitCandidate]],
+    histograms: Histograms,
+    criterion: Criterion,
+    growth: Growth,
 ) -> list[Split]:
     """Split each node by its favourite. The result also has the splits to look ahead on."""
-    chosen = [(node, each) for node in level for each in _choose(node, criterion, growth)]
     rivals = _runners_up(chosen, criterion, growth)
     splits = []
     found = work_out(histograms, criterion, [*chosen, *rivals])
@@ -154,21 +174,6 @@ def _split(
         if node.candidates and node.candidates[0].groups:
             node.candidates = [each._replace(groups=None) for each in node.candidates]
     return splits
-
-
-def _within_budget(
-    roots: Sequence[GrowingNode], splits: Sequence[Split], max_leaves: int
-) -> list[Split]:
-    """Cut each tree back to its best splits, and return those of this level that remain."""
-    reason = f"other splits gained more, and the tree is at max_leaves = {max_leaves:,}"
-    remaining: set[GrowingNode] = set()
-    for root in roots:
-        nodes = list(root.descend())
-        if sum(not node.children for node in nodes) > max_leaves:
-            keep_best_splits(root, max_leaves, lambda node: reason, math.inf)
-            nodes = list(root.descend())
-        remaining.update(nodes)
-    return [split for split in splits if split.node in remaining and split.node.children]
 
 
 def _runners_up(
