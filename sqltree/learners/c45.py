@@ -34,6 +34,9 @@ class C45(TreeLearner):
         "Let pruning put a child in its parent's place. By default, on under 10,000 rows.",
     )
 
+    def _may_leave_the_textbook(self, data: Dataset) -> bool:
+        return data.large and self.prune
+
     def _default_leaf(self, data: Dataset) -> int:
         return data.default_leaf(2)
 

@@ -58,6 +58,7 @@ class RandomForest(ImpurityLearner):
         from sqltree.ensembles.forest.notes import forest_notes
         from sqltree.trees.dataset import plant_one
 
+        engine.require_tables(type(self).__name__)
         data = plant_one(self._prepare(engine, source, request, "out-of-bag rows"))
         plan = self._plan(data)
         forest, shrinkage, scout, predictions = grow_forest(data, plan)
@@ -89,11 +90,13 @@ class RandomForest(ImpurityLearner):
 
     def _plan(self, data: Dataset) -> Plan:
         from sqltree.ensembles.forest.grow import Plan, as_sampled
+        from sqltree.trees.decisive import decisive_features
 
         draws = self._draws(data.totals.weight)
         regression = data.target.task == "regression"
         sample = as_sampled(data, draws)
-        min_leaf = sample.size(self.min_samples_leaf, max(draws // DRAWS_PER_LEAF_ROW, 1))
+        by_size = min(max(draws // DRAWS_PER_LEAF_ROW, 1), sample.default_leaf(1))
+        min_leaf = sample.size(self.min_samples_leaf, by_size)
         # Breiman's regression forests split no node of five rows or fewer.
         min_split = max(2 * min_leaf, min(draws // 25, 6) if regression else 0)
         is_bound = sample.large and not self.min_samples_leaf
@@ -107,6 +110,7 @@ class RandomForest(ImpurityLearner):
             max_depth=self.max_depth,
             max_leaves=self.max_leaves or (MAX_LEAVES if is_bound else None),
             shrinkage=self.shrinkage if data.judged_by else self.shrinkage or 0.0,
+            first_splits=decisive_features(data, self.max_depth) if data.judged_by else [],
             seed=self.random_state,
             out_of_bag=self.oob_score,
         )

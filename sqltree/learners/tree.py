@@ -92,13 +92,17 @@ class TreeLearner(GrowingLearner):
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
         from sqltree.model.grouped import Grouped
         from sqltree.trees.dataset import plant_one
+        from sqltree.trees.decisive import decisive_features
         from sqltree.trees.groups import group_notes, grouping_columns, plant_groups
         from sqltree.trees.notes import tree_notes
 
-        steered = [source.column(name).name for name in self.first_splits]
+        named = [source.column(name).name for name in self.first_splits]
         judged_by: Judge | None = "held-out rows" if self._is_validated() else None
         table = self._prepare(engine, source, request, judged_by)
         data = plant_one(table)
+        steered = [data.feature_index(name) for name in named]
+        if not steered and self._may_leave_the_textbook(data):
+            steered = decisive_features(data, self.max_depth)
         [whole] = self._grow(data, [data], steered, until=0.5 if request.by else 0.95)
         body: Tree | Grouped = whole.tree
         features, notes = data.features, tree_notes(data, whole.tree, self.single_leaf_advice)
@@ -120,7 +124,7 @@ class TreeLearner(GrowingLearner):
         )
 
     def _grow(
-        self, whole: Dataset, group: Sequence[Dataset], steered: Sequence[str], until: float
+        self, whole: Dataset, group: Sequence[Dataset], steered: Sequence[int], until: float
     ) -> list[Group]:
         """Grow and prune a tree for each dataset, all in the same statements."""
         from sqltree.model.grouped import Group
@@ -170,9 +174,10 @@ class TreeLearner(GrowingLearner):
         whole: Dataset,
         group: Sequence[Dataset],
         min_leaf: float,
-        steered: Sequence[str],
+        steered: Sequence[int],
         until: float,
     ) -> Growth:
+        from sqltree.trees import decisive
         from sqltree.trees.growth.grower import Growth, advancing
 
         log, first = whole.engine.log, group[0]
@@ -188,7 +193,8 @@ class TreeLearner(GrowingLearner):
         return Growth(
             max_depth=self.max_depth,
             min_split=whole.size(self.min_samples_split, 2 * min_leaf),
-            first_splits=[first.feature_index(name) for name in steered],
+            first_splits=steered,
+            first_reason=Growth.first_reason if self.first_splits else decisive.REASON,
             explained_trees=len(group),
             on_level=on_level,
             max_leaves=self.max_leaves or (most_leaves if is_bound else None),
@@ -197,6 +203,10 @@ class TreeLearner(GrowingLearner):
     def _is_validated(self) -> bool:
         """Whether these options leave the tree's size or shrinkage to held-out rows."""
         return False
+
+    def _may_leave_the_textbook(self, data: Dataset) -> bool:
+        """Whether the tree may depart from the textbook's."""
+        return data.trials is not None
 
     def _default_leaf(self, data: Dataset) -> int:
         return 1 if data.trials else data.default_leaf(1)

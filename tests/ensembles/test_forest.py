@@ -182,8 +182,9 @@ def test_oob_score_is_that_of_the_trees_that_left_each_row_out(mixed, target, ma
 
     others = [name for name in TARGETS if name != target]
     model = RandomForest(n_estimators=7, max_bins=max_bins).fit(
-        "t", target, con=mixed, exclude=others, weight="w", on_query=keep_bags
-    )
+        "t", target, con=mixed, exclude=others, weight="w", weight_type="frequency",
+        on_query=keep_bags,
+    )  # fmt: skip
     rows = records(mixed, "FROM t")
     out = np.array([[(tree, row["w"]) not in set(kept) for tree in range(7)] for row in rows])
     assert 0.3 < out.mean() < 0.45
@@ -229,7 +230,7 @@ def test_columns_are_drawn_evenly_and_ties_favour_none(con):
 
 @pytest.mark.parametrize(
     ("target", "given", "used"),
-    [("two", "auto", 2), ("amount", "auto", 3), ("two", "log2", 3), ("two", 1, 1),
+    [("two", "auto", 2), ("amount", "auto", 6), ("two", "log2", 3), ("two", 1, 1),
      ("two", 1.0, 8), ("two", 0.5, 4), ("two", None, 8), ("two", 99, 8)],
 )  # fmt: skip
 def test_max_features(mixed, target, given, used):
@@ -253,7 +254,7 @@ def test_a_large_table_is_sampled(con, monkeypatch):
     support.load_bench_macros(con)
     con.execute("CREATE TABLE t AS SELECT * EXCLUDE (amount) FROM bench_cat(40000, 1)")
     model = RandomForest(n_estimators=8, max_depth=5).fit("t", "label", con=con)
-    assert (model.options["max_samples"], model.options["min_samples_leaf"]) == (12_000, 6)
+    assert (model.options["max_samples"], model.options["min_samples_leaf"]) == (12_000, 1)
     for tree in model.fitted.body.trees:
         assert tree.nodes[0].rows == pytest.approx(12_000, abs=450)
     assert model.fitted.body.out_of_bag.rows == pytest.approx(2_000, abs=180)

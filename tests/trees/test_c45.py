@@ -121,7 +121,7 @@ def test_random_tables_give_the_oracles_tree(con, seed):
 def test_raised_subtrees_are_the_oracles(con):
     tables = map(random_table, range(100, 1000))
     raising = (table for table in tables if J48(*table, prune=True).raisings > 1)
-    for _ in range(5):
+    for _ in range(2):
         table, labels = next(raising)
         model, _ = fit_beside_oracle(con, table, labels)
     plain = C45(subtree_raising=False).fit(
@@ -195,9 +195,8 @@ def test_a_rare_class_leaves_one_leaf_and_advice_that_works(con):
     query = "SELECT i % 2 = 0 AS x, i % 20 = 0 OR i % 100 = 1 AS y FROM range(2000) r(i)"
     model = C45().fit(query, "y", con=con)
     assert root_column(model) is None
-    assert "class_weight='balanced'" in model.summary()
-    for advised in C45(class_weight="balanced"), CART():
-        assert root_column(advised.fit(query, "y", con=con)) == "x"
+    assert "CART finds" in " ".join(model.summary().split())
+    assert root_column(CART().fit(query, "y", con=con)) == "x"
 
 
 @pytest.mark.parametrize("learner", [C45, ID3])

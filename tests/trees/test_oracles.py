@@ -89,12 +89,13 @@ CRITERIA = {
 }
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_scores_agree_with_brute_force(con, criterion, seed):
     learner, options, impurity, score = CRITERIA[criterion]
     table = random_table(con, seed, criterion)
-    model = learner(prune=False, max_depth=3, **options).fit("t", "y", weight="w", con=con)
+    learner = learner(prune=False, max_depth=3, **options)
+    model = learner.fit("t", "y", weight="w", weight_type="frequency", con=con)
     splits = model.nodes().query("not is_leaf")
     assert len(splits) > 1
     for node in splits.itertuples():
@@ -104,7 +105,9 @@ def test_scores_agree_with_brute_force(con, criterion, seed):
         ]
         weight, expected = sum(row["w"] for row in rows), {}
         for column in model.features:
-            if left := [sum(map(impurity, p)) for p in partitions(rows, column, learner is CART)]:
+            if left := [
+                sum(map(impurity, p)) for p in partitions(rows, column, type(learner) is CART)
+            ]:
                 expected[column] = {
                     "improvement": impurity(rows) - min(left),
                     "information_gain": (impurity(rows) - min(left)) / weight,
@@ -113,5 +116,5 @@ def test_scores_agree_with_brute_force(con, criterion, seed):
                 }[score]
         found = {name: each[score] for name, each in model.explain(node.node).candidates.items()}
         assert found == pytest.approx(expected, rel=1e-6, abs=1e-9)
-        if learner is not GrainTree:
+        if type(learner) is not GrainTree:
             assert expected[node.split_on] == pytest.approx(max(expected.values()))

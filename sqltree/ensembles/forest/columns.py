@@ -18,14 +18,18 @@ from sqltree.trees.nodes import GrowingNode, SplitCandidate
 class ColumnDraws:
     """Each tree has a generator of its own, so that the trees beside it change nothing."""
 
-    def __init__(self, trees: Sequence[int], n_features: int, per_node: int, seed: int) -> None:
-        self.features, self.per_node = range(n_features), per_node
+    def __init__(
+        self, trees: Sequence[int], n_features: int, per_node: int, seed: int, first: Sequence[int]
+    ) -> None:
+        self.features, self.per_node, self.first = range(n_features), per_node, first
         self.generators = {tree: Random(stream(seed, "columns", tree)) for tree in trees}
         self.drawn: dict[GrowingNode, list[int]] = {}
 
     def draw(self, node: GrowingNode) -> list[int]:
-        self.drawn[node] = self.generators[node.tree].sample(self.features, self.per_node)
-        return self.drawn[node]
+        drawn = self.drawn[node] = self.generators[node.tree].sample(self.features, self.per_node)
+        if node.depth < len(self.first) and self.first[node.depth] not in drawn:
+            drawn[0] = self.first[node.depth]
+        return drawn
 
     def contenders(
         self, node: GrowingNode, candidates: Sequence[SplitCandidate]

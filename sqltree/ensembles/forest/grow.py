@@ -46,6 +46,7 @@ class Plan:
     max_depth: int | None
     max_leaves: int | None
     shrinkage: float | None  # None, to choose it
+    first_splits: Sequence[int]  # the features that every tree starts with
     seed: int
     out_of_bag: bool
 
@@ -127,6 +128,7 @@ def _scout(data: Dataset, plan: Plan, bootstrap: Bootstrap) -> GrowingNode:
         draws=share * plan.draws,
         columns_per_node=len(data.features),
         max_depth=SCOUT_DEPTH,
+        first_splits=(),
         min_leaf=max(share * plan.min_leaf, SCOUT_LEAF),
         min_split=share * plan.min_split,
     )
@@ -163,7 +165,9 @@ def _grow(
         GrowingNode(totals.get(number, rows.target.nothing()), tree=tree)
         for number, tree in enumerate(trees)
     ]
-    draws = ColumnDraws(trees, len(data.features), plan.columns_per_node, plan.seed)
+    draws = ColumnDraws(
+        trees, len(data.features), plan.columns_per_node, plan.seed, plan.first_splits
+    )
     problem = as_sampled(data, plan.draws).problem(plan.min_leaf)
     grow(
         SampledWorkspace(engine, rows, roots, draws),
@@ -171,6 +175,7 @@ def _grow(
         Growth(
             plan.max_depth,
             plan.min_split,
+            plan.first_splits,
             on_level=advancing(engine.log, plan.max_depth, progress_until),
             max_leaves=plan.max_leaves,
         ),

@@ -29,6 +29,7 @@ class Growth:
     max_depth: int | None
     min_split: float
     first_splits: Sequence[int] = ()  # the feature to split on at each of the first depths
+    first_reason: str = "named in first_splits"
     explained_trees: int = 0  # the first so many trees keep each split's runner-up
     on_level: Callable[[int], object] = lambda depth: None
     max_leaves: int | None = None  # of each tree; the splits of greatest gain are kept
@@ -135,7 +136,7 @@ def _choose(
     if node.depth < len(growth.first_splits):
         wanted = [c for c in node.candidates if c.feature == growth.first_splits[node.depth]]
         if wanted:
-            node.forced, node.reason = True, "named in first_splits"
+            node.forced, node.reason = True, growth.first_reason
             return wanted
     if not node.candidates:
         node.reason = "no column can part its rows into branches that are large enough"

@@ -1,0 +1,37 @@
+"""Columns in which one value decides a rare class.
+
+Splits that move many rows a little gain more than one that settles a few rows for good. Taken
+first, they would scatter those few, until no branch had enough of them to show the pattern.
+"""
+
+from sqltree.sqlkit.build import case, ref, sql
+from sqltree.trees.dataset import FEWEST_CLASS_ROWS, Dataset
+
+RARE = 0.01  # of the rows
+PURITY, RECALL = 0.98, 0.9  # how much of the value is the class, and of the class has the value
+REASON = "one of its values decides a rare class"
+
+
+def decisive_features(data: Dataset, max_depth: int | None) -> list[int]:
+    """Those to split on first, in up to a third of the levels. Ask before the root grows."""
+    if data.target.task != "classification" or not data.features:
+        return []
+    test = "$own >= $purity * weight AND $own >= $most"
+    rare = [
+        (sql(test, own=ref(label), purity=PURITY, most=RECALL * weight), code)
+        for code, (label, weight) in enumerate(
+            zip(data.target.sum_names, data.root.sums, strict=True)
+        )
+        if FEWEST_CLASS_ROWS <= weight <= RARE * data.root.weight
+    ]
+    if not rare:
+        return []
+    histograms = data.workspace.histograms([data.root])
+    query = sql(
+        "SELECT $decided AS class, MIN(feature) AS feature FROM $cells WHERE node = 0 GROUP BY 1",
+        decided=case(rare, -1),
+        cells=histograms.table,
+    )
+    found = histograms.engine.fetch(query, "Look for a value that decides a rare class")
+    features = sorted({feature for code, feature in found if code >= 0})
+    return features[: (max_depth or 12) // 3]
