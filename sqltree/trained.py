@@ -297,9 +297,38 @@ class Model:
     def cut_back(self, *, max_depth: int | None = None, max_leaves: int | None = None) -> Model:
         """A smaller tree, without retraining."""
 
-        from sqltree.trees.pruning.cut_back import cut_back
+        from sqltree.editing.cut_back import cut_back
 
         return Model(cut_back(self.fitted, max_depth=max_depth, max_leaves=max_leaves))
+
+    def collapse(self, node: int) -> Model:
+        """A tree in which that node is a leaf. The nodes after it are numbered anew."""
+        from sqltree.editing.cut_back import collapse
+
+        return Model(collapse(self.fitted, node))
+
+    def resplit(
+        self,
+        node: int,
+        column: str,
+        *,
+        at: object = None,
+        groups: object = None,
+        source: object = None,
+        con: object = None,
+    ) -> Model:
+        """A tree in which that node splits on `column` into new leaves, counted on `source`.
+
+        `at` is a cut, or a list of them. `groups` has a list of values for each branch. With
+        neither, it is the column's best split. The source is by default that of training.
+        """
+        from sqltree.editing.resplit import resplit
+
+        self.fitted.tree("nodes to edit")
+        source = self.fitted.summary.source or None if source is None else source
+        require(source is not None, "resplit needs source, the rows to count.")
+        with self.reading(source, con) as (engine, rows):
+            return Model(resplit(engine, self.fitted, rows, node, column, at, groups))
 
     @property
     def cp_table(self) -> pd.DataFrame:
@@ -308,7 +337,7 @@ class Model:
         from msgspec.structs import asdict
 
         steps = self.fitted.tree("a cp table").complexity
-        require(bool(steps), "Only CART has a cp table.")
+        require(bool(steps), "Only CART has a cp table, and not after resplit.")
         return pd.DataFrame(map(asdict, steps)).dropna(axis="columns", how="all")
 
     # Models fitted with `by`.

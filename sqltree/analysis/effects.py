@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import structs
 
 from sqltree.analysis.dependence import Levels, Steps, dependence, evenly
-from sqltree.errors import require, unknown
+from sqltree.errors import require
 from sqltree.export.text.splines_text import axis_label
 from sqltree.export.words import aligned, amount, percent, phrase, show, show_value
 from sqltree.losses.links import predictions_at
@@ -63,17 +63,11 @@ def effects(fitted: Fitted, features: Iterable[int] | None = None) -> dict[int, 
 
 
 def effect(fitted: Fitted, column: str) -> Effect:
-    names = [each.name for each in fitted.features]
-    matches = [name for name in names if name == column] or [
-        name for name in names if name.lower() == str(column).lower()
-    ]
-    if not matches:
-        raise unknown("feature", column, names)
-    feature = names.index(matches[0])
+    feature = fitted.feature_index(column)
     found = effects(fitted, {feature} & fitted.body.used_features())
     require(
         feature in found,
-        f"The model does not use {matches[0]!r}, so it has no effect on the prediction.",
+        f"The model does not use {fitted.features[feature].name!r}, so it has no effect on the prediction.",
     )
     return found[feature]
 

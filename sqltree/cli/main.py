@@ -13,6 +13,7 @@ import click
 from sqltree.cli import (
     compare,
     drift,
+    edit,
     effect,
     evaluate,
     explain,
@@ -49,7 +50,7 @@ def sqltree() -> None:
 
 for _command in (
     fit.fit, show.show, segments.segments, explain.explain, effect.effect, predict.predict,
-    evaluate.evaluate, drift.drift, compare.compare, sql.sql, run.run,
+    evaluate.evaluate, drift.drift, compare.compare, edit.collapse, edit.resplit, sql.sql, run.run,
 ):  # fmt: skip
     sqltree.add_command(_command)
 

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqltree.errors import require
 from sqltree.export.nodes import branch_label, true_weight
 from sqltree.export.text.controls import printable_sql
 from sqltree.export.words import aligned, amount, outcome, percent, rule, show, show_value, size
 from sqltree.inspecting.node_query import NodeQueries
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Candidate, Node, Tree
-from sqltree.options import whole
 from sqltree.sqlkit.build import inline
 from sqltree.sqlkit.predicates import path_conditions, where
 
@@ -33,11 +31,7 @@ class Explanation:
 
 def explain(fitted: Fitted, number: int, source: str | None = None) -> Explanation:
     tree = fitted.tree("nodes to explain")
-    require(
-        whole(0, len(tree.nodes) - 1).accepts(number),
-        f"There is no node {number!r}: this tree's nodes are 0 to {len(tree.nodes) - 1}.",
-    )
-    node, path = tree.nodes[number], next(path for n, path in tree.walk() if n == number)
+    path, node = tree.path_to(number), tree.nodes[number]
     conditions = path_conditions(tree, fitted.features, path)
     candidates = _by_column(fitted, node.candidates, tree.score_names)
     lookahead = _by_column(fitted, node.lookahead, tree.lookahead_names)

@@ -12,7 +12,6 @@ from sqlglot import exp
 from sqltree.errors import require
 from sqltree.export.sql.tree_sql import branch_share
 from sqltree.inputs import as_file
-from sqltree.inspecting.criteria import criterion_of
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Cuts, Groups, Node
@@ -38,8 +37,9 @@ from sqltree.sqlkit.build import (
 from sqltree.sqlkit.predicates import Clauses, Condition, condition, path_conditions
 from sqltree.sqlkit.values import cast, is_missing, literal, usable, value
 from sqltree.trees.criteria.formula import last
+from sqltree.trees.criteria.named import criterion_of
 from sqltree.trees.criteria.search import node_totals
-from sqltree.trees.thawing import counted_factors
+from sqltree.trees.thawing import counted_factors, problem_of
 
 Path = Sequence[tuple[int, int]]
 
@@ -64,7 +64,7 @@ class NodeQueries:
         self._usable = [inline(usable(fitted.target, self._weight))] if left_out else []
         if fitted.exposure:
             self._usable.append(inline(sql("$e > 0", e=column(fitted.exposure.name))))
-        self._criterion = criterion_of(fitted, self.tree)
+        self._criterion = criterion_of(fitted, problem_of(fitted, self.tree))
         self._clauses = Clauses()
         self._sums = cache(self._render_sums)
         self._sum_names = [f"class_{k}" for k in range(len(fitted.classes))] or ["total"]

@@ -138,6 +138,16 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
             raise unknown("class", str(positive), classes)
         return class_of_interest(classes, self.training_rates())
 
+    def feature_index(self, name: str) -> int:
+        """Of a column that the user named, in any case."""
+        names = [column.name for column in self.features]
+        matches = [n for n in names if n == name] or [
+            n for n in names if n.lower() == str(name).lower()
+        ]
+        if not matches:
+            raise unknown("feature", name, names)
+        return names.index(matches[0])
+
     def needed_columns(self) -> list[Column]:
         """What scoring reads: the features that the model uses, and any exposure."""
         used = [self.features[index] for index in sorted(self.body.used_features())]

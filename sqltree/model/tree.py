@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from sqltree.errors import require
 from sqltree.model.columns import Column, checked
+from sqltree.options import whole
 
 
 class Split(
@@ -104,6 +105,15 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
             yield number, path
             for branch, child in enumerate(node.children):
                 paths[child] = (*path, (number, branch))
+
+    def path_to(self, number: int) -> tuple[tuple[int, int], ...]:
+        """Of a node that the user named."""
+        last = len(self.nodes) - 1
+        require(
+            whole(0, last).accepts(number),
+            f"There is no node {number!r}: this tree's nodes are 0 to {last}.",
+        )
+        return next(path for own, path in self.walk() if own == number)
 
     def leaf_counts(self) -> list[int]:
         """For each node, the leaves at or below it."""

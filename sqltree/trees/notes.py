@@ -5,6 +5,8 @@ from sqltree.prepare.summary import leak_note
 from sqltree.trees.criteria.impurity import gini
 from sqltree.trees.dataset import Dataset
 
+OF_THE_SHAPE = ("The tree is a single leaf", "Every leaf predicts")  # notes that an edit outdates
+
 
 def tree_notes(data: Dataset, tree: Tree, single_leaf_advice: str) -> list[str]:
     notes = leak_notes(data, tree) + pooling_notes(data, tree.used_features())

@@ -194,8 +194,8 @@ class Criterion(ABC):
         return merge_values(weights, self.problem.min_leaf - SLACK, price=0)
 
     def impurity(self, node: GrowingNode) -> float:
-        """Times the weight, in the units of the gain. Needed where values share a branch."""
-        raise NotImplementedError
+        """Times the weight, in the units of the gain: by default, Gini's."""
+        return node.weight * gini(node.sums)
 
     def look_ahead(self, node: GrowingNode, splits: Sequence[Split]) -> Split:
         """Choose among splits whose children now have candidates of their own."""

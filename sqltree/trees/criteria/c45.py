@@ -19,8 +19,9 @@ MANY_VALUED = 0.3  # values for each row of the table
 class GainRatio(Criterion):
     shares_missing = True
 
-    def __init__(self, problem: Problem, *, prune: bool) -> None:
+    def __init__(self, problem: Problem, *, prune: bool, needs_gain: bool = True) -> None:
         super().__init__(problem, prune=prune)
+        self._needs_gain = needs_gain  # of a column, for it to be a candidate at all
         self._merges = problem.large and problem.min_leaf > 2
         self.keeps_empty_branches = not self._merges
         many = {
@@ -78,13 +79,14 @@ class GainRatio(Criterion):
     @property
     def search(self) -> Search:
         gains = "information_gain > 1e-6"
+        valid = sql(gains if self._merges else f"n_cuts = 0 OR {gains}")
         return Search(
             orderings={feature: [MISSING_FIRST] for feature in self.problem.cut_orderings()},
             many_way=self.problem.categorical(),
             merges=self._merges,
             known_only=True,
             allowed=sql("LEAST(left_weight, node_weight - left_weight) >= min_side - rounding"),
-            valid=sql(gains if self._merges else f"n_cuts = 0 OR {gains}"),
+            valid=valid if self._needs_gain else None,
         )
 
     def choose(

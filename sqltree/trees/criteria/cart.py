@@ -1,5 +1,6 @@
 """CART: two-way splits by Gini impurity, entropy, squared error or Poisson deviance."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -114,6 +115,16 @@ class Impurity(Criterion):
             return 1e-12 * abs(total)
         inherited = 1e-24 * self.problem.squared_error if self.problem.large else 0.0
         return (1e-11 * total) ** 2 / node.weight + inherited
+
+    def impurity(self, node: GrowingNode) -> float:
+        """For a numeric target, less what no split changes."""
+        if self.has_classes:
+            return node.weight * (entropy if self.measure == "entropy" else gini)(node.sums)
+        [total] = node.sums
+        if self.measure == "poisson":
+            return -2 * total * math.log(total / node.weight) if total > 0 else 0.0
+        distance = total / node.weight - self.problem.totals.means()[0]
+        return -node.weight * distance**2
 
     def _class_risk(self, weights: Sequence[float]) -> float:
         if self.on_error:

@@ -155,9 +155,6 @@ class GrainRatio(Criterion):
         charges = (split.branches - 1) * (2 if split.feature in self._doubled else 1)
         return charges * self.problem.branch_charge * gini(node.sums)
 
-    def impurity(self, node: GrowingNode) -> float:
-        return node.weight * gini(node.sums)
-
     def group_values(
         self, node: GrowingNode, weights: Sequence[Sequence[float]]
     ) -> list[list[int]]:

@@ -1,10 +1,11 @@
 """A smaller tree from a fitted one, without the rows."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from sqltree.editing.edits import BY_HAND, as_leaf, edited, in_words, renumbered
 from sqltree.errors import require
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import TIE, ComplexityStep, Tree
@@ -38,9 +39,12 @@ def cut_back(
         limit = "max_depth" if depths[number] >= deepest else "max_leaves"
         return f"its split was cut back, for {limit} = {given[limit]}"
 
-    smaller = _keeping(tree, kept, reason)
-    if tree.complexity:
-        smaller = replace(smaller, complexity=_cp_table(fitted, tree, smaller))
+    cut = {
+        n: reason(n)
+        for n, node in enumerate(tree.nodes)
+        if node.children and thawed[n] in remaining and n not in kept
+    }
+    smaller = _without(fitted, tree, cut)
     options = fitted.options
     if max_depth is not None:
         options = options | {"max_depth": int(min(max_depth, options["max_depth"] or max_depth))}
@@ -49,11 +53,17 @@ def cut_back(
     note = f"Cut back from {before:,} leaves to {after:,}, for {asked}."
     if not kept:
         note += f" The first split alone needs {len(tree.nodes[0].children)}."
-    summary = replace(fitted.summary, notes=(*fitted.summary.notes, note))
-    reference = fitted.reference and replace(fitted.reference, prediction=None)
-    return replace(
-        fitted, body=smaller, holdout=None, options=options, summary=summary, reference=reference
-    )
+    return edited(replace(fitted, options=options), smaller, note)
+
+
+def collapse(fitted: Fitted, number: int) -> Fitted:
+    """The tree in which that node is a leaf."""
+    tree = fitted.tree("nodes to edit")
+    where = in_words(fitted, tree, number)
+    require(bool(tree.nodes[number].children), f"Node {number} is a leaf already.")
+    smaller = _without(fitted, tree, {number: "it was collapsed by hand"})
+    leaves = tree.leaf_counts()[number]
+    return edited(fitted, smaller, f"Edited: {where} was collapsed, from {leaves:,} leaves to one.")
 
 
 def _depths(tree: Tree) -> list[int]:
@@ -61,30 +71,21 @@ def _depths(tree: Tree) -> list[int]:
 
 
 def _forced(fitted: Fitted, tree: Tree) -> set[int]:
-    """The nodes that split as `first_splits` asked."""
+    """The nodes that split as the user asked."""
     asked = [name.lower() for name in fitted.options.get("first_splits", ())]
     return {
         number
         for number, (node, depth) in enumerate(zip(tree.nodes, _depths(tree), strict=True))
-        if node.split and [fitted.features[node.split.feature].name.lower()] == asked[depth:][:1]
+        if node.reason == BY_HAND
+        or (node.split and [fitted.features[node.split.feature].name.lower()] == asked[depth:][:1])
     }
 
 
-def _keeping(tree: Tree, kept: Collection[int], reason: Callable[[int], str]) -> Tree:
-    """The tree with only these splits."""
-    remaining = sorted([0, *(child for number in kept for child in tree.nodes[number].children)])
-    renumbered = {old: new for new, old in enumerate(remaining)}
-    nodes = []
-    for number in remaining:
-        node = tree.nodes[number]
-        if number in kept:
-            node = replace(node, children=tuple(renumbered[child] for child in node.children))
-        elif node.children:
-            node = replace(
-                node, split=None, children=(), gain=0.0, runner_up=None, reason=reason(number)
-            )
-        nodes.append(node)
-    return replace(tree, nodes=tuple(nodes))
+def _without(fitted: Fitted, tree: Tree, reasons: Mapping[int, str]) -> Tree:
+    """The tree in which these nodes are leaves."""
+    nodes = [as_leaf(n, reasons[k]) if k in reasons else n for k, n in enumerate(tree.nodes)]
+    smaller = renumbered(tree, nodes)
+    return replace(smaller, complexity=tree.complexity and _cp_table(fitted, tree, smaller))
 
 
 def _cp_table(fitted: Fitted, whole: Tree, smaller: Tree) -> tuple[ComplexityStep, ...]:
