@@ -67,7 +67,7 @@ def effect(fitted: Fitted, column: str) -> Effect:
     found = effects(fitted, {feature} & fitted.body.used_features())
     require(
         feature in found,
-        f"The model does not use {fitted.features[feature].name!r}, so it has no effect on the prediction.",
+        f"The model does not use {column!r}, so it has no effect on the prediction.",
     )
     return found[feature]
 

@@ -90,8 +90,8 @@ def at_best(rows: Counter, feature: int, tree: Tree) -> Branching:
         fitted.target.name,
         [of.name],
         categorical=[of.name] if of.categorical else [],
-        weight=rows.weight and rows.weight.name,
-        exposure=fitted.exposure and fitted.exposure.name,
+        weight=rows.weight.name if rows.weight else None,
+        exposure=fitted.exposure.name if fitted.exposure else None,
         weight_type="relative" if fitted.summary.relative_weights else None,
     )
     table = prepare(

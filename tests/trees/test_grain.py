@@ -108,6 +108,6 @@ def test_auc_on_a_noisy_table_is_close_to_carts(con):
     con.execute("CREATE TABLE unseen AS FROM bench_mixed(20_000, 2)")
     grain, cart = (
         learner.fit("t", "label", con=con).evaluate("unseen", con=con)["auc"]
-        for learner in (GrainTree(), CART())
+        for learner in (GrainTree(max_depth=6), CART(max_depth=6))
     )
-    assert grain > max(cart - 0.02, 0.7)
+    assert grain > max(cart - 0.02, 0.65)

@@ -48,8 +48,9 @@ def shrunk(
     evidence = np.clip(gains, 0, weights * distance) / np.maximum(spread, 1e-12)
     floor = np.minimum(prior, ROOT_ROWS)
     prior = np.maximum(prior / (1 + np.square(evidence / DECISIVE)), floor)
-    total: Floats = weights * means + prior * parents + floor * roots
-    return total / np.maximum(weights + prior + floor, 1e-300)
+    total = weights * means + prior * parents + floor * roots
+    estimates: Floats = total / np.maximum(weights + prior + floor, 1e-300)
+    return estimates
 
 
 class Estimates:
