@@ -160,7 +160,7 @@ class _OfClasses:
     def run(self, engine: Engine, data: Labelled) -> Evaluation:
         fitted, wanted = self.fitted, self.wanted
         steps = self._tally(data, engine.dialect, engine.constants)
-        tally = engine.store("tally", _joined(steps), "Score the rows and tally them")
+        engine, tally = engine.store_totals("tally", _joined(steps), "Score and tally the rows")
         query = metrics.confusion(tally, self.rates)
         cells = engine.store("cells", query, "Compare predicted and actual classes")
         counts, sizes = self._counts(engine, data, cells)
@@ -293,7 +293,7 @@ class _OfNumbers:
 
     def run(self, engine: Engine, data: Labelled) -> Evaluation:
         query = _joined(self._tally(data, engine.dialect))
-        tally = engine.store("tally", query, "Score the rows and total the errors")
+        engine, tally = engine.store_totals("tally", query, "Score the rows and total the errors")
         [totals] = engine.fetch(self._totals(tally), "Check the rows")
         sizes = data.sizes([totals])
         finite = all(math.isfinite(end) for end in totals[:2])

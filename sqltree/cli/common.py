@@ -112,7 +112,7 @@ stored_model_options = gathered("database", "Options", [
     Option("--db", metavar="FILE", help="The DuckDB file that holds a stored MODEL."),
 ], Database)  # fmt: skip
 database_options = gathered("database", "Database", [
-    Option("--db", metavar="FILE|URL", help="A DuckDB file, or a postgresql:// URL."),
+    Option("--db", metavar="FILE|URL", help="A DuckDB file, or another database's URL."),
     Option("--memory-limit", metavar="SIZE", help="DuckDB's memory, as in 2GB. [default: 80%]"),
     Option("--threads", type=click.IntRange(1), metavar="N", help="[default: one for each core]"),
     Option("--scratch-dir", metavar="FOLDER",

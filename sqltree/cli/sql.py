@@ -24,7 +24,7 @@ Examples:
     "--dialect",
     default="duckdb",
     metavar="NAME",
-    help="duckdb (the default), postgres, sqlite, spark, bigquery, snowflake or clickhouse.",
+    help="duckdb (the default), postgres, sqlite, spark, bigquery, snowflake, clickhouse or trino.",
 )
 @click.option(
     "--as",

@@ -19,6 +19,9 @@ _ENGINES = {
     "_duckdb": ("duckdb.engine", "DuckDB"),
     "psycopg": ("postgres.engine", "Postgres"),
     "pyspark": ("spark.engine", "Spark"),
+    "sqlite3": ("sqlite", "SQLite"),
+    "clickhouse_connect": ("clickhouse", "ClickHouse"),
+    "trino": ("trino", "Trino"),
 }
 
 
@@ -44,8 +47,8 @@ def connect(
     package = "_duckdb" if con is None else _package(con)
     if not package:
         raise SqltreeError(
-            "con must be a DuckDB connection, a psycopg connection or a Spark session, "
-            f"not {type(con).__name__}."
+            "con must be a DuckDB connection, a psycopg, sqlite3, ClickHouse Connect or Trino "
+            f"connection, or a Spark session, not {type(con).__name__}."
         )
     log = Log(on_query, keeps_plans=plans)
     module, class_name = _ENGINES[package]

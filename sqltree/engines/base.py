@@ -18,7 +18,7 @@ from sqlglot import exp
 
 from sqltree.engines.log import Log
 from sqltree.errors import SqltreeError, require
-from sqltree.model.columns import Column, Kind
+from sqltree.model.columns import Column
 from sqltree.sqlkit import relations
 from sqltree.sqlkit.build import Expr, column, name, named, own, sql, text
 from sqltree.sqlkit.dialects.translate import translate
@@ -42,6 +42,15 @@ def reads_itself(view: exp.Table) -> SqltreeError:
     return SqltreeError(f"The view {view.name!r} cannot replace one it reads.")
 
 
+class SourceChanged(SqltreeError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The source changed while it was being read several times. Use rows that stay as "
+            "they are: a copy, or a SELECT of a period that has ended, with no random() and no "
+            "LIMIT."
+        )
+
+
 class Engine(ABC):
     """Runs and logs one job's statements, and removes its working tables afterwards.
 
@@ -50,14 +59,18 @@ class Engine(ABC):
 
     dialect: ClassVar[str]
     pack_bits: ClassVar[int] = 12  # the widest key for counting several codes as one
-    # The cheapest way to move rows to new nodes: write them all, change some, or write nothing.
+    # The cheapest way to move rows to new nodes. See trees/growth/partition.py.
     moves_by: ClassVar[Literal["rewrite", "update", "look-up"]] = "rewrite"
+    read_only = False  # whether a working table is only a name for its query
+    may_change = False  # whether the source is then read with no snapshot to hold it still
+    most_listed: ClassVar[int] = 5_000  # values that fit in a statement, beside all else
     columnar: ClassVar[bool]  # whether many scans of one column cost no more than one scan of all
 
     def __init__(self, log: Log) -> None:
         self.log = log
         self.assists_server = False
         self._plan = ""  # of the statement that is about to run
+        self._scans = 0  # likewise
         self.cleanup = ExitStack()
         self._prefix = ""
         self._stored: set[str] = set()
@@ -145,9 +158,16 @@ class Engine(ABC):
         """False if the source's rows have an order, and this scoring query could lose it."""
         return True
 
-    def one_spelling(self, text_column: Column) -> Expr | None:
-        """Where the engine takes unlike texts for equal, a value that spells them all alike."""
+    def one_spelling(self, of: Column) -> Expr | None:
+        """Where a column can spell one value in several ways, a value that spells them alike."""
         return None
+
+    def scans(self, query: Expr) -> int:
+        """How often a query reads the source, where it is read again and again."""
+        return 0
+
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Call this after a fit's last statement, in case no snapshot held the source still."""
 
     def plan(self, statement: str) -> str:
         return "\n".join(row[-1] for row in self.execute(f"EXPLAIN {statement}"))
@@ -179,6 +199,11 @@ class Engine(ABC):
         long = len(next(iter(columns.values()))) > READABLE_ROWS
         if long and not any(isinstance(value, str) for value in first_row):
             return subquery(self.long_constants(columns), alias)
+        return self.listed(alias, columns)
+
+    @staticmethod
+    def listed(alias: str, columns: Mapping[str, Sequence[int | float | str]]) -> Expr:
+        """The same, always as VALUES."""
         rows = [
             exp.Tuple(expressions=[text(v) if isinstance(v, str) else own(v) for v in row])
             for row in zip(*columns.values(), strict=True)
@@ -206,9 +231,9 @@ class Engine(ABC):
         """As `store`, for rows of about this size that will be read again and again."""
         return self.store(role, query, purpose)
 
-    def store_totals(self, role: str, query: Expr, purpose: str, most_rows: int) -> exp.Table:
-        """As `store`, for a few aggregates. Rows beyond `most_rows` may be lost."""
-        return self.store(role, query, purpose)
+    def store_totals(self, role: str, query: Expr, purpose: str) -> tuple[Engine, exp.Table]:
+        """As `store`, for aggregates that several statements read. Run them on that engine."""
+        return self, self.store(role, query, purpose)
 
     def require_tables(self, learner: str) -> None:  # noqa: B027
         """Call this first in a job that rewrites its rows again and again."""
@@ -234,8 +259,11 @@ class Engine(ABC):
     def update(self, statement: Expr, purpose: str) -> None:
         self.run(self._sql(statement), purpose, counts_rows=True)
 
-    def run(self, statement: str, purpose: str, *, counts_rows: bool = False) -> list[Row]:
+    def run(
+        self, statement: str, purpose: str, *, counts_rows: bool = False, scans: int = 0
+    ) -> list[Row]:
         """Run and log. With `counts_rows`, the result is the number of rows written."""
+        self._scans += scans
         started = time.perf_counter()
         rows = self.execute(statement)
         size = rows[0][0] if counts_rows and rows else len(rows)
@@ -249,7 +277,7 @@ class Engine(ABC):
 
     def stabilise(self, source: Source, columns: Sequence[Column], role: str = "source") -> Source:
         """Copy the columns of a source that may differ, or cost much, on a second reading."""
-        respelt = {c.name: self.one_spelling(c) for c in columns if c.kind is Kind.TEXT}
+        respelt = {c.name: self.one_spelling(c) for c in columns}
         if source.stable and not any(respelt.values()):
             return source
         items = [
@@ -269,11 +297,13 @@ class Engine(ABC):
         kept = self._rendered.get(id(query))
         statement = kept[1] if kept else self.translate(query)
         self._plan = self.plan(statement) if self.log.keeps_plans else ""
+        self._scans = self.scans(query)
         return statement
 
     def _log(self, statement: str, purpose: str, started: float, size: int) -> None:
         seconds, plan, self._plan = time.perf_counter() - started, self._plan, ""
-        self.log.record(statement, purpose, seconds, size, plan, local=self.assists_server)
+        scans, self._scans = self._scans, 0
+        self.log.record(statement, purpose, seconds, size, plan, scans, local=self.assists_server)
 
     def _drop_quietly(self, role: str) -> None:
         if role in self._stored:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 
 import duckdb
 
@@ -10,6 +11,13 @@ from sqltree.engines.duckdb.engine import plain_errors
 from sqltree.errors import SqltreeError, require
 from sqltree.folders import private_folder
 from sqltree.inputs import as_file
+
+_SCHEMES = {
+    **dict.fromkeys(("postgresql", "postgres"), "postgres.engine"),
+    **dict.fromkeys(("clickhouse", "chdb"), "clickhouse"),
+    "trino": "trino",
+    "sqlite": "sqlite",
+}
 
 
 @contextmanager
@@ -22,19 +30,22 @@ def open_database(
     threads: int | None = None,
     scratch_dir: str | None = None,
 ) -> Iterator[object]:
-    """A connection to a PostgreSQL URL, a DuckDB file or, without `db`, a DuckDB in memory."""
-    if db and db.startswith(("postgresql://", "postgres://")):
-        from sqltree.engines.postgres.engine import open_url
-
+    """A connection to a URL, a DuckDB file or, without `db`, a DuckDB in memory."""
+    if db and "://" in db:
+        module = _SCHEMES.get(db.partition("://")[0])
+        require(
+            bool(module),
+            "--db must be a DuckDB file or a postgresql://, clickhouse://, trino:// or "
+            "sqlite:/// URL.",
+        )
         require(
             not (memory_limit or threads or scratch_dir),
-            "--memory-limit, --threads and --scratch-dir are for DuckDB, not PostgreSQL.",
+            "--memory-limit, --threads and --scratch-dir are for DuckDB, not for a URL.",
         )
-        with open_url(db) as server:
+        with import_module(f"sqltree.engines.{module}").open_url(db) as server:
             yield server
         return
     if db is not None:
-        require("://" not in db, "--db must be a DuckDB file or a postgresql:// URL.")
         # DuckDB would open it as a database in memory, and forget what is written there.
         require(not as_file(db), f"--db takes a database, but {db} is a data file.")
         require(create or os.path.isfile(db), f"There is no database file {db!r}.")

@@ -27,9 +27,19 @@ class Log:
         )
 
     def record(
-        self, sql: str, purpose: str, seconds: float, rows: int, plan: str, *, local: bool
+        self,
+        sql: str,
+        purpose: str,
+        seconds: float,
+        rows: int,
+        plan: str,
+        scans: int,
+        *,
+        local: bool,
     ) -> None:
-        query = Query(sql, purpose, seconds, rows, self.progress, plan, local, self.stage)
+        query = Query(
+            sql, purpose, seconds, rows, self.progress, plan, local, self.stage, scans=scans
+        )
         self.queries.append(query)
         if self._on_query:
             self._on_query(query)

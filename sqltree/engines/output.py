@@ -13,6 +13,7 @@ from sqltree.errors import require
 from sqltree.sqlkit.build import Expr, inline, text
 
 if TYPE_CHECKING:
+    from sqltree.engines.client import Client
     from sqltree.engines.postgres.engine import Postgres
 
 _COPY_OPTIONS = {
@@ -31,7 +32,7 @@ _FIELD = (
 
 def print_rows(engine: Engine, query: Expr, out: IO[bytes]) -> None:
     if not isinstance(engine, DuckDB):
-        cast("Postgres", engine).copy_csv(query, out)
+        cast("Client | Postgres", engine).copy_csv(query, out)
         return
     with plain_errors():
         relation = engine.con.sql(engine.translate(query))
@@ -67,6 +68,6 @@ def write_rows(engine: Engine, query: Expr, path: Path, ending: str) -> None:
         target = f"{inline(text(str(path)))} ({_COPY_OPTIONS[ending]})"
         engine.run(f"COPY (\n{engine.translate(query)}\n) TO {target}", "Write the scored rows")
         return
-    require(ending == ".csv", "From PostgreSQL, -o writes .csv only.")
+    require(ending == ".csv", "From a server or SQLite, -o writes .csv only.")
     with path.open("wb") as out:
-        cast("Postgres", engine).copy_csv(query, out)
+        cast("Client | Postgres", engine).copy_csv(query, out)

@@ -1,14 +1,33 @@
 """What the engines on a server share."""
 
+from __future__ import annotations
+
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
-from sqltree.engines.base import Engine
+from sqltree.engines.base import Engine, Row
 from sqltree.engines.duckdb.engine import DuckDB
 from sqltree.sqlkit.build import Expr, sql
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def frame_of(labels: Sequence[str], rows: Iterable[Sequence[Any]]) -> pd.DataFrame:
+    import pandas as pd
+
+    columns = list(zip(*rows, strict=True)) or [()] * len(labels)
+    # As a float, a long whole number would lose digits.
+    gappy = [None in each and set(map(type, each)) == {int, type(None)} for each in columns]
+    series = [
+        pd.Series(pd.array(values) if nullable else values, name=label)
+        for label, values, nullable in zip(labels, columns, gappy, strict=True)
+    ]
+    return pd.concat(series, axis=1)
 
 
 class Remote(Engine):
@@ -31,6 +50,12 @@ class Remote(Engine):
         table = self.local.table("brought")
         self.local.con.register(table.name, counts)
         return sql("SELECT * FROM $counts", counts=table)
+
+    def keep_locally(self, role: str, labels: Sequence[str], rows: Sequence[Row]) -> exp.Table:
+        """Aggregates as a table that `local` can read."""
+        table = self.local.table(role)
+        self.local.con.register(table.name, frame_of(labels, rows))
+        return table
 
     def numbers(self, statement: str, labels: Sequence[str]) -> tuple[object, int]:
         """A result of numbers, as something that DuckDB can read, and its length."""

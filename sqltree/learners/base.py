@@ -176,8 +176,11 @@ class Learner(metaclass=_ChecksOptionNames):
             class_factors=class_factors,
         )
         reference = gather(engine, fitted, encoding, predictions)
+        engine.check_unchanged()
+        scans = sum(query.scans for query in engine.log.queries)
         return replace(
             fitted,
+            summary=replace(fitted.summary, scans=scans),
             exposure=profile.exposure,
             reference=reference,
             queries=tuple(engine.log.queries),

@@ -127,6 +127,7 @@ class GradientBoosting(MonotoneLearner):
         from sqltree.prepare.profile import profile
         from sqltree.trees.dataset import class_factors
 
+        engine.require_tables(type(self).__name__)
         task, takes_exposure = self._implied_task(), self.loss in RATE_LOSSES
         with engine.snapshot():
             described = profile(engine, source, request, task, takes_exposure=takes_exposure)

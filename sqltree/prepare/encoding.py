@@ -120,7 +120,8 @@ def encode(
 
     def place(column: Column, values: Sequence[str], table: Expr | None = None) -> Expr:
         alias = f"{profile.prefix}code_{len(joins)}"
-        if table:
+        # With SELECT alone, the table would cost each statement another scan.
+        if table and not (engine.read_only and len(values) <= engine.most_listed):
             joins.append(queries.table_join(column, table, alias))
         # Every join is a level of the query plan, so only so many columns can have one.
         elif len(values) > queries.LONGEST_LIST and len(joins) < 50:
@@ -146,6 +147,8 @@ def encode(
             kept.append(named(value(column), name(queries.kept_value(index))))
     if codes and len(top_codes) == len(codes) and packed:
         layout = packed_layout(top_codes)
+        if engine.read_only:  # nothing is stored, and a statement computes only the codes it reads
+            layout = layout.unpacked([column.name for column in profile.features])
     else:
         layout = named_layout([column.name for column in profile.features])
 

@@ -18,6 +18,8 @@ from sqltree.sqlkit.relations import subquery
 HALF_WORD_BITS = 31
 _OUR_COLUMNS = frozenset(
     {"node", "target", "weight", "exposure", "share", "row_id", "slot", "code", "cut", "test"}
+    | {"root", "edge", "copies", "fold", "own_fold", "each_weight", "in_each_fold", "held_copies"}
+    | {"mean", "codes", "word", "feature"}
 )
 
 
@@ -39,6 +41,7 @@ class Layout:
     fields: tuple[Field, ...]  # one for each feature
     packed: bool  # whether a word holds several codes
     top_codes: tuple[int, ...] = ()  # each feature's greatest code, once that is known
+    packing: tuple[Field, ...] = ()  # where the codes would lie, if another engine would pack them
 
     @property
     def row_bytes(self) -> int:
@@ -49,7 +52,12 @@ class Layout:
         """Without the later features."""
         fields = self.fields[:n_features]
         words = self.words[: max((field.word + 1 for field in fields), default=0)]
-        return Layout(words, fields, self.packed and bool(fields), self.top_codes[:n_features])
+        tops, packing = self.top_codes[:n_features], self.packing[:n_features]
+        return Layout(words, fields, self.packed and bool(fields), tops, packing)
+
+    def unpacked(self, names: Sequence[str]) -> "Layout":
+        """The same codes, each in its own column."""
+        return replace(named_layout(names), top_codes=self.top_codes, packing=self.fields)
 
     def code(self, feature: int, table: str | None = None) -> Expr:
         field = self.fields[feature]

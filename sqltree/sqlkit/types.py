@@ -50,6 +50,34 @@ _SPARK = {
     r"interval.*": "CALENDAR_INTERVAL",
     r"void": "NULL",
 }
+_CLICKHOUSE = {
+    r"String": "VARCHAR",
+    r"(Enum(8|16)|FixedString)\(.*": "ENUM()",
+    r"Bool": "BOOLEAN",
+    r"(U?)Int8": r"\1TINYINT",
+    r"(U?)Int16": r"\1SMALLINT",
+    r"(U?)Int32": r"\1INTEGER",
+    r"(U?)Int64": r"\1BIGINT",
+    r"(U?)Int128": r"\1HUGEINT",
+    r"Float32": "FLOAT",
+    r"Float64": "DOUBLE",
+    r"Decimal\((\d+), (\d+)\)": r"DECIMAL(\1,\2)",
+    r"Date32": "DATE",
+    # Each has a zone. One that its type does not name is the session's, and may be any.
+    r"DateTime(64\([0-6]\))?": "TIMESTAMP",
+    r"DateTime(64\([0-6], |\()'.*": "TIMESTAMP WITH TIME ZONE",
+    r"Time.*": "CLICKHOUSE_TIME",
+    r"Nothing": "NULL",
+}
+_TRINO = {
+    r"varchar(\(\d+\))?": "VARCHAR",
+    r"char\(\d+\)": "ENUM()",
+    r"real": "FLOAT",
+    r"decimal\((\d+), ?(\d+)\)": r"DECIMAL(\1,\2)",
+    r"(time|timestamp)(\([0-6]\))?( with time zone)?": r"\1\3",
+    r"interval.*": "TRINO_INTERVAL",
+    r"unknown": "NULL",
+}
 
 
 def _respelt(type_name: str, spellings: dict[str, str]) -> str:
@@ -69,6 +97,16 @@ def describe_spark(name: str, type_name: str) -> Column:
     described = describe(name, _respelt(type_name, _SPARK))
     folds = described.kind is Kind.TEXT and re.search(r"(?i) collate .*_(LCASE|CI)", type_name)
     return replace(described, ignores_case=bool(folds))
+
+
+def describe_clickhouse(name: str, type_name: str) -> Column:
+    while wrapped := re.fullmatch(r"(?s)(?:Nullable|LowCardinality)\((.*)\)", type_name):
+        type_name = wrapped[1]
+    return describe(name, _respelt(type_name, _CLICKHOUSE))
+
+
+def describe_trino(name: str, type_name: str) -> Column:
+    return describe(name, _respelt(type_name, _TRINO))
 
 
 def refuse_repeats(names: Iterable[str]) -> None:

@@ -5,19 +5,31 @@ import os
 import pytest
 
 from tests import support
+from tests.engines.databases import quoted
 
 FULL = os.environ.get("SQLTREE_FULL_CONFORMANCE") == "1"
 
+WITH_TABLES = "duckdb", "postgres", "spark"
+READ_ONLY = "standby", "sqlite", "clickhouse", "trino"
+ENGINES = *WITH_TABLES, *READ_ONLY
 
-def on_engines(names="", cases=((),), **quick):
-    """Run each case on each engine. Unless FULL, an engine that is named gets only those listed."""
+
+def on_engines(names="", cases=((),), engines=ENGINES, **quick):
+    """Run each case on each engine. Unless FULL, an engine that is named gets only those listed.
+
+    Trino gets Spark's unless it is named, and `read_only` names the others that only SELECT.
+    """
+    quick = dict.fromkeys(READ_ONLY, quick.get("read_only", cases)) | {
+        "trino": quick.get("spark", cases),
+        **quick,
+    }
     parameters = []
-    for engine in "duckdb", "postgres", "spark":
+    for engine in engines:
         for case in cases:
             if FULL or case in quick.get(engine, cases):
                 values = case if isinstance(case, tuple) else (case,)
                 label = "-".join([engine, *(str(getattr(v, "__name__", v)) for v in values)])
-                group = pytest.mark.xdist_group(engine)
+                group = pytest.mark.xdist_group("postgres" if engine == "standby" else engine)
                 parameters.append(pytest.param(engine, *values, id=label, marks=group))
     return pytest.mark.parametrize(["db", *names.split()], parameters, indirect=["db"])
 
@@ -25,6 +37,9 @@ def on_engines(names="", cases=((),), **quick):
 def load(db, con, query):
     """Put a query's rows, with an `id`, in the table `t` of both plain DuckDB and the engine."""
     con.execute(f"CREATE OR REPLACE TABLE t AS SELECT row_number() OVER () AS id, * FROM ({query})")
+    for name, kind, *_ in con.execute("DESCRIBE t").fetchall():
+        if kind.startswith("DECIMAL") and "decimal" in db.lacks:
+            con.execute(f"ALTER TABLE t ALTER {quoted(name)} TYPE DOUBLE")
     db.load("t", con.table("t"))
 
 
@@ -46,6 +61,7 @@ def assert_scores_alike(db, con, model, **options):
     expected = model.predict("t", con=con, **options)
     added = [name for name in expected.columns if name.startswith("new_")]
     predicted = model.predict("t", con=db.con, **options)
+    predicted = predicted if db.keeps_order else predicted.sort_values("id")
     assert list(predicted.columns) == list(expected.columns)
     assert list(predicted["id"]) == list(expected["id"])
     exported = sorted(db.rows(model.to_sql("t", dialect=db.dialect, **options)))

@@ -8,6 +8,7 @@ from sqltree.model.columns import canonical
 from sqltree.sqlkit.build import column, sql
 from sqltree.sqlkit.values import as_text, literal, position, value
 from tests.engines.conformance import (
+    WITH_TABLES,
     assert_same_tree,
     assert_scores_alike,
     fit_both,
@@ -50,7 +51,6 @@ TYPES = {
     "enum": "(CASE WHEN i < 17 THEN 'low' ELSE 'high' END)::ENUM('low', 'high')",
     "uuid": "('00000000-0000-0000-0000-00000000000' || (i >= 17)::INT)::UUID",
 }
-EVERY_TYPE = ", ".join(f"{expression} AS {quoted(name)}" for name, expression in TYPES.items())
 
 
 @on_engines()
@@ -67,18 +67,30 @@ def test_names(db, con):
         model.predict("t", con=db.con)
 
 
+@on_engines(spark=[])
+def test_names_like_those_of_our_own_columns(db, con):
+    names = ["root", "copies", "fold", "mean", "codes", "word", "k", "column1", "v", "n"]
+    items = ", ".join(f"(hash(i, {k}) % 3)::INT AS {name}" for k, name in enumerate(names))
+    load(db, con, f"SELECT {items}, root + 2.5 * mean + codes / 7 AS y FROM range(450) AS r(i)")
+    model = CART(max_depth=2).fit("t", "y", con=db.con, exclude="id")
+    assert set(model.nodes()["split_on"].dropna()) == {"mean", "root"}
+
+
 @on_engines()
 def test_values(db, con):
     con.execute("CREATE TABLE v AS SELECT unnest(?) AS x", [VALUES])
     load(db, con, "SELECT x, x || '!' || length(x) || ascii(x) AS y FROM v, range(3)")
     model, expected = fit_both(db, con, ID3(prune=False), "y")
     assert_same_tree(model, expected)
-    assert list(model.predict("t", con=db.con)["prediction"]) == list(con.table("t").df()["y"])
+    scored = model.predict("t", con=db.con)
+    assert list(scored["prediction"]) == list(scored["y"])
     assert_scores_alike(db, con, model, proba=False, segments=True)
 
 
-@on_engines("name", TYPES, spark=["timestamptz"])
+@on_engines("name", TYPES, duckdb=[], read_only=["huge", "timestamp"], spark=["timestamptz"])
 def test_a_cut_in_each_type(db, con, name):
+    if name in db.lacks:
+        pytest.skip("the engine has no such type")
     load(db, con, f"SELECT {TYPES[name]} AS x, i >= 17 AS y FROM range(40) AS r(i)")
     for learner in CART(), CART(max_bins=20):
         model, expected = fit_both(db, con, learner, "y", features=["x"])
@@ -105,7 +117,8 @@ def test_every_type_is_spelt_placed_and_compared_alike(db, con):
             below = engine.fetch(sql(template, items=tests, t=source.relation), "Compare")
         return spelt, [pytest.approx(row[len(texts) :], rel=1e-15) for row in rows], below
 
-    load(db, con, f"SELECT {EVERY_TYPE} FROM range(40) AS r(i)")
+    items = [f"{value} AS {quoted(name)}" for name, value in TYPES.items() if name not in db.lacks]
+    load(db, con, f"SELECT {', '.join(items)} FROM range(40) AS r(i)")
     spelt, places, below = read(db.con)
     expected = read(con)
     assert spelt == expected[0]
@@ -131,7 +144,7 @@ def test_what_is_left_out(db, con):
         """SELECT i % 2 AS x, 'ab'::BLOB AS blob, NULL::INT AS empty, 'k' || i AS key,
         CASE WHEN i > 4 THEN i % 2 = 0 END AS y FROM range(60) AS r(i)""",
     )
-    array = {"duckdb": "[x]", "postgres": "ARRAY[x]", "spark": "ARRAY(x)"}[db.dialect]
+    array = {"spark": "ARRAY(x)", "clickhouse": "[x]", "sqlite": "blob"}.get(db.dialect, "ARRAY[x]")
     source = f"SELECT x, blob, empty, key, y, {array} AS several FROM t; -- a comment"
     model = CART().fit(source, "y", con=db.con)
     assert model.features == ["x"]
@@ -146,7 +159,7 @@ def test_pooling_does_not_depend_on_collation(db, con):
     assert_same_tree(*fit_both(db, con, CART(max_depth=1), "y"))
 
 
-@on_engines()
+@on_engines(engines=WITH_TABLES)
 def test_a_source_that_changes_is_read_once(db, con):
     load(db, con, "SELECT i FROM range(300) AS r(i)")
     source = "SELECT x, x > 0.5 AS y FROM (SELECT RANDOM() AS x FROM t) AS drawn"
@@ -169,7 +182,7 @@ def test_mistakes_are_clear_errors(db, con):
             CART().fit(source, "y", con=db.con, **options)
 
 
-@on_engines()
+@on_engines(engines=WITH_TABLES)
 def test_scoring_into_a_table_loses_nothing(db, con):
     load(db, con, "SELECT i AS x, i > 4 AS y FROM range(10) AS r(i)")
     model = CART().fit("t", "y", con=con, features=["x"])

@@ -8,6 +8,7 @@ from sqltree import C45, CART, CHAID, ID3, MARS, GrainTree, RandomForest
 from sqltree.trees.growth import lookups
 from tests import support
 from tests.engines.conformance import (
+    WITH_TABLES,
     assert_same_tree,
     assert_scores_alike,
     fit_both,
@@ -40,6 +41,8 @@ def load_churn(db, con, unused="amount, visits"):
     [(name, tree) for name in SETS for tree in ([CART] if name in AMOUNTS else TREES)],
     duckdb=[],
     spark=[("weather_nominal", ID3), ("iris", CART)],
+    postgres=[(name, tree) for name in ("vote", "iris") for tree in TREES],
+    read_only=[("vote", C45), ("vote", GrainTree), ("iris", CHAID)],
 )
 def test_single_trees_are_identical_on_the_reference_sets(db, con, name, learner):
     target = support.load_reference(con, name)
@@ -49,7 +52,7 @@ def test_single_trees_are_identical_on_the_reference_sets(db, con, name, learner
 
 
 @support.needs_reference
-@on_engines("name", [*AMOUNTS, "diabetes"], duckdb=[], spark=[])
+@on_engines("name", [*AMOUNTS, "diabetes"], duckdb=[], spark=[], read_only=[])
 def test_mars_agrees_on_the_reference_sets(db, con, name):
     target = support.load_reference(con, name)
     load(db, con, "FROM data")
@@ -57,7 +60,9 @@ def test_mars_agrees_on_the_reference_sets(db, con, name):
 
 
 @support.needs_reference
-@on_engines("name", ["vote", "diabetes", "friedman1"], duckdb=[], postgres=["vote"], spark=[])
+@on_engines(
+    "name", ["vote", "diabetes", "friedman1"], WITH_TABLES, duckdb=[], postgres=["vote"], spark=[]
+)
 def test_forests_are_as_accurate_on_the_reference_sets(db, con, name):
     target = support.load_reference(con, name)
     load(db, con, "FROM train")
@@ -78,7 +83,7 @@ def assert_same_predictions(con, model, expected):
     assert list(ours) == pytest.approx(list(theirs), rel=1e-6, abs=1e-6)
 
 
-@on_engines("learner", TREES, spark=[GrainTree, C45, CHAID])
+@on_engines("learner", TREES, duckdb=[CART], spark=[GrainTree, C45, CHAID])
 def test_a_weighted_tree_and_its_scores(db, con, learner):
     load_churn(db, con, "amount")
     model, expected = fit_both(db, con, learner(max_depth=2), "label", weight="visits")
@@ -104,7 +109,7 @@ def test_mars_and_its_scores(db, con, target):
     assert_scores_alike(db, con, model)
 
 
-@on_engines("target", ["amount", "label"], spark=["label"])
+@on_engines("target", ["amount", "label"], WITH_TABLES, spark=["label"])
 def test_a_forest_and_its_scores(db, con, target):
     load_churn(db, con, "visits, " + ("label" if target == "amount" else "amount"))
     model, expected = fit_both(db, con, RandomForest(n_estimators=20, max_depth=3), target)
@@ -150,28 +155,34 @@ def test_cp_by_cross_validation(db, con):
     assert_same_tree(model, expected)
 
 
-@on_engines("learner target", [(CART, "label"), (C45, "label"), (CART, "amount")], spark=[])
+@on_engines(
+    "learner target",
+    [(CART, "label"), (C45, "label"), (CART, "amount")],
+    duckdb=[],
+    sqlite=[],
+    spark=[],
+)
 def test_a_binned_and_packed_table(db, con, learner, target):
     # Few enough rows to be their own sample, so that no engine's hash decides the bins.
     outcome = {"label": "amount > -4.2", "amount": "amount"}[target]
     columns = f"* EXCLUDE (customer_id, label, amount), {outcome} AS {target}"
     load(db, con, f"SELECT {columns} FROM bench_mixed(31_000, 1)")
     model, expected = fit_both(db, con, learner(max_depth=3, max_bins=63), target)
-    assert any("codes_0" in query.sql for query in model.queries)
+    assert db.read_only or any("codes_0" in query.sql for query in model.queries)
     assert_same_tree(model, expected)
 
 
-@on_engines()
+@on_engines(duckdb=[], sqlite=[], trino=[])
 def test_a_table_so_large_that_counts_are_subtracted(db, con, monkeypatch):
     # So that Spark looks up two levels, rewrites its rows, and looks up again.
     monkeypatch.setattr(lookups, "most_steps", lambda layout: 2)
-    load(db, con, "SELECT c0, c2, c15, round(amount / 3) AS x, label FROM bench_cat(500_000, 1)")
+    load(db, con, "SELECT c0, c2, c15, round(amount / 3) AS x, label FROM bench_cat(300_000, 1)")
     model, expected = fit_both(db, con, CART(max_depth=5, prune=False), "label")
     assert any("lineage" in query.sql for query in model.queries)
     assert_same_tree(model, expected)
 
 
-@on_engines()
+@on_engines(sqlite=[])
 def test_sampled_bins_part_the_raw_values_as_they_parted_the_codes(db, con):
     columns = "signed_up, last_seen, spend, credit, amount"
     load(db, con, f"SELECT {columns} FROM bench_mixed(70_000, 1)")

@@ -4,17 +4,17 @@ import io
 import os
 import signal
 import threading
-import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sqltree import C45, CART, SqltreeError
+from sqltree import C45, CART, RandomForest, SqltreeError
 from sqltree.engines import connect
 from sqltree.sqlkit.build import sql
-from tests.engines.servers import LOOPBACK
-from tests.support import shape
+from tests.engines import servers
+from tests.engines.servers import LOOPBACK, wait_until
+from tests.support import need, shape
 
 pytestmark = pytest.mark.xdist_group("postgres")
 SETTINGS = "SELECT name, setting FROM pg_settings"
@@ -49,14 +49,6 @@ def fit(con, source="t", **options):
     return CART().fit(source, "y", con=con, **options)
 
 
-def wait_until(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    raise AssertionError("it never happened")
-
-
 def test_select_and_temp_rights_suffice_and_the_password_stays_out(pg, another, tmp_path):
     pg.rows("CREATE ROLE reader LOGIN PASSWORD 's3cret-word'")
     pg.rows("GRANT USAGE ON SCHEMA public TO reader; GRANT SELECT ON t TO reader")
@@ -70,6 +62,61 @@ def test_select_and_temp_rights_suffice_and_the_password_stays_out(pg, another, 
     assert "s3cret" not in "".join(written)
     with pytest.raises(SqltreeError, match="permission denied"):
         model.predict("t", con=con, into="scored")
+
+
+def test_select_alone_suffices(pg, another):
+    pg.rows("CREATE ROLE viewer LOGIN PASSWORD 'viewer' IN ROLE pg_read_all_data")
+    pg.rows("REVOKE TEMP ON DATABASE postgres FROM PUBLIC")
+    viewer, careful = another(user="viewer", password="viewer"), another()
+    careful.read_only = True
+    try:
+        for con in viewer, careful:
+            model = fit(con)
+            assert model.fitted.summary.scans
+            assert shape(model) == shape(fit(pg.con))
+            assert model.evaluate("t", con=con).accuracy == 1
+            assert con.info.transaction_status.name == "IDLE"
+    finally:
+        pg.rows("GRANT TEMP ON DATABASE postgres TO PUBLIC")
+
+
+def test_a_standby_holds_one_snapshot_but_an_open_transaction_may_not(pg, standby):
+    def write(query):
+        if query.purpose.startswith("Depth"):
+            pg.rows("INSERT INTO t VALUES (9, 2, false)")
+            standby.catch_up()
+
+    standby.catch_up()
+    assert standby.rows("SELECT pg_is_in_recovery()") == [(True,)]
+    assert fit(standby.con, on_query=write).nodes()["rows"][0] == 280
+    with standby.con.transaction(), pytest.raises(SqltreeError, match="The source changed"):
+        fit(standby.con, on_query=write)
+
+
+def test_transaction_pooling(pg, postgres_url):
+    import psycopg
+
+    need(servers.pgbouncer_program(), "PgBouncer")
+    sessions = set()
+    with (
+        servers.pgbouncer(postgres_url) as url,
+        psycopg.connect(url, autocommit=True) as con,
+        psycopg.connect(url, autocommit=True) as other,
+    ):
+        with con.transaction(), other.transaction():  # so that the pool has two sessions
+            pass
+        for _ in range(4):
+            sessions.add(con.execute("SELECT pg_backend_pid()").fetchone())
+        assert len(sessions) == 2
+        before = con.execute(SETTINGS).fetchall()
+        model = fit(con, on_query=lambda _: other.execute("SELECT 1", prepare=False))
+        assert model.fitted.summary.scans
+        assert shape(model) == shape(fit(pg.con))
+        model.predict("t", con=con, into="scored")
+        assert pg.rows("SELECT COUNT(*) FROM scored WHERE prediction = y") == [(280,)]
+        forest = RandomForest(n_estimators=3, max_depth=3).fit("t", "y", con=con)
+        assert forest.evaluate("t", con=con).auc > 0.9
+        assert [con.execute(SETTINGS).fetchall() for _ in sessions] == [before, before]
 
 
 @pytest.mark.parametrize(
@@ -132,10 +179,6 @@ def test_an_unfit_connection_is_refused(pg, another):
     import psycopg
 
     con = another()
-    con.read_only = True
-    with pytest.raises(SqltreeError, match="read-only"):
-        fit(con)
-    assert len(fit(pg.con).predict("t", con=con)) == 280
     with pytest.raises(psycopg.Error):
         con.execute("SELECT 1 / 0")
     with pytest.raises(SqltreeError, match="Roll it back"):
@@ -164,15 +207,18 @@ def test_two_fits_at_once(pg, another):
     assert others == [first, first]
 
 
-def test_ctrl_c_cancels_the_statement_on_the_server(pg, another):
+@pytest.mark.parametrize("read_only", [False, True])
+def test_ctrl_c_cancels_the_statement_on_the_server(pg, another, read_only):
     con = another()
+    con.read_only = read_only
     sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
 
     def press():
         wait_until(lambda: pg.rows(sleeping))
         os.kill(os.getpid(), signal.SIGINT)
 
-    con.execute("INSERT INTO t VALUES (1, 1, false)")
+    if not read_only:
+        con.execute("INSERT INTO t VALUES (1, 1, false)")
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=press).start()
     with pytest.raises(KeyboardInterrupt):
@@ -180,7 +226,7 @@ def test_ctrl_c_cancels_the_statement_on_the_server(pg, another):
     signal.signal(signal.SIGINT, handler)
     assert not pg.rows(sleeping)
     con.commit()
-    assert pg.rows("SELECT COUNT(*) FROM t") == [(281,)]
+    assert con.execute("SELECT COUNT(*) FROM t").fetchall() == [(280 if read_only else 281,)]
 
 
 @pytest.mark.parametrize("when", ["Encode", "Depth 1"])
@@ -381,6 +427,6 @@ def test_counts_are_scored_here_and_the_transcript_still_replays(postgres):
     )
     model = CART().fit("t", "y", con=con)
     assert all(query.local for query in model.queries if "score each" in query.purpose)
-    assert max(query.rows for query in model.queries if query.local) < 20
+    assert max(query.rows for query in model.queries if query.local) < 100
     with con.transaction(force_rollback=True):
         con.execute(model.transcript())

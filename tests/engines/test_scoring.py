@@ -16,8 +16,17 @@ def assert_scores(db, model, expected):
 
 
 @pytest.mark.filterwarnings("ignore:.*count as UTC")
-@on_engines("case", list(SAME_VALUES), duckdb=[], spark=["float", "timestamp", "zoned"])
+@on_engines(
+    "case",
+    list(SAME_VALUES),
+    duckdb=[],
+    read_only=["zoned"],
+    trino=list(SAME_VALUES),
+    spark=["float", "timestamp", "zoned"],
+)
 def test_another_type_scores_alike(db, con, case):
+    if (db.dialect, case) == ("clickhouse", "timestamp"):
+        pytest.skip("every timestamp has a zone there, so it counts by its own clock")
     value, others = SAME_VALUES[case]
     model, expected = fit_on(con, "c45", value)
     table_of(con, others[0])
@@ -79,7 +88,7 @@ def test_a_dbt_model_runs_on_an_empty_subquery(postgres, con):
     assert postgres.rows(template.replace("{{ ref('t') }}", empty)) == []
 
 
-@on_engines("algorithm", ["c45", "forest", "mars"], duckdb=[], spark=["forest"])
+@on_engines("algorithm", ["c45", "forest", "mars"], duckdb=[], read_only=["c45"], spark=["forest"])
 def test_contributions_and_reasons(db, con, algorithm):
     con.register("frame", test_contributions.rows())
     con.execute("CREATE TABLE t AS SELECT ROW_NUMBER() OVER () AS id, * FROM frame LIMIT 100")

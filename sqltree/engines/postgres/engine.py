@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import IO, TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -18,7 +17,8 @@ from sqltree.engines.base import Row
 from sqltree.engines.log import Log
 from sqltree.engines.postgres import replacing
 from sqltree.engines.postgres.pool import TablePool
-from sqltree.engines.remote import Remote
+from sqltree.engines.read_only import ReadOnly
+from sqltree.engines.urls import connect_to
 from sqltree.errors import SqltreeError
 from sqltree.inputs import as_file, is_query
 from sqltree.model.columns import Column, Kind
@@ -59,6 +59,10 @@ _FOR_SPEED = {
 }
 # Either would give a large table's rows in another order.
 _IN_STORED_ORDER = {"max_parallel_workers_per_gather": "0", "synchronize_seqscans": "off"}
+_RIGHTS = """
+SELECT current_setting('transaction_read_only') = 'off'
+        AND has_database_privilege(current_database(), 'TEMP'),
+    pg_backend_pid(), current_setting('transaction_isolation')"""
 _TYPES = """
 SELECT CASE WHEN typtype = 'e' THEN 'enum' WHEN typname = 'citext' THEN 'citext'
     ELSE format_type(oid, modifier) END, pg_type_is_visible(oid)
@@ -67,20 +71,9 @@ JOIN pg_type USING (oid) ORDER BY place"""
 
 
 def open_url(url: str) -> Connection:
-    """Connect to postgresql://user:password@host/database. No error repeats the password."""
-    # Cut at the wrong place, part of a password would pass for a host or port, and be shown.
-    problem = "it is not a valid URL. Write an @ in it as %40, a / as %2F and a % as %25."
-    if "@" not in re.sub(r"^\w+://([^@/]*@)?", "", url).partition("?")[0] and not re.match(
-        r"\w+://[^@/]*:[^@=]*/[^@=]*@", url
-    ):
-        try:
-            return psycopg.connect(url, autocommit=True)
-        except psycopg.OperationalError as error:
-            password = psycopg.conninfo.conninfo_to_dict(url).get("password")
-            problem = str(error).replace(str(password), "***") if password else str(error)
-        except (psycopg.Error, UnicodeError):
-            pass  # its message quotes the URL
-    raise SqltreeError(f"Cannot connect to PostgreSQL: {problem}")
+    """Connect to postgresql://user:password@host/database."""
+    connect = partial(psycopg.connect, autocommit=True)
+    return connect_to("PostgreSQL", url, connect, psycopg.OperationalError)
 
 
 class _Numeric(Loader):
@@ -91,8 +84,10 @@ class _Numeric(Loader):
         return int(digits) if digits.lstrip("-").isdigit() else Decimal(digits)
 
 
-class Postgres(Remote):
-    """Each statement is a transaction of its own or, within the user's, has a savepoint."""
+class Postgres(ReadOnly):
+    """With working tables, each statement is a transaction of its own or has a savepoint within
+    the user's. Where they are not allowed, or a pooler would lose them, the job is one transaction.
+    """
 
     dialect = "postgres"
     pack_bits = 14  # past this, a hash table of counts outgrows the processor's cache
@@ -103,19 +98,41 @@ class Postgres(Remote):
             raise SqltreeError(f"con must be a psycopg.Connection, not {type(con).__name__}.")
         self.con = con
         self.has_created = False  # a table or view for the user
-        self._in_users_transaction = False
+        self._in_transaction = False  # one that lasts for the whole job, the user's or ours
+        self._has_snapshot = False
+        self._may_write = False
         self._citext: set[str] = set()  # the columns of that type
 
     def begin(self) -> None:
         self.take_turn(self.con)  # it is in one transaction at a time
         if self.con.closed:
             raise SqltreeError("The connection to PostgreSQL is closed.")
-        self._in_users_transaction = not self._is_idle()
+        self._in_transaction = not self._is_idle()
+        [(self._may_write, process, isolation)] = self.execute(_RIGHTS)
+        # A pooler gives its clients process numbers of its own.
+        self.read_only = not self._may_write or process != self.con.info.backend_pid
+        if self._in_transaction:
+            self._has_snapshot = self.read_only and isolation != "read committed"
+        else:
+            if self.read_only:
+                self._hold_one_transaction()
+            self._has_snapshot = True
         self._set(**_FORMATS)
         self._tune(**_FOR_SPEED)
         with suppress(SqltreeError):
             [(work_mem,)] = self.execute("SELECT setting FROM pg_settings WHERE name = 'work_mem'")
             self._tune(work_mem=str(max(int(work_mem), _LEAST_WORK_MEM_KB)))
+
+    def _hold_one_transaction(self) -> None:
+        self.cleanup.enter_context(self._plain_errors())
+        self.cleanup.enter_context(self.con.transaction())
+        self.execute_bare("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        self._in_transaction = True
+
+    def require_tables(self, learner: str) -> None:
+        if self._may_write:  # they last as long as the transaction, even through a pooler
+            self.read_only = self.may_change = False
+        super().require_tables(learner)
 
     @property
     def has_failed(self) -> bool:
@@ -137,8 +154,8 @@ class Postgres(Remote):
         names, oids, modifiers = self.describe(self.translate(relation))
         with self._cursor() as cursor:
             types = cursor.execute(_TYPES, [list(oids), list(modifiers)]).fetchall()
-            # The user's own transaction may see others' commits, so there the rows are copied.
-            stable = not (self._in_users_transaction or is_query(source))
+            # The user's own transaction may see others' commits.
+            stable = self._has_snapshot and not is_query(source)
             if stable:
                 kind = "SELECT relkind IN ('r', 'p', 'm') FROM pg_class WHERE oid = %s::regclass"
                 [(stable,)] = cursor.execute(kind, [self.translate(relation)]).fetchall()
@@ -151,7 +168,7 @@ class Postgres(Remote):
                 # Off the search path, it still groups without regard to case, but = does not.
                 described = replace(described, ignores_case=visible)
             columns.append(described)
-        return Source(relation, tuple(columns), stable, source)
+        return self.opened(Source(relation, tuple(columns), stable, source))
 
     def describe(self, relation: str) -> tuple[tuple[Any, ...], ...]:
         """The names, types and type modifiers of a relation's columns."""
@@ -162,14 +179,14 @@ class Postgres(Remote):
             places = range(len(names))
             return names, tuple(map(result.ftype, places)), tuple(map(result.fmod, places))
 
-    def one_spelling(self, text_column: Column) -> Expr | None:
-        if text_column.name not in self._citext:
+    def one_spelling(self, of: Column) -> Expr | None:
+        if of.name not in self._citext:
             return None
-        x = column(text_column.name)
-        if not text_column.ignores_case:
+        x = column(of.name)
+        if not of.ignores_case:
             return cast(x, "TEXT")
         template = "FIRST_VALUE($x) OVER (PARTITION BY $x ORDER BY $spelling)"
-        return sql(template, x=x, spelling=as_text(x.copy(), text_column))
+        return sql(template, x=x, spelling=as_text(x.copy(), of))
 
     def stabilise(self, source: Source, columns: Sequence[Column], role: str = "source") -> Source:
         stable = super().stabilise(source, columns, role)
@@ -221,7 +238,7 @@ class Postgres(Remote):
             out.writelines(copy)
 
     def write(self, table: str, select: str, purpose: str, *, exists: bool) -> None:
-        if self._in_users_transaction:
+        if self._in_transaction:
             self._pool.write(table, select, purpose)
             return
         new = f"{table}_next" if exists else table
@@ -235,7 +252,7 @@ class Postgres(Remote):
         return f"DROP TABLE IF EXISTS pg_temp.{table}"
 
     def discard(self, table: str) -> None:
-        if self._in_users_transaction:
+        if self._in_transaction:
             self._pool.drop(table)
         else:
             super().discard(table)
@@ -289,7 +306,7 @@ class Postgres(Remote):
 
         def statement(values: Sequence[str]) -> str:
             calls = (
-                f"set_config('{key}', {self.translate(text(value))}, {self._in_users_transaction})"
+                f"set_config('{key}', {self.translate(text(value))}, {self._in_transaction})"
                 for key, value in zip(settings, values, strict=True)
             )
             return f"SELECT {', '.join(calls)}"

@@ -5,7 +5,8 @@ from zlib import crc32
 from sqlglot import exp
 
 from sqltree.model.columns import Kind
-from sqltree.sqlkit.build import Expr, binary, case, name, number, own, sql, text
+from sqltree.sqlkit.build import Expr, binary, case, name, number, sql, text
+from sqltree.sqlkit.dialects import stand_ins
 from sqltree.sqlkit.dialects.rewriting import (
     Rules,
     call,
@@ -68,44 +69,11 @@ def _hash(node: exp.Anonymous) -> Expr:
     return binary(exp.BitwiseAnd, mixed, 2**63 - 1)
 
 
-def _list_position(node: exp.Anonymous) -> Expr:
-    # Unlike ARRAY_POSITION, this compares by the column's own type.
-    listed, value = node.expressions
-    arms = [exp.If(this=item, true=own(place)) for place, item in enumerate(listed.expressions, 1)]
-    return exp.Case(this=value, ifs=arms)
-
-
-def _without_exclude(select: exp.Select) -> Expr:
-    """`SELECT * EXCLUDE (s), … FROM (SELECT *, … AS s FROM t)`, with the steps in laterals."""
-    star = select.expressions[0] if select.expressions else None
-    if not (isinstance(star, exp.Star) and star.args.get("except_")):
-        return select
-    excluded = {step.name for step in star.args["except_"]}
-    rows = select.args["from_"].this
-    laterals: list[Expr] = []
-    while excluded:
-        steps = rows.this.expressions[1:]
-        excluded -= {step.alias for step in steps}
-        # OFFSET keeps the planner from copying a step into every place that reads it.
-        once = exp.Select(expressions=steps, offset=exp.Offset(expression=own(0)))
-        lateral = exp.Lateral(this=exp.Subquery(this=once), alias=rows.args["alias"])
-        laterals.insert(0, exp.Join(this=lateral, kind="CROSS"))
-        rows = rows.this.args["from_"].this
-    label = rows.args["alias"].this if rows.alias else rows.this
-    for index, join in enumerate(laterals):
-        alias = f"sqltree_steps{index or ''}"
-        join.this.set("alias", exp.TableAlias(this=exp.Identifier(this=alias)))
-    star.replace(exp.Column(this=exp.Star(), table=label.copy()))
-    select.set("from_", exp.From(this=rows))
-    select.set("joins", laterals)
-    return select
-
-
 RULES: Rules = {
     exp.Identifier: _identifier,
     exp.Literal: _literal,
     exp.Cast: _cast,
-    exp.Select: _without_exclude,
+    exp.Select: lambda node: stand_ins.steps_in_laterals(node, fence=True),
     exp.DataType: types(
         TINYINT="SMALLINT",
         UTINYINT="SMALLINT",
@@ -122,11 +90,9 @@ RULES: Rules = {
     exp.Avg: lambda node: exp.Avg(this=cast_to(node.this, "FLOAT8")),
     # Text cannot hold NUL here, so its symbol stands in.
     exp.Chr: lambda node: text("␀") if node.expressions[0].name == "0" else node,
-    exp.IntDiv: lambda node: exp.Div(
-        this=cast_to(node.this, "BIGINT"), expression=node.expression, typed=True
-    ),
+    exp.IntDiv: stand_ins.whole_quotient,
     exp.IsNan: lambda node: sql("$x = CAST('NaN' AS DOUBLE)", x=node.this),
     exp.IsInf: lambda node: sql("ABS($x) = CAST('Infinity' AS DOUBLE)", x=node.this),
     "HASH": _hash,
-    "LIST_POSITION": _list_position,
+    "LIST_POSITION": stand_ins.list_position,
 }

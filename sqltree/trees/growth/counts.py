@@ -156,6 +156,11 @@ def census(rows: Rows, histograms: Expr) -> Expr:
     )
 
 
+def node_rows(histograms: Expr) -> Expr:
+    """(node, its rows)."""
+    return sql("SELECT node, SUM(n_rows) FROM $h WHERE feature = 0 GROUP BY node", h=histograms)
+
+
 def node_totals(rows: Rows) -> Expr:
     """(node, totals…), straight from the rows."""
     class_counts = sql(

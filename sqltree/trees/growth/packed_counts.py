@@ -5,11 +5,14 @@ row's node and class are its *slot*. Neighbouring codes that are counted as one 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
+from sqlglot import exp
+
 from sqltree.engines.base import ARRAY_BITS
-from sqltree.prepare.layout import Field, Rows
+from sqltree.prepare.layout import Field, Rows, packed_layout
 from sqltree.sqlkit.build import Expr, column, named, ref, sql, total, union_all, with_steps
 from sqltree.sqlkit.relations import Constants
 from sqltree.trees.growth.counts import NodeRange, aggregates, class_key, only_at
@@ -92,6 +95,44 @@ def by_look_up(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
     return Scan(query, packs)
 
 
+def by_list(rows: Rows, nodes: NodeRange, key_bits: int) -> tuple[Scan, Rows]:
+    """One scan of rows that have a column for each code. Also gives the rows as it packs them."""
+    layout, n_slots = rows.layout, _n_slots(rows, nodes)
+    packed = replace(
+        rows, layout=packed_layout(layout.top_codes or [f.mask for f in layout.fields])
+    )
+    packs, fields = _packs(packed, nodes, key_bits), packed.layout.fields
+    width = max(pack.width for pack in packs)
+
+    def codes(index: int, pack: _Pack) -> Expr:
+        (lowest, _), *others = ((f, fields[f].shift - pack.field.shift) for f in pack.features)
+        terms = [sql("$code * $place", code=layout.code(f), place=1 << at) for f, at in others]
+        return total([layout.code(lowest), *terms, *([index * n_slots << width] if index else [])])
+
+    listed = sql(
+        """SELECT CAST($slot AS BIGINT) * $size AS slot, $summed, UNNEST($codes) AS codes
+        FROM $rows AS r""",
+        slot=_slot(rows, _place(nodes)),
+        size=1 << width,
+        summed=[ref(label) for label in (*rows.weight_names, *rows.target.summed)],
+        codes=exp.Array(expressions=[codes(index, pack) for index, pack in enumerate(packs)]),
+        rows=rows.table,
+    )
+    query = sql(
+        """WITH counted AS (SELECT slot + codes AS k, $sums FROM listed GROUP BY 1)
+        SELECT k // $size AS pack, k % $size AS cell, $labels FROM counted""",
+        sums=aggregates(rows),
+        size=n_slots << width,
+        labels=[ref(item.alias) for item in aggregates(rows)],
+    )
+    query = with_steps(query, listed=only_at(listed, nodes))
+    return Scan(query, [pack._replace(width=width) for pack in packs]), packed
+
+
+def _place(nodes: NodeRange) -> Expr:
+    return sql("node - $first", first=nodes.first) if nodes.first else ref("node")
+
+
 def _n_slots(rows: Rows, nodes: NodeRange) -> int:
     return nodes.size * rows.target.n_keys
 
@@ -129,10 +170,9 @@ def _slot(rows: Rows, place: Expr) -> Expr:
 
 def _slots(rows: Rows, nodes: NodeRange, width: int) -> Expr:
     """The rows to count, each with its slot moved clear of `width` bits."""
-    place = sql("node - $first", first=nodes.first) if nodes.first else ref("node")
     select = sql(
         "SELECT CAST($slot AS BIGINT) * $size AS slot, $summed, $words FROM $rows AS r",
-        slot=_slot(rows, place),
+        slot=_slot(rows, _place(nodes)),
         size=1 << width,
         summed=[ref(label) for label in (*rows.weight_names, *rows.target.summed)],
         words=[column(word) for word in rows.layout.words],

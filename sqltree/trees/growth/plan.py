@@ -18,6 +18,7 @@ class Shape(Enum):
     BY_JOIN = "one GROUP BY, of each row joined to the features"
     BY_PACK = "a GROUP BY into an array for each few features of packed rows"
     BY_LOOK_UP = "one GROUP BY for packed rows, with lists in place of joins"
+    BY_LIST = "one GROUP BY of each row's list of keys, in one scan of the source"
 
 
 class Derived(NamedTuple):
@@ -49,10 +50,10 @@ def plan_level(
 ) -> LevelPlan:
     """The plan for the nodes of `level`, which are children of `splits` or else roots."""
     layout = rows.layout
-    # Exact codes have about as many counts as rows, so only packed ones leave a server.
+    # Exact codes have about as many counts as rows, so they stay on a server that can keep them.
     packed = layout.packed and not samples_features
     cells = len(level) * rows.target.n_keys * sum(1 << field.bits for field in layout.fields)
-    local = packed and not engine.columnar and cells <= MOST_LOCAL_CELLS
+    local = engine.read_only or (packed and not engine.columnar and cells <= MOST_LOCAL_CELLS)
 
     counted, derived = list(level), dict[GrowingNode, Derived]()
     has_parents = before and before.scored_locally == local and not samples_features
@@ -60,7 +61,9 @@ def plan_level(
         counted, derived = _subtract_largest(splits, set(level))
 
     many_rows = sum(node.rows for node in counted) >= MANY_ROWS
-    if packed and engine.moves_by == "look-up":
+    if engine.read_only:
+        shape = Shape.BY_LIST
+    elif packed and engine.moves_by == "look-up":
         shape = Shape.BY_LOOK_UP
     elif packed and (many_rows or not engine.columnar):
         shape = Shape.BY_PACK

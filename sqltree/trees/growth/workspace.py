@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 
-from sqltree.engines.base import Engine
+from sqltree.engines.base import Engine, SourceChanged
 from sqltree.prepare.layout import Rows
 from sqltree.sqlkit.build import Expr
 from sqltree.trees.growth import counts, packed_counts
@@ -82,13 +82,24 @@ class Workspace:
     def _count(self, level: Sequence[GrowingNode], into: Histograms) -> None:
         purpose = f"Depth {level[0].depth}: count every column at {len(level):,} node(s)"
         rows, scorer = self.placed.rows, into.engine
-        packed = self.plan.shape in (Shape.BY_PACK, Shape.BY_LOOK_UP)
+        packed = self.plan.shape in (Shape.BY_PACK, Shape.BY_LOOK_UP, Shape.BY_LIST)
         query = counts.cells(rows, self._class_counts(scorer, purpose), packed=packed)
         if self._lineage:
             node, heir, sign = zip(*self._lineage, strict=True)
             lineage = scorer.constants("lineage", node=node, heir=heir, sign=sign)
             query = counts.with_subtraction(rows, query, into.table, lineage)
         into.store(query, purpose)
+        if self.engine.may_change and level[0].depth:
+            self._check(level, into)
+
+    def _check(self, level: Sequence[GrowingNode], histograms: Histograms) -> None:
+        """Each node must have the rows that the scan before promised it."""
+        query = counts.node_rows(histograms.table)
+        rows = histograms.engine.fetch(query, "Check that no node's rows have changed")
+        found = {node: float(n_rows) for node, n_rows in rows}
+        for node in level:
+            if abs(found.get(self.placed.numbers[node], 0) - node.rows) > 0.5:
+                raise SourceChanged
 
     def _class_counts(self, scorer: Engine, purpose: str) -> Expr:
         engine, rows, nodes = self.engine, self.placed.rows, self._nodes
@@ -102,6 +113,9 @@ class Workspace:
             case Shape.BY_LOOK_UP:
                 rows = self.placed.padded(nodes.n_rows)
                 scan = packed_counts.by_look_up(rows, nodes, engine.pack_bits)
+            case Shape.BY_LIST:
+                rows = self.placed.at_or_after(nodes.first)
+                scan, rows = packed_counts.by_list(rows, nodes, engine.pack_bits)
         if scorer is not engine:
             scan = scan._replace(query=engine.bring(scan.query, purpose))
         return packed_counts.by_feature(rows, nodes, scan, scorer.constants)

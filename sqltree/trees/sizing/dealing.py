@@ -54,15 +54,26 @@ def _slice_share(weight: float) -> float:
 
 
 def _row_lot(rows: Rows) -> Expr:
-    terms = [sql("$word % $lots", word=column(word), lots=LOTS) for word in rows.layout.words]
+    """Packed or not, the same codes draw the same lot."""
+    layout = rows.layout
+    fields = layout.packing or layout.fields
+    n_words = max(field.word for field in fields) + 1
+    *factors, last = (stream(0, "slice", index) % 2**18 + 1 for index in range(n_words + 1))
+    if layout.packed:
+        masks = [sum(f.mask << f.shift for f in fields if f.word == i) for i in range(n_words)]
+        terms = [
+            (sql("($word & $mask) % $lots", word=column(word), mask=mask, lots=LOTS), k)
+            for word, mask, k in zip(layout.words, masks, factors, strict=True)
+        ]
+    else:
+        terms = [
+            (layout.code(i), (factors[f.word] << f.shift) % LOTS) for i, f in enumerate(fields)
+        ]
+    target = ref("target")
     if isinstance(rows.target, Numeric):
         turns = sql("(target + $centre) * 7548776662466927e-13", centre=rows.target.centre)
-        terms.append(sql("CAST(FLOOR(($t - FLOOR($t)) * 1024) AS BIGINT)", t=turns))
-    else:
-        terms.append(ref("target"))
-    factors = (stream(0, "slice", index) % 2**18 + 1 for index in range(len(terms)))
-    weighted = zip(terms, factors, strict=True)
-    return lot(total(sql("CAST($x AS BIGINT) * $k", x=x, k=k) for x, k in weighted))
+        target = sql("FLOOR(($t - FLOOR($t)) * 1024)", t=turns)
+    return lot(total(sql("CAST($x AS BIGINT) * $k", x=x, k=k) for x, k in [*terms, (target, last)]))
 
 
 def _slice(engine: Engine, rows: Rows, shares: Sequence[float]) -> Deal:
@@ -130,7 +141,7 @@ def _folds(engine: Engine, rows: Rows, copies: Expr, n_roots: int) -> Deal:
     )
     query = with_steps(query, equal_rows=described(equal_rows, "one for each distinct row"))
     dealt = engine.store("dealt", query, f"Deal the rows into {FOLDS} folds, to choose the size")
-    distinct = engine.log.queries[-1].rows or 1
+    [(distinct,)] = engine.fetch(sql("SELECT COUNT(*) FROM $t", t=dealt), "Count the distinct rows")
     tested = min(math.ceil(FOLDS * ENOUGH_HELD_ROWS / distinct), FOLDS)
     in_fold = sql(
         """SELECT *, CASE WHEN fold = own_fold THEN copies - $others * in_each_fold

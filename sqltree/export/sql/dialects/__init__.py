@@ -6,22 +6,17 @@ from sqlglot import Dialect, exp
 from sqlglot.generator import Generator
 
 from sqltree.errors import require
-from sqltree.export.sql.dialects import bigquery, clickhouse, postgres, snowflake, sqlite
+from sqltree.export.sql.dialects import bigquery, postgres, snowflake
 from sqltree.model.columns import Column, Kind
 from sqltree.sqlkit.build import Expr, column, render
 from sqltree.sqlkit.dialects.rewriting import rewrite
 from sqltree.sqlkit.dialects.translate import RULES
 
-DIALECTS = ("duckdb", "postgres", "sqlite", "spark", "bigquery", "snowflake", "clickhouse")
+DIALECTS = ("duckdb", "postgres", "sqlite", "spark", "bigquery", "snowflake", "clickhouse", "trino")
 
-_RULES = RULES | {
-    "sqlite": sqlite.RULES,
-    "bigquery": bigquery.RULES,
-    "snowflake": snowflake.RULES,
-    "clickhouse": clickhouse.RULES,
-}
+_RULES = RULES | {"bigquery": bigquery.RULES, "snowflake": snowflake.RULES}
 _LACKS = {
-    **dict.fromkeys(("sqlite", "bigquery", "snowflake"), frozenset({Kind.INTERVAL})),
+    **dict.fromkeys(("sqlite", "bigquery", "snowflake", "trino"), frozenset({Kind.INTERVAL})),
     "clickhouse": frozenset({Kind.INTERVAL, Kind.TIME}),
 }
 # Of a SELECT's text, and of a view's.

@@ -5,9 +5,9 @@ import re
 from sqlglot import exp
 
 from sqltree.errors import require
-from sqltree.export.sql.dialects.literals import finite_moment, is_decimal, is_huge
 from sqltree.model.columns import Kind
 from sqltree.sqlkit.build import Expr, binary, ref, text
+from sqltree.sqlkit.dialects.literals import finite_moment, is_decimal, is_huge
 from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, kind_of, types
 
 _NOT_IN_NAMES = re.compile(r"""[!"$()*,./;?@[\\\]^`{}~\n\r]""")

@@ -4,9 +4,9 @@ import re
 
 from sqlglot import exp
 
-from sqltree.export.sql.dialects.literals import finite_moment
 from sqltree.model.columns import Kind
 from sqltree.sqlkit.build import Expr, binary, double, ref, text
+from sqltree.sqlkit.dialects.literals import finite_moment
 from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, is_double, kind_of, types
 
 _PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_$]*")

@@ -2,11 +2,27 @@
 
 from sqlglot import exp
 
-from sqltree.export.sql.dialects.literals import COMPARISONS, finite_moment
 from sqltree.model.columns import Kind
-from sqltree.sqlkit.build import Expr, binary, named, number, sql, verbatim, with_steps
+from sqltree.sqlkit.build import (
+    Expr,
+    binary,
+    case,
+    named,
+    number,
+    pick,
+    ref,
+    sql,
+    verbatim,
+    with_steps,
+)
+from sqltree.sqlkit.dialects import stand_ins
+from sqltree.sqlkit.dialects.literals import COMPARISONS, finite_moment
 from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, kind_of
+from sqltree.sqlkit.relations import subquery
 
+# SQLite has no hash functions, so the engine lends it these. Scoring needs neither.
+HASH, MD5 = "SQLTREE_HASH", "SQLTREE_MD5"
+MOST_ARGUMENTS = 100
 _JULIAN_1970, _JULIAN_2000 = "2440587.5", "2451544.5"  # a bare time is on the latter day
 _MOMENTS = frozenset({Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TIME})
 _NOT_FINITE = {"Infinity": "9e999", "-Infinity": "-9e999", "NaN": "NULL"}
@@ -35,14 +51,61 @@ def _identifier(node: exp.Identifier) -> Expr:
 
 def _cast(node: exp.Cast) -> Expr:
     value: Expr = node.this
-    finite_moment(node, "sqlite")
+    if finite_moment(node, "sqlite"):
+        return value
     if node.is_type("text"):
-        return node
+        return _as_text(node)
+    if node.is_type("tinyint", "smallint", "int", "bigint"):
+        return cast_to(value, "INTEGER")
     if not node.is_type("double", "float"):
         return value
     if value.is_string and value.name in _NOT_FINITE:
         return number(_NOT_FINITE[value.name])
     return cast_to(value, "REAL")
+
+
+def _as_text(node: exp.Cast) -> Expr:
+    value, kind = node.this, kind_of(node)
+    if kind is Kind.BOOLEAN:
+        return sql("CASE WHEN $x THEN 'true' WHEN NOT $x THEN 'false' END", x=value)
+    if kind is Kind.FLOAT:  # a cast keeps only 15 digits
+        rounded = binary(exp.NEQ, cast_to(node.copy(), "REAL"), value)
+        return case([(rounded, call("PRINTF", "%!.20g", value.copy()))], node.copy())
+    if kind is Kind.TEXT:
+        return exp.Collate(this=node, expression=exp.Var(this="BINARY"))
+    return node
+
+
+def _hash(node: exp.Anonymous) -> Expr:
+    values = node.expressions
+    if len(values) > MOST_ARGUMENTS:
+        starts = range(0, len(values), MOST_ARGUMENTS)
+        values = [call(HASH, *values[start : start + MOST_ARGUMENTS]) for start in starts]
+    return call(HASH, *values)
+
+
+def _values(node: exp.Values) -> Expr:
+    """Its columns cannot be given names."""
+    alias = node.args.pop("alias")
+    items = [named(ref(f"column{n}"), label) for n, label in enumerate(alias.columns, 1)]
+    listed = exp.Select(expressions=items).from_(exp.Subquery(this=node), copy=False)
+    return subquery(listed, alias.name)
+
+
+def _subquery(node: exp.Subquery) -> Expr:
+    """Brackets may not stand around a whole query, or around a branch of a union."""
+    if node.alias or (node.parent and not isinstance(node.parent, exp.Union)):
+        return node
+    return exp.Select(expressions=[exp.Star()], from_=exp.From(this=node))
+
+
+def _select(select: exp.Select) -> Expr:
+    if found := stand_ins.unnested(select):
+        item, listed = found
+        item.set("this", pick(ref("sqltree_place_in_list"), listed))
+        places = exp.values([(n,) for n in range(len(listed))], "places", ["sqltree_place_in_list"])
+        select.append("joins", exp.Join(this=_values(places), kind="CROSS"))
+    return _without_exclude(select)
 
 
 def _without_exclude(select: exp.Select) -> Expr:
@@ -101,5 +164,13 @@ RULES: Rules = {
     exp.Or: lambda node: node.this if node.expression == exp.false() else node,
     exp.Greatest: lambda node: call("MAX", node.this, *node.expressions),
     exp.Least: lambda node: call("MIN", node.this, *node.expressions),
-    exp.Select: _without_exclude,
+    exp.Select: _select,
+    exp.Subquery: _subquery,
+    exp.Values: _values,
+    exp.IntDiv: stand_ins.whole_quotient,
+    exp.IsInf: lambda node: binary(exp.EQ, call("ABS", node.this), number("9e999")),
+    exp.VariancePop: lambda node: sql("AVG($x * $x) - AVG($x) * AVG($x)", x=node.this),
+    exp.MD5: lambda node: call(MD5, node.this),
+    "HASH": _hash,
+    "LIST_POSITION": stand_ins.list_position,
 }
