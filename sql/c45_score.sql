@@ -17,10 +17,10 @@ FROM read_csv('fixtures/weather.csv', types = {'play': 'VARCHAR'});
 
 SELECT
   *
-  EXCLUDE (sqltree_p0, sqltree_p1),
+  EXCLUDE (_sqltree_p0, _sqltree_p1),
   CASE
     WHEN "outlook" IS NULL OR "humidity" IS NULL OR "wind" IS NULL
-    THEN CASE WHEN sqltree_p0 >= sqltree_p1 - 1e-09 THEN 'no' ELSE 'yes' END
+    THEN CASE WHEN _sqltree_p0 >= _sqltree_p1 - 1e-09 THEN 'no' ELSE 'yes' END
     ELSE CASE
       WHEN "outlook" = 'overcast'
       THEN 'yes'
@@ -34,41 +34,29 @@ SELECT
 FROM (
   SELECT
     *,
-    CASE
-      WHEN "outlook" IS NULL OR "humidity" IS NULL OR "wind" IS NULL
-      THEN CASE
-        WHEN "outlook" IS NULL
-        THEN 0.35714285714285715e0
-        WHEN NOT "outlook" IN ('overcast', 'sunny')
-        THEN 1e0
-        ELSE 0e0
-      END * (
-        CASE WHEN "wind" IS NULL THEN 0.4e0 WHEN "wind" = 'strong' THEN 1e0 ELSE 0e0 END * 1e0
-      ) + CASE WHEN "outlook" IS NULL THEN 0.35714285714285715e0 WHEN "outlook" = 'sunny' THEN 1e0 ELSE 0e0 END * (
-        CASE WHEN "humidity" IS NULL THEN 0.6e0 WHEN "humidity" <> 'normal' THEN 1e0 ELSE 0e0 END * 1e0
-      )
-      ELSE 0e0
-    END AS sqltree_p0,
-    CASE
-      WHEN "outlook" IS NULL OR "humidity" IS NULL OR "wind" IS NULL
-      THEN CASE WHEN "outlook" IS NULL THEN 0.2857142857142857e0 WHEN "outlook" = 'overcast' THEN 1e0 ELSE 0e0 END * 1e0 + CASE
-        WHEN "outlook" IS NULL
-        THEN 0.35714285714285715e0
-        WHEN NOT "outlook" IN ('overcast', 'sunny')
-        THEN 1e0
-        ELSE 0e0
-      END * (
-        CASE WHEN "wind" IS NULL THEN 0.6e0 WHEN "wind" <> 'strong' THEN 1e0 ELSE 0e0 END * 1e0
-      ) + CASE WHEN "outlook" IS NULL THEN 0.35714285714285715e0 WHEN "outlook" = 'sunny' THEN 1e0 ELSE 0e0 END * (
-        CASE WHEN "humidity" IS NULL THEN 0.4e0 WHEN "humidity" = 'normal' THEN 1e0 ELSE 0e0 END * 1e0
-      )
-      ELSE 0e0
-    END AS sqltree_p1
+    CASE WHEN "outlook" IS NULL OR "humidity" IS NULL OR "wind" IS NULL THEN 1e0 - _sqltree_p0 ELSE 0e0 END AS _sqltree_p1
   FROM (
-    /* Fails if the source already has a new column's name; then set prefix. */
     SELECT
-      COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', 'sqltree_p0', 'sqltree_p1') THEN TRUE
+      *,
+      CASE
+        WHEN "outlook" IS NULL OR "humidity" IS NULL OR "wind" IS NULL
+        THEN CASE
+          WHEN NOT "outlook" IN ('overcast', 'sunny') OR "outlook" IS NULL
+          THEN CASE WHEN "outlook" IS NULL THEN 0.35714285714285715e0 ELSE 1e0 END * CASE WHEN "wind" IS NULL THEN 0.4e0 WHEN "wind" = 'strong' THEN 1e0 ELSE 0e0 END
+          ELSE 0e0
+        END + CASE
+          WHEN "outlook" = 'sunny' OR "outlook" IS NULL
+          THEN CASE WHEN "outlook" IS NULL THEN 0.35714285714285715e0 ELSE 1e0 END * CASE WHEN "humidity" IS NULL THEN 0.6e0 WHEN "humidity" <> 'normal' THEN 1e0 ELSE 0e0 END
+          ELSE 0e0
+        END
+        ELSE 0e0
+      END AS _sqltree_p0
+    FROM (
+      /* Fails if the source already has a new column's name; then set prefix. */
+      SELECT
+        COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', '_sqltree_p0', '_sqltree_p1') THEN TRUE
       ELSE CAST('Set prefix: the source already has a column named ' || c AS BOOLEAN) END)
-    FROM "weather"
-  ) AS source
+      FROM "weather"
+    ) AS source
+  ) AS steps
 ) AS steps;

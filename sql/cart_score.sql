@@ -2,40 +2,49 @@
 --
 -- CART tree for churned: 2,000 rows, 8 leaves, depth 3
 --
--- node  branch                                      predicts   rows     no    yes
---    0  all rows                                    no        2,000  78.4%  21.6%
---    1  ├─ logins <= 7                              yes         500  48.2%  51.8%
---    2  │  ├─ autopay = false                       yes         231  32.5%  67.5%
---    3  │  │  ├─ spend <= 18.41                     yes          94  19.1%  80.9%
---    4  │  │  └─ spend > 18.41                      yes         137  41.6%  58.4%
---    5  │  └─ autopay = true                        no          269  61.7%  38.3%
---    6  │     ├─ tickets <= 2                       no          232  66.4%  33.6%
---    7  │     └─ tickets > 2                        yes          37  32.4%  67.6%
---    8  └─ logins > 7                               no        1,500  88.5%  11.5%
---    9     ├─ tickets <= 2                          no        1,308  91.6%   8.4%
---   10     │  ├─ plan in {basic, enterprise, team}  no          814  95.7%   4.3%
---   11     │  └─ plan = free                        no          494  84.8%  15.2%
---   12     └─ tickets > 2                           no          192  67.2%  32.8%
---   13        ├─ plan in {basic, enterprise, team}  no          124  79.8%  20.2%
---   14        └─ plan = free                        yes          68  44.1%  55.9%
+-- node  branch                                      predicts   rows     no    yes  est. yes
+--    0  all rows                                    no        2,000  78.4%  21.6%     21.6%
+--    1  ├─ logins <= 7                              yes         500  48.2%  51.8%     51.1%
+--    2  │  ├─ autopay = false                       yes         231  32.5%  67.5%     66.5%
+--    3  │  │  ├─ spend <= 18.41                     yes          94  19.1%  80.9%     78.7%
+--    4  │  │  └─ spend > 18.41                      yes         137  41.6%  58.4%     59.2%
+--    5  │  └─ autopay = true                        no          269  61.7%  38.3%     39.0%
+--    6  │     ├─ tickets <= 2                       no          232  66.4%  33.6%     34.0%
+--    7  │     └─ tickets > 2                        yes          37  32.4%  67.6%     58.9%
+--    8  └─ logins > 7                               no        1,500  88.5%  11.5%     11.6%
+--    9     ├─ tickets <= 2                          no        1,308  91.6%   8.4%      8.4%
+--   10     │  ├─ plan in {basic, enterprise, team}  no          814  95.7%   4.3%      4.4%
+--   11     │  └─ plan = free                        no          494  84.8%  15.2%     15.0%
+--   12     └─ tickets > 2                           no          192  67.2%  32.8%     31.2%
+--   13        ├─ plan in {basic, enterprise, team}  no          124  79.8%  20.2%     21.4%
+--   14        └─ plan = free                        yes          68  44.1%  55.9%     51.2%
 
 CREATE OR REPLACE TEMP TABLE customers AS
 SELECT plan, age, logins, tickets, autopay, spend, churned
 FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 SELECT
-  *,
+  *
+  EXCLUDE ("logins__", "tickets__", "autopay__", "spend__"),
   CASE
-    WHEN "logins" <= 7
-    THEN CASE WHEN "autopay" = FALSE THEN 'yes' WHEN "tickets" > 2 THEN 'yes' ELSE 'no' END
-    WHEN "tickets" > 2
+    WHEN "logins__" <= 7
+    THEN CASE WHEN "autopay__" = FALSE THEN 'yes' WHEN "tickets__" > 2 THEN 'yes' ELSE 'no' END
+    WHEN "tickets__" > 2
     THEN CASE WHEN "plan" = 'free' THEN 'yes' ELSE 'no' END
     ELSE 'no'
   END AS "prediction"
 FROM (
-  /* Fails if the source already has a new column's name; then set prefix. */
   SELECT
-    COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction') THEN TRUE
+    *,
+    NULLIF("logins", CAST('NaN' AS DOUBLE)) AS "logins__",
+    NULLIF("tickets", CAST('NaN' AS DOUBLE)) AS "tickets__",
+    IF(ISNAN(TRY_CAST("autopay" AS DOUBLE)), NULL, CAST("autopay" AS BOOLEAN)) AS "autopay__",
+    NULLIF("spend", CAST('NaN' AS DOUBLE)) AS "spend__"
+  FROM (
+    /* Fails if the source already has a new column's name; then set prefix. */
+    SELECT
+      COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', 'logins__', 'tickets__', 'autopay__', 'spend__') THEN TRUE
       ELSE CAST('Set prefix: the source already has a column named ' || c AS BOOLEAN) END)
-  FROM "customers"
-) AS source;
+    FROM "customers"
+  ) AS source
+) AS inputs;

@@ -2,22 +2,22 @@
 --
 -- CART tree for churned: 2,000 rows, 8 leaves, depth 3
 --
--- node  branch                                      predicts   rows     no    yes
---    0  all rows                                    no        2,000  78.4%  21.6%
---    1  ├─ logins <= 7                              yes         500  48.2%  51.8%
---    2  │  ├─ autopay = false                       yes         231  32.5%  67.5%
---    3  │  │  ├─ spend <= 18.41                     yes          94  19.1%  80.9%
---    4  │  │  └─ spend > 18.41                      yes         137  41.6%  58.4%
---    5  │  └─ autopay = true                        no          269  61.7%  38.3%
---    6  │     ├─ tickets <= 2                       no          232  66.4%  33.6%
---    7  │     └─ tickets > 2                        yes          37  32.4%  67.6%
---    8  └─ logins > 7                               no        1,500  88.5%  11.5%
---    9     ├─ tickets <= 2                          no        1,308  91.6%   8.4%
---   10     │  ├─ plan in {basic, enterprise, team}  no          814  95.7%   4.3%
---   11     │  └─ plan = free                        no          494  84.8%  15.2%
---   12     └─ tickets > 2                           no          192  67.2%  32.8%
---   13        ├─ plan in {basic, enterprise, team}  no          124  79.8%  20.2%
---   14        └─ plan = free                        yes          68  44.1%  55.9%
+-- node  branch                                      predicts   rows     no    yes  est. yes
+--    0  all rows                                    no        2,000  78.4%  21.6%     21.6%
+--    1  ├─ logins <= 7                              yes         500  48.2%  51.8%     51.1%
+--    2  │  ├─ autopay = false                       yes         231  32.5%  67.5%     66.5%
+--    3  │  │  ├─ spend <= 18.41                     yes          94  19.1%  80.9%     78.7%
+--    4  │  │  └─ spend > 18.41                      yes         137  41.6%  58.4%     59.2%
+--    5  │  └─ autopay = true                        no          269  61.7%  38.3%     39.0%
+--    6  │     ├─ tickets <= 2                       no          232  66.4%  33.6%     34.0%
+--    7  │     └─ tickets > 2                        yes          37  32.4%  67.6%     58.9%
+--    8  └─ logins > 7                               no        1,500  88.5%  11.5%     11.6%
+--    9     ├─ tickets <= 2                          no        1,308  91.6%   8.4%      8.4%
+--   10     │  ├─ plan in {basic, enterprise, team}  no          814  95.7%   4.3%      4.4%
+--   11     │  └─ plan = free                        no          494  84.8%  15.2%     15.0%
+--   12     └─ tickets > 2                           no          192  67.2%  32.8%     31.2%
+--   13        ├─ plan in {basic, enterprise, team}  no          124  79.8%  20.2%     21.4%
+--   14        └─ plan = free                        yes          68  44.1%  55.9%     51.2%
 
 CREATE OR REPLACE TEMP TABLE customers AS
 SELECT plan, age, logins, tickets, autopay, spend, churned
@@ -25,15 +25,26 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 -- The statements that trained a sqltree model, in order. Run them as they stand, on the same data:
 -- they make temporary tables only.
---
--- Columns are numbered as `feature` from 0, and their values as `code` from 1; code 0 is missing.
--- `class_0`, `class_1` and so on are the target's classes, in sorted order.
+
+-- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
+--   feature 0 is plan: 1 = basic, 2 = enterprise, 3 = free, 4 = team
+--   feature 1 is age: 1 is its least value, 2 the next, and so on
+--   feature 2 is logins: 1 is its least value, 2 the next, and so on
+--   feature 3 is tickets: 1 is its least value, 2 the next, and so on
+--   feature 4 is autopay: 1 = false, 2 = true
+--   feature 5 is spend: 1 is its least value, 2 the next, and so on
+-- `target` is the class of churned, and `class_…` the weight of a class's rows.
+--   class_0 is churned = no
+--   class_1 is churned = yes
 
 -- 1. Count the rows (1 row)
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "churned" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used
+  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used,
+  NULL AS amount,
+  NULL AS least_target,
+  NULL AS greatest_target
 FROM "customers";
 
 -- 2. Describe the columns (1 row)
@@ -118,7 +129,156 @@ UNION ALL
   LIMIT 1000
 );
 
--- 5. Encode each value as a small whole number; 0 is missing (2,000 rows)
+-- 5. Find quantiles (630 rows)
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
+    FROM (
+      SELECT
+        1 AS feature,
+        "age" AS v,
+        COUNT(*) AS n
+      FROM "customers"
+      WHERE NOT "age" IS NULL
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile
+UNION ALL
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
+    FROM (
+      SELECT
+        2 AS feature,
+        "logins" AS v,
+        COUNT(*) AS n
+      FROM "customers"
+      WHERE NOT "logins" IS NULL
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile
+UNION ALL
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
+    FROM (
+      SELECT
+        3 AS feature,
+        "tickets" AS v,
+        COUNT(*) AS n
+      FROM "customers"
+      WHERE NOT "tickets" IS NULL
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile
+UNION ALL
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
+    FROM (
+      SELECT
+        5 AS feature,
+        CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
+        COUNT(*) AS n
+      FROM "customers"
+      WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile;
+
+-- 6. Encode each value as a small whole number; 0 is missing (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
 SELECT
   0 AS node,
@@ -139,16 +299,115 @@ SELECT
   CASE WHEN NOT ISNAN("spend") THEN "spend" END AS "value of 5"
 FROM "customers";
 
--- 6. Depth 0: count every column (1,904 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 7. Deal the rows into 3 folds, to choose the size (2,000 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_dealt AS
+WITH equal_rows /* one for each distinct row */ AS (
+  SELECT
+    0 AS root,
+    "plan",
+    "age",
+    "logins",
+    "tickets",
+    "autopay",
+    "spend",
+    target,
+    CAST(COUNT(*) AS DOUBLE) AS copies,
+    CAST(COUNT(*) AS DOUBLE) AS weight,
+    ROW_NUMBER() OVER (ORDER BY "plan" ASC, "age" ASC, "logins" ASC, "tickets" ASC, "autopay" ASC, "spend" ASC, target ASC) AS row_id
+  FROM _sqltree_encoded
+  GROUP BY "plan", "age", "logins", "tickets", "autopay", "spend", target
+)
+SELECT
+  root,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  copies,
+  weight / copies AS each_weight,
+  (CAST(row_id AS BIGINT) * 48271 + 1013904223) % 2147483647 * ((CAST(row_id AS BIGINT) * 48271 + 1013904223) % 2147483647) % 2147483647 * 16807 % 2147483647 % 3 AS own_fold,
+  GREATEST(FLOOR((copies - SQRT(copies)) / 3 * 16) / 16, 0) AS in_each_fold
+FROM equal_rows;
+
+-- 8. List each fold's rows (2,000 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_held AS
+WITH in_fold AS (
+  SELECT
+    *,
+    CASE WHEN fold = own_fold THEN copies - 2 * in_each_fold ELSE in_each_fold END AS held_copies
+  FROM _sqltree_dealt
+  CROSS JOIN (VALUES
+    (0),
+    (1),
+    (2)) AS folds(fold)
+)
+SELECT
+  fold AS node,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  held_copies * each_weight AS weight
+FROM in_fold
+WHERE held_copies > 0;
+
+-- 9. Give the tree every row, and each trial tree all but one fold (6,000 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
+WITH in_fold AS (
+  SELECT
+    *,
+    CASE WHEN fold = own_fold THEN copies - 2 * in_each_fold ELSE in_each_fold END AS held_copies
+  FROM _sqltree_dealt
+  CROSS JOIN (VALUES
+    (0),
+    (1),
+    (2)) AS folds(fold)
+)
+SELECT
+  0 AS node,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  1e0 AS weight
+FROM _sqltree_encoded
+UNION ALL
+SELECT
+  fold + 1 AS node,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  (copies - held_copies) * each_weight AS weight
+FROM in_fold
+WHERE held_copies < copies;
+
+-- 10. Drop a working table (0 rows)
+DROP TABLE IF EXISTS temp._sqltree_dealt;
+
+-- 11. Depth 0: count every column at 4 node(s) (5,989 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
     r."plan" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."plan", target
   UNION ALL
   SELECT
@@ -156,8 +415,9 @@ WITH class_counts AS (
     1 AS feature,
     r."age" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."age", target
   UNION ALL
   SELECT
@@ -165,8 +425,9 @@ WITH class_counts AS (
     2 AS feature,
     r."logins" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."logins", target
   UNION ALL
   SELECT
@@ -174,8 +435,9 @@ WITH class_counts AS (
     3 AS feature,
     r."tickets" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."tickets", target
   UNION ALL
   SELECT
@@ -183,8 +445,9 @@ WITH class_counts AS (
     4 AS feature,
     r."autopay" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."autopay", target
   UNION ALL
   SELECT
@@ -192,23 +455,25 @@ WITH class_counts AS (
     5 AS feature,
     r."spend" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 7. Total the counts (6 rows)
+-- 12. Total the counts (24 rows)
 SELECT
+  node,
   feature,
   SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
   MAX(code) AS top_code,
@@ -216,107 +481,118 @@ SELECT
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts
-GROUP BY feature
-ORDER BY
-  feature ASC;
+FROM _sqltree_histograms
+GROUP BY node, feature;
 
--- 8. Depth 0: score each column's best split (6 rows)
-WITH totals AS (
+-- 13. Total each fold (3 rows)
+WITH class_counts AS (
+  SELECT
+    node,
+    target,
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_held
+  GROUP BY node, target
+)
+SELECT
+  node,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM class_counts
+GROUP BY node;
+
+-- 14. Depth 0: score each column's best split (24 rows)
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    1e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), running AS (
+), node_ginis AS (
   SELECT
     *,
-    left_class_0 + left_class_1 AS left_weight
-  FROM (
-    SELECT
-      node,
-      feature,
-      ordering,
-      code,
-      ROW_NUMBER() OVER so_far AS place,
-      SUM(class_0) OVER so_far AS left_class_0,
-      SUM(class_1) OVER so_far AS left_class_1
-    FROM _sqltree_counts
-    JOIN (VALUES
-      (1, 0),
-      (1, 1),
-      (2, 0),
-      (3, 0),
-      (5, 0),
-      (0, 4),
-      (4, 4)) AS orderings(feature, ordering)
-      USING (feature)
-    WHERE code >= 0
-    WINDOW so_far AS (
-      PARTITION BY node, feature, ordering
-      ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-    )
-  ) AS sums
-), cuts AS (
-  SELECT
-    *,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS objective
-  FROM running
-  JOIN totals
-    USING (node, feature)
-  WHERE
-    place < n_values AND left_weight >= 4.999999e0 AND all_weight - left_weight >= 4.999999e0
-), best_cuts AS (
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), running_sums /* the rows up to each code, in each order that is tried */ AS (
   SELECT
     node,
     feature,
     ordering,
     code,
-    place,
-    n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    2 AS branches,
-    objective AS fall
-  FROM (
-    SELECT
-      *,
-      ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
-    FROM cuts
-    JOIN (
-      SELECT
-        node,
-        feature,
-        MAX(objective) AS best,
-        COUNT(*) AS n_cuts
-      FROM cuts
-      GROUP BY node, feature
-    ) AS tops
-      USING (node, feature)
-    WHERE objective >= best - 1e-9 * ABS(best) - 1e-13 * all_weight
-  ) AS tied
-  WHERE preference = 1
-), splits AS (
+    ROW_NUMBER() OVER so_far AS place,
+    SUM(class_0) OVER so_far AS left_class_0,
+    SUM(class_1) OVER so_far AS left_class_1
+  FROM _sqltree_histograms
+  JOIN (VALUES
+    (1, 0),
+    (1, 1),
+    (2, 0),
+    (3, 0),
+    (5, 0),
+    (0, 4),
+    (4, 4)) AS orderings(feature, ordering)
+    USING (feature)
+  WINDOW so_far AS (
+    PARTITION BY node, feature, ordering
+    ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
+    ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+  )
+), left_sides AS (
+  SELECT
+    *,
+    left_class_0 + left_class_1 AS left_weight
+  FROM running_sums
+), cuts /* every two-way split whose sides are large enough */ AS (
+  SELECT
+    *,
+    node_weight - left_weight AS right_weight,
+    node_class_0 - left_class_0 AS right_class_0,
+    node_class_1 - left_class_1 AS right_class_1
+  FROM left_sides
+  JOIN node_ginis
+    USING (node, feature)
+  WHERE
+    place < n_values AND LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding
+), cut_ginis AS (
+  SELECT
+    *,
+    1 - (left_class_0 * left_class_0 + left_class_1 * left_class_1) / (left_weight * left_weight) AS left_gini,
+    1 - (right_class_0 * right_class_0 + right_class_1 * right_class_1) / (right_weight * right_weight) AS right_gini
+  FROM cuts
+), cut_falls AS (
+  SELECT
+    *,
+    left_weight * (node_gini - left_gini) + right_weight * (node_gini - right_gini) AS improvement
+  FROM cut_ginis
+), top_scores AS (
+  SELECT
+    node,
+    feature,
+    MAX(improvement) AS best,
+    COUNT(*) AS n_cuts
+  FROM cut_falls
+  GROUP BY node, feature
+), tied_cuts /* scores that differ only by rounding are tied */ AS (
+  SELECT
+    *,
+    ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
+  FROM cut_falls
+  JOIN top_scores
+    USING (node, feature)
+  WHERE best - improvement <= 1e-9 * ABS(best) + 1e-13 * node_weight
+), best_cuts AS (
   SELECT
     *
-  FROM best_cuts
+  FROM tied_cuts
+  WHERE preference = 1
 )
 SELECT
   node,
@@ -324,65 +600,84 @@ SELECT
   ordering,
   code,
   place,
-  branches,
-  fall - 0 AS impurity_gain,
-  fall - 0 AS improvement
-FROM splits
-WHERE TRUE;
+  n_cuts,
+  2 AS branches,
+  improvement
+FROM best_cuts;
 
--- 9. Depth 0: total the branches of the chosen splits (2 rows)
+-- 15. Depth 0: total the branches of the chosen splits (10 rows)
 SELECT
-  f.split,
-  CAST(code > 0 AS INT) + CAST(code > cut AS INT) AS grain,
-  MIN(0) AS sort_key,
+  split,
+  CAST(code > 0 AS INT) + CAST(code > cut AS INT) AS part,
   MIN(code) AS low,
   MAX(code) AS high,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 0, 2, 8, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 0, 2, 8),
+  (1, 1, 2, 8),
+  (2, 2, 2, 8),
+  (3, 3, 2, 8),
+  (4, 0, 5, 233)) AS splits(split, node, feature, cut)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 10. Depth 1: send each row to its branch (2,000 rows)
+-- Node 0 splits on logins (feature 2): highest improvement.
+--   logins <= 7 (500 rows) is node 1
+--   logins > 7 (1,500 rows) is node 8
+-- The finished tree leaves out 3 other nodes counted here.
+
+-- 16. Depth 1: send each row to its branch (6,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
-  target,
   "plan",
   "age",
   "logins",
   "tickets",
   "autopay",
-  "spend"
+  "spend",
+  target,
+  weight
 FROM (
   SELECT
     r.*,
     f.test,
     f.cut,
     r."logins" AS code
-  FROM _sqltree_encoded AS r
+  FROM _sqltree_rows AS r
   JOIN (VALUES
-    (0, 0, 8, 0)) AS f(node, test, cut, word)
+    (0, 0, 8, 0),
+    (1, 3, 8, 0),
+    (2, 6, 8, 0),
+    (3, 9, 8, 0)) AS f(node, test, cut, word)
     ON f.node = r.node
 ) AS r
 CROSS JOIN (VALUES
-  (1, 1),
-  (2, 2)) AS branches(test, node)
+  (1, 4),
+  (2, 5),
+  (4, 6),
+  (5, 7),
+  (7, 8),
+  (8, 9),
+  (10, 10),
+  (11, 11)) AS branches(test, node)
 WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
 
--- 11. Depth 1: count every column at 2 node(s) (2,023 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 17. Depth 1: count every column at 8 node(s) (6,391 rows)
+-- A repeat of statement 11, word for word.
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
     r."plan" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."plan", target
   UNION ALL
@@ -391,7 +686,8 @@ WITH class_counts AS (
     1 AS feature,
     r."age" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."age", target
   UNION ALL
@@ -400,7 +696,8 @@ WITH class_counts AS (
     2 AS feature,
     r."logins" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."logins", target
   UNION ALL
@@ -409,7 +706,8 @@ WITH class_counts AS (
     3 AS feature,
     r."tickets" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."tickets", target
   UNION ALL
@@ -418,7 +716,8 @@ WITH class_counts AS (
     4 AS feature,
     r."autopay" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."autopay", target
   UNION ALL
@@ -427,7 +726,8 @@ WITH class_counts AS (
     5 AS feature,
     r."spend" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."spend", target
 )
@@ -435,109 +735,104 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 12. Depth 1: score each column's best split (12 rows)
-WITH totals AS (
+-- 18. Depth 1: score each column's best split (48 rows)
+-- A repeat of statement 14, word for word.
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    1e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), running AS (
+), node_ginis AS (
   SELECT
     *,
-    left_class_0 + left_class_1 AS left_weight
-  FROM (
-    SELECT
-      node,
-      feature,
-      ordering,
-      code,
-      ROW_NUMBER() OVER so_far AS place,
-      SUM(class_0) OVER so_far AS left_class_0,
-      SUM(class_1) OVER so_far AS left_class_1
-    FROM _sqltree_counts
-    JOIN (VALUES
-      (1, 0),
-      (1, 1),
-      (2, 0),
-      (3, 0),
-      (5, 0),
-      (0, 4),
-      (4, 4)) AS orderings(feature, ordering)
-      USING (feature)
-    WHERE code >= 0
-    WINDOW so_far AS (
-      PARTITION BY node, feature, ordering
-      ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-    )
-  ) AS sums
-), cuts AS (
-  SELECT
-    *,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS objective
-  FROM running
-  JOIN totals
-    USING (node, feature)
-  WHERE
-    place < n_values AND left_weight >= 4.999999e0 AND all_weight - left_weight >= 4.999999e0
-), best_cuts AS (
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), running_sums /* the rows up to each code, in each order that is tried */ AS (
   SELECT
     node,
     feature,
     ordering,
     code,
-    place,
-    n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    2 AS branches,
-    objective AS fall
-  FROM (
-    SELECT
-      *,
-      ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
-    FROM cuts
-    JOIN (
-      SELECT
-        node,
-        feature,
-        MAX(objective) AS best,
-        COUNT(*) AS n_cuts
-      FROM cuts
-      GROUP BY node, feature
-    ) AS tops
-      USING (node, feature)
-    WHERE objective >= best - 1e-9 * ABS(best) - 1e-13 * all_weight
-  ) AS tied
-  WHERE preference = 1
-), splits AS (
+    ROW_NUMBER() OVER so_far AS place,
+    SUM(class_0) OVER so_far AS left_class_0,
+    SUM(class_1) OVER so_far AS left_class_1
+  FROM _sqltree_histograms
+  JOIN (VALUES
+    (1, 0),
+    (1, 1),
+    (2, 0),
+    (3, 0),
+    (5, 0),
+    (0, 4),
+    (4, 4)) AS orderings(feature, ordering)
+    USING (feature)
+  WINDOW so_far AS (
+    PARTITION BY node, feature, ordering
+    ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
+    ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+  )
+), left_sides AS (
+  SELECT
+    *,
+    left_class_0 + left_class_1 AS left_weight
+  FROM running_sums
+), cuts /* every two-way split whose sides are large enough */ AS (
+  SELECT
+    *,
+    node_weight - left_weight AS right_weight,
+    node_class_0 - left_class_0 AS right_class_0,
+    node_class_1 - left_class_1 AS right_class_1
+  FROM left_sides
+  JOIN node_ginis
+    USING (node, feature)
+  WHERE
+    place < n_values AND LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding
+), cut_ginis AS (
+  SELECT
+    *,
+    1 - (left_class_0 * left_class_0 + left_class_1 * left_class_1) / (left_weight * left_weight) AS left_gini,
+    1 - (right_class_0 * right_class_0 + right_class_1 * right_class_1) / (right_weight * right_weight) AS right_gini
+  FROM cuts
+), cut_falls AS (
+  SELECT
+    *,
+    left_weight * (node_gini - left_gini) + right_weight * (node_gini - right_gini) AS improvement
+  FROM cut_ginis
+), top_scores AS (
+  SELECT
+    node,
+    feature,
+    MAX(improvement) AS best,
+    COUNT(*) AS n_cuts
+  FROM cut_falls
+  GROUP BY node, feature
+), tied_cuts /* scores that differ only by rounding are tied */ AS (
+  SELECT
+    *,
+    ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
+  FROM cut_falls
+  JOIN top_scores
+    USING (node, feature)
+  WHERE best - improvement <= 1e-9 * ABS(best) + 1e-13 * node_weight
+), best_cuts AS (
   SELECT
     *
-  FROM best_cuts
+  FROM tied_cuts
+  WHERE preference = 1
 )
 SELECT
   node,
@@ -545,41 +840,89 @@ SELECT
   ordering,
   code,
   place,
-  branches,
-  fall - 0 AS impurity_gain,
-  fall - 0 AS improvement
-FROM splits
-WHERE TRUE;
+  n_cuts,
+  2 AS branches,
+  improvement
+FROM best_cuts;
 
--- 13. Depth 1: total the branches of the chosen splits (4 rows)
+-- 19. Test on the held-out rows: total the branches (6 rows)
 SELECT
-  f.split,
-  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS grain,
-  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
+  test,
+  part,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM (
+  SELECT
+    test,
+    CAST(code > 0 AS INT) + CAST(code > cut AS INT) AS part,
+    r.target,
+    COUNT(*) AS n_rows,
+    SUM(r.weight) AS weight
+  FROM (
+    SELECT
+      r.*,
+      f.test,
+      f.cut,
+      r."logins" AS code
+    FROM _sqltree_held AS r
+    JOIN (VALUES
+      (0, 0, 8, 0),
+      (1, 1, 8, 0),
+      (2, 2, 8, 0)) AS f(node, test, cut, word)
+      ON f.node = r.node
+  ) AS r
+  GROUP BY 1, 2, 3
+) AS class_counts
+GROUP BY test, part;
+
+-- 20. Depth 1: total the branches of the chosen splits (24 rows)
+SELECT
+  split,
+  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 1, 4, -1, 4),
-  (1, 2, 3, 3, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 4, 4, -1, 4),
+  (1, 5, 3, 3, 0),
+  (2, 6, 4, -1, 4),
+  (3, 7, 3, 3, 0),
+  (4, 8, 4, -1, 4),
+  (5, 9, 3, 3, 0),
+  (6, 10, 4, -1, 4),
+  (7, 11, 3, 3, 0),
+  (8, 4, 0, -1, 4),
+  (9, 5, 0, -1, 4)) AS splits(split, node, feature, cut, ordering)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 14. Depth 2: send each row to its branch (2,000 rows)
+-- Node 1 (node = 4 above) splits on autopay (feature 4): highest improvement.
+--   autopay = false (231 rows) is node 2
+--   autopay = true (269 rows) is node 5
+-- Node 8 (node = 5 above) splits on tickets (feature 3): highest improvement.
+--   tickets <= 2 (1,308 rows) is node 9
+--   tickets > 2 (192 rows) is node 12
+-- The finished tree leaves out 6 other nodes counted here.
+
+-- 21. Depth 2: send each row to its branch (6,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
-  target,
   "plan",
   "age",
   "logins",
   "tickets",
   "autopay",
-  "spend"
+  "spend",
+  target,
+  weight
 FROM (
   SELECT
     r.*,
@@ -588,27 +931,47 @@ FROM (
     CASE WHEN f.word = 0 THEN r."tickets" ELSE r."autopay" END AS code
   FROM _sqltree_rows AS r
   JOIN (VALUES
-    (1, 0, -1, 1),
-    (2, 3, 3, 0)) AS f(node, test, cut, word)
+    (4, 0, -1, 1),
+    (5, 3, 3, 0),
+    (6, 6, -1, 1),
+    (7, 9, 3, 0),
+    (8, 12, -1, 1),
+    (9, 15, 3, 0),
+    (10, 18, -1, 1),
+    (11, 21, 3, 0)) AS f(node, test, cut, word)
     ON f.node = r.node
 ) AS r
 CROSS JOIN (VALUES
-  (1, 3),
-  (2, 4),
-  (4, 5),
-  (5, 6)) AS branches(test, node)
+  (1, 12),
+  (2, 13),
+  (4, 14),
+  (5, 15),
+  (7, 16),
+  (8, 17),
+  (10, 18),
+  (11, 19),
+  (13, 20),
+  (14, 21),
+  (16, 22),
+  (17, 23),
+  (19, 24),
+  (20, 25),
+  (22, 26),
+  (23, 27)) AS branches(test, node)
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 15. Depth 2: count every column at 4 node(s) (2,248 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 22. Depth 2: count every column at 16 node(s) (7,179 rows)
+-- A repeat of statement 11, word for word.
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
     r."plan" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."plan", target
   UNION ALL
@@ -617,7 +980,8 @@ WITH class_counts AS (
     1 AS feature,
     r."age" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."age", target
   UNION ALL
@@ -626,7 +990,8 @@ WITH class_counts AS (
     2 AS feature,
     r."logins" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."logins", target
   UNION ALL
@@ -635,7 +1000,8 @@ WITH class_counts AS (
     3 AS feature,
     r."tickets" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."tickets", target
   UNION ALL
@@ -644,7 +1010,8 @@ WITH class_counts AS (
     4 AS feature,
     r."autopay" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."autopay", target
   UNION ALL
@@ -653,7 +1020,8 @@ WITH class_counts AS (
     5 AS feature,
     r."spend" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."spend", target
 )
@@ -661,109 +1029,104 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 16. Depth 2: score each column's best split (22 rows)
-WITH totals AS (
+-- 23. Depth 2: score each column's best split (88 rows)
+-- A repeat of statement 14, word for word.
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    1e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), running AS (
+), node_ginis AS (
   SELECT
     *,
-    left_class_0 + left_class_1 AS left_weight
-  FROM (
-    SELECT
-      node,
-      feature,
-      ordering,
-      code,
-      ROW_NUMBER() OVER so_far AS place,
-      SUM(class_0) OVER so_far AS left_class_0,
-      SUM(class_1) OVER so_far AS left_class_1
-    FROM _sqltree_counts
-    JOIN (VALUES
-      (1, 0),
-      (1, 1),
-      (2, 0),
-      (3, 0),
-      (5, 0),
-      (0, 4),
-      (4, 4)) AS orderings(feature, ordering)
-      USING (feature)
-    WHERE code >= 0
-    WINDOW so_far AS (
-      PARTITION BY node, feature, ordering
-      ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-    )
-  ) AS sums
-), cuts AS (
-  SELECT
-    *,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS objective
-  FROM running
-  JOIN totals
-    USING (node, feature)
-  WHERE
-    place < n_values AND left_weight >= 4.999999e0 AND all_weight - left_weight >= 4.999999e0
-), best_cuts AS (
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), running_sums /* the rows up to each code, in each order that is tried */ AS (
   SELECT
     node,
     feature,
     ordering,
     code,
-    place,
-    n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    2 AS branches,
-    objective AS fall
-  FROM (
-    SELECT
-      *,
-      ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
-    FROM cuts
-    JOIN (
-      SELECT
-        node,
-        feature,
-        MAX(objective) AS best,
-        COUNT(*) AS n_cuts
-      FROM cuts
-      GROUP BY node, feature
-    ) AS tops
-      USING (node, feature)
-    WHERE objective >= best - 1e-9 * ABS(best) - 1e-13 * all_weight
-  ) AS tied
-  WHERE preference = 1
-), splits AS (
+    ROW_NUMBER() OVER so_far AS place,
+    SUM(class_0) OVER so_far AS left_class_0,
+    SUM(class_1) OVER so_far AS left_class_1
+  FROM _sqltree_histograms
+  JOIN (VALUES
+    (1, 0),
+    (1, 1),
+    (2, 0),
+    (3, 0),
+    (5, 0),
+    (0, 4),
+    (4, 4)) AS orderings(feature, ordering)
+    USING (feature)
+  WINDOW so_far AS (
+    PARTITION BY node, feature, ordering
+    ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
+    ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+  )
+), left_sides AS (
+  SELECT
+    *,
+    left_class_0 + left_class_1 AS left_weight
+  FROM running_sums
+), cuts /* every two-way split whose sides are large enough */ AS (
+  SELECT
+    *,
+    node_weight - left_weight AS right_weight,
+    node_class_0 - left_class_0 AS right_class_0,
+    node_class_1 - left_class_1 AS right_class_1
+  FROM left_sides
+  JOIN node_ginis
+    USING (node, feature)
+  WHERE
+    place < n_values AND LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding
+), cut_ginis AS (
+  SELECT
+    *,
+    1 - (left_class_0 * left_class_0 + left_class_1 * left_class_1) / (left_weight * left_weight) AS left_gini,
+    1 - (right_class_0 * right_class_0 + right_class_1 * right_class_1) / (right_weight * right_weight) AS right_gini
+  FROM cuts
+), cut_falls AS (
+  SELECT
+    *,
+    left_weight * (node_gini - left_gini) + right_weight * (node_gini - right_gini) AS improvement
+  FROM cut_ginis
+), top_scores AS (
+  SELECT
+    node,
+    feature,
+    MAX(improvement) AS best,
+    COUNT(*) AS n_cuts
+  FROM cut_falls
+  GROUP BY node, feature
+), tied_cuts /* scores that differ only by rounding are tied */ AS (
+  SELECT
+    *,
+    ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
+  FROM cut_falls
+  JOIN top_scores
+    USING (node, feature)
+  WHERE best - improvement <= 1e-9 * ABS(best) + 1e-13 * node_weight
+), best_cuts AS (
   SELECT
     *
-  FROM best_cuts
+  FROM tied_cuts
+  WHERE preference = 1
 )
 SELECT
   node,
@@ -771,50 +1134,233 @@ SELECT
   ordering,
   code,
   place,
-  branches,
-  fall - 0 AS impurity_gain,
-  fall - 0 AS improvement
-FROM splits
-WHERE TRUE;
+  n_cuts,
+  2 AS branches,
+  improvement
+FROM best_cuts;
 
--- 17. Depth 2: total the branches of the chosen splits (12 rows)
+-- 24. Test on the held-out rows: send each to its branch (2,000 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
 SELECT
-  f.split,
-  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS grain,
-  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
+  branches.node,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  weight
+FROM (
+  SELECT
+    r.*,
+    f.test,
+    f.cut,
+    r."logins" AS code
+  FROM _sqltree_held AS r
+  JOIN (VALUES
+    (0, 0, 8, 0),
+    (1, 3, 8, 0),
+    (2, 6, 8, 0)) AS f(node, test, cut, word)
+    ON f.node = r.node
+) AS r
+CROSS JOIN (VALUES
+  (1, 3),
+  (2, 4),
+  (4, 5),
+  (5, 6),
+  (7, 7),
+  (8, 8)) AS branches(test, node)
+WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
+
+-- 25. Test on the held-out rows: total the branches (12 rows)
+SELECT
+  test,
+  part,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM (
+  SELECT
+    test,
+    CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
+    r.target,
+    COUNT(*) AS n_rows,
+    SUM(r.weight) AS weight
+  FROM (
+    SELECT
+      r.*,
+      f.test,
+      f.cut,
+      CASE WHEN f.word = 0 THEN r."tickets" ELSE r."autopay" END AS code
+    FROM _sqltree_recounted AS r
+    JOIN (VALUES
+      (3, 0, -1, 1),
+      (4, 1, 3, 0),
+      (5, 2, -1, 1),
+      (6, 3, 3, 0),
+      (7, 4, -1, 1),
+      (8, 5, 3, 0)) AS f(node, test, cut, word)
+      ON f.node = r.node
+  ) AS r
+  GROUP BY 1, 2, 3
+) AS class_counts
+GROUP BY test, part;
+
+-- 26. Depth 2: total the branches of the chosen splits (60 rows)
+SELECT
+  split,
+  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 3, 5, 244, 0),
-  (1, 4, 3, 3, 0),
-  (2, 5, 0, -1, 4),
-  (3, 6, 0, -1, 4)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 12, 5, 244, 0),
+  (1, 13, 3, 3, 0),
+  (2, 14, 0, -1, 4),
+  (3, 15, 0, -1, 4),
+  (4, 16, 5, 244, 0),
+  (5, 17, 3, 3, 0),
+  (6, 18, 0, -1, 4),
+  (7, 19, 0, -1, 4),
+  (8, 20, 5, 284, 0),
+  (9, 21, 3, 3, 0),
+  (10, 22, 0, -1, 4),
+  (11, 23, 0, -1, 4),
+  (12, 24, 3, 3, 0),
+  (13, 25, 3, 3, 0),
+  (14, 26, 0, -1, 4),
+  (15, 27, 0, -1, 4),
+  (16, 12, 0, -1, 4),
+  (17, 13, 0, -1, 4),
+  (18, 14, 4, -1, 4),
+  (19, 15, 4, -1, 4)) AS splits(split, node, feature, cut, ordering)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 18. Look up the values beside each cut (6 rows)
+-- Node 2 (node = 12 above) splits on spend (feature 5): highest improvement.
+--   spend <= 18.41 (94 rows) is node 3
+--   spend > 18.41 (137 rows) is node 4
+-- Node 5 (node = 13 above) splits on tickets (feature 3): highest improvement.
+--   tickets <= 2 (232 rows) is node 6
+--   tickets > 2 (37 rows) is node 7
+-- Node 9 (node = 14 above) splits on plan (feature 0): highest improvement.
+--   plan in {basic, enterprise, team} (814 rows) is node 10
+--   plan = free (494 rows) is node 11
+-- Node 12 (node = 15 above) splits on plan (feature 0): highest improvement.
+--   plan in {basic, enterprise, team} (124 rows) is node 13
+--   plan = free (68 rows) is node 14
+-- The finished tree leaves out 12 other nodes counted here.
+
+-- 27. Test on the held-out rows: send each to its branch (2,000 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
+SELECT
+  branches.node,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  weight
+FROM (
+  SELECT
+    r.*,
+    f.test,
+    f.cut,
+    CASE WHEN f.word = 0 THEN r."tickets" ELSE r."autopay" END AS code
+  FROM _sqltree_recounted AS r
+  JOIN (VALUES
+    (3, 0, -1, 1),
+    (4, 3, 3, 0),
+    (5, 6, -1, 1),
+    (6, 9, 3, 0),
+    (7, 12, -1, 1),
+    (8, 15, 3, 0)) AS f(node, test, cut, word)
+    ON f.node = r.node
+) AS r
+CROSS JOIN (VALUES
+  (1, 9),
+  (2, 10),
+  (4, 11),
+  (5, 12),
+  (7, 13),
+  (8, 14),
+  (10, 15),
+  (11, 16),
+  (13, 17),
+  (14, 18),
+  (16, 19),
+  (17, 20)) AS branches(test, node)
+WHERE
+  branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
+
+-- 28. Test on the held-out rows: total the branches (36 rows)
+SELECT
+  test,
+  part,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM (
+  SELECT
+    test,
+    CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
+    r.target,
+    COUNT(*) AS n_rows,
+    SUM(r.weight) AS weight
+  FROM (
+    SELECT
+      r.*,
+      f.test,
+      f.cut,
+      CASE WHEN f.word = 0 THEN r."plan" WHEN f.word = 1 THEN r."tickets" ELSE r."spend" END AS code
+    FROM _sqltree_recounted AS r
+    JOIN (VALUES
+      (9, 0, 250, 2),
+      (10, 1, 3, 1),
+      (11, 2, -1, 0),
+      (12, 3, -1, 0),
+      (13, 4, 306, 2),
+      (14, 5, 3, 1),
+      (15, 6, -1, 0),
+      (16, 7, -1, 0),
+      (17, 8, 3, 1),
+      (18, 9, 3, 1),
+      (19, 10, -1, 0),
+      (20, 11, -1, 0)) AS f(node, test, cut, word)
+      ON f.node = r.node
+  ) AS r
+  GROUP BY 1, 2, 3
+) AS class_counts
+GROUP BY test, part;
+
+-- 29. Look up the values beside each cut (8 rows)
 SELECT DISTINCT
   2 AS feature,
   "logins" AS code,
   CAST("value of 2" AS TEXT) AS label
-FROM _sqltree_encoded AS r
+FROM _sqltree_encoded
 WHERE "logins" IN (8, 9)
 UNION ALL
 SELECT DISTINCT
   3 AS feature,
   "tickets" AS code,
   CAST("value of 3" AS TEXT) AS label
-FROM _sqltree_encoded AS r
+FROM _sqltree_encoded
 WHERE "tickets" IN (3, 4)
 UNION ALL
 SELECT DISTINCT
   5 AS feature,
   "spend" AS code,
   CAST("value of 5" AS TEXT) AS label
-FROM _sqltree_encoded AS r
-WHERE "spend" IN (244, 257);
+FROM _sqltree_encoded
+WHERE "spend" IN (233, 234, 244, 257);

@@ -2,35 +2,43 @@
 --
 -- CHAID tree for churned: 2,000 rows, 6 leaves, depth 2
 --
--- node  branch                                   predicts   rows     no    yes  its split (p is adjusted)
---    0  all rows                                 no        2,000  78.4%  21.6%  χ² = 299.1, df = 2, p = 4.0e-64
---    1  ├─ logins < 5                            no          369  50.1%  49.9%  χ² = 37.34, df = 1, p = 9.9e-10
---    2  │  ├─ autopay = false                    yes         168  32.7%  67.3%
---    3  │  └─ autopay = true                     no          201  64.7%  35.3%
---    4  ├─ 5 <= logins < 10                      no          220  60.9%  39.1%  χ² = 18.97, df = 1, p = 9.3e-5
---    5  │  ├─ plan in {basic, enterprise, team}  no          134  72.4%  27.6%
---    6  │  └─ plan = free                        yes          86  43.0%  57.0%
---    7  └─ logins >= 10                          no        1,411  88.5%  11.5%  χ² = 103.8, df = 1, p = 2.0e-23
---    8     ├─ tickets < 3                        no        1,228  91.9%   8.1%
---    9     └─ tickets >= 3                       no          183  66.1%  33.9%
+-- node  branch                                   predicts   rows     no    yes  est. yes  its split (p is adjusted)
+--    0  all rows                                 no        2,000  78.4%  21.6%     21.6%  χ² = 299.1, df = 2, p = 4.0e-64
+--    1  ├─ logins < 5                            no          369  50.1%  49.9%     48.8%  χ² = 37.34, df = 1, p = 9.9e-10
+--    2  │  ├─ autopay = false                    yes         168  32.7%  67.3%     65.7%
+--    3  │  └─ autopay = true                     no          201  64.7%  35.3%     36.3%
+--    4  ├─ 5 <= logins < 10                      no          220  60.9%  39.1%     37.9%  χ² = 18.97, df = 1, p = 9.3e-5
+--    5  │  ├─ plan in {basic, enterprise, team}  no          134  72.4%  27.6%     28.7%
+--    6  │  └─ plan = free                        yes          86  43.0%  57.0%     54.0%
+--    7  └─ logins >= 10                          no        1,411  88.5%  11.5%     11.6%  χ² = 103.8, df = 1, p = 2.0e-23
+--    8     ├─ tickets < 3                        no        1,228  91.9%   8.1%      8.2%
+--    9     └─ tickets >= 3                       no          183  66.1%  33.9%     32.1%
 
 CREATE OR REPLACE TEMP TABLE customers AS
 SELECT plan, age, logins, tickets, autopay, spend, churned
 FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 SELECT
-  *,
+  *
+  EXCLUDE ("logins__", "tickets__", "autopay__"),
   CASE
-    WHEN "logins" < 5
-    THEN CASE WHEN "autopay" = FALSE THEN 'yes' ELSE 'no' END
-    WHEN "logins" >= 5 AND "logins" < 10
+    WHEN "logins__" < 5
+    THEN CASE WHEN "autopay__" = FALSE THEN 'yes' ELSE 'no' END
+    WHEN "logins__" >= 5 AND "logins__" < 10
     THEN CASE WHEN "plan" = 'free' THEN 'yes' ELSE 'no' END
     ELSE 'no'
   END AS "prediction"
 FROM (
-  /* Fails if the source already has a new column's name; then set prefix. */
   SELECT
-    COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction') THEN TRUE
+    *,
+    NULLIF("logins", CAST('NaN' AS DOUBLE)) AS "logins__",
+    NULLIF("tickets", CAST('NaN' AS DOUBLE)) AS "tickets__",
+    IF(ISNAN(TRY_CAST("autopay" AS DOUBLE)), NULL, CAST("autopay" AS BOOLEAN)) AS "autopay__"
+  FROM (
+    /* Fails if the source already has a new column's name; then set prefix. */
+    SELECT
+      COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', 'logins__', 'tickets__', 'autopay__') THEN TRUE
       ELSE CAST('Set prefix: the source already has a column named ' || c AS BOOLEAN) END)
-  FROM "customers"
-) AS source;
+    FROM "customers"
+  ) AS source
+) AS inputs;

@@ -2,17 +2,17 @@
 --
 -- CHAID tree for churned: 2,000 rows, 6 leaves, depth 2
 --
--- node  branch                                   predicts   rows     no    yes  its split (p is adjusted)
---    0  all rows                                 no        2,000  78.4%  21.6%  χ² = 299.1, df = 2, p = 4.0e-64
---    1  ├─ logins < 5                            no          369  50.1%  49.9%  χ² = 37.34, df = 1, p = 9.9e-10
---    2  │  ├─ autopay = false                    yes         168  32.7%  67.3%
---    3  │  └─ autopay = true                     no          201  64.7%  35.3%
---    4  ├─ 5 <= logins < 10                      no          220  60.9%  39.1%  χ² = 18.97, df = 1, p = 9.3e-5
---    5  │  ├─ plan in {basic, enterprise, team}  no          134  72.4%  27.6%
---    6  │  └─ plan = free                        yes          86  43.0%  57.0%
---    7  └─ logins >= 10                          no        1,411  88.5%  11.5%  χ² = 103.8, df = 1, p = 2.0e-23
---    8     ├─ tickets < 3                        no        1,228  91.9%   8.1%
---    9     └─ tickets >= 3                       no          183  66.1%  33.9%
+-- node  branch                                   predicts   rows     no    yes  est. yes  its split (p is adjusted)
+--    0  all rows                                 no        2,000  78.4%  21.6%     21.6%  χ² = 299.1, df = 2, p = 4.0e-64
+--    1  ├─ logins < 5                            no          369  50.1%  49.9%     48.8%  χ² = 37.34, df = 1, p = 9.9e-10
+--    2  │  ├─ autopay = false                    yes         168  32.7%  67.3%     65.7%
+--    3  │  └─ autopay = true                     no          201  64.7%  35.3%     36.3%
+--    4  ├─ 5 <= logins < 10                      no          220  60.9%  39.1%     37.9%  χ² = 18.97, df = 1, p = 9.3e-5
+--    5  │  ├─ plan in {basic, enterprise, team}  no          134  72.4%  27.6%     28.7%
+--    6  │  └─ plan = free                        yes          86  43.0%  57.0%     54.0%
+--    7  └─ logins >= 10                          no        1,411  88.5%  11.5%     11.6%  χ² = 103.8, df = 1, p = 2.0e-23
+--    8     ├─ tickets < 3                        no        1,228  91.9%   8.1%      8.2%
+--    9     └─ tickets >= 3                       no          183  66.1%  33.9%     32.1%
 
 CREATE OR REPLACE TEMP TABLE customers AS
 SELECT plan, age, logins, tickets, autopay, spend, churned
@@ -20,15 +20,26 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 -- The statements that trained a sqltree model, in order. Run them as they stand, on the same data:
 -- they make temporary tables only.
---
--- Columns are numbered as `feature` from 0, and their values as `code` from 1; code 0 is missing.
--- `class_0`, `class_1` and so on are the target's classes, in sorted order.
+
+-- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
+--   feature 0 is plan: 1 = basic, 2 = enterprise, 3 = free, 4 = team
+--   feature 1 is age: 1 below 21, 2 from 21, 3 from 25, 4 from 30, 5 from 35, 6 from 40, 7 from 45, 8 from 52, 9 from 60, 10 from 65
+--   feature 2 is logins: 1 below 2, 2 from 2, 3 from 5, 4 from 10, 5 from 15, 6 from 20, 7 from 28, 8 from 35, 9 from 45, 10 from 54
+--   feature 3 is tickets: 1 below 1, 2 from 1, 3 from 2, 4 from 3, 5 from 4, 6 from 5, 7 from 6, 8 from 7, 9 from 8, 10 from 9
+--   feature 4 is autopay: 1 = false, 2 = true
+--   feature 5 is spend: 1 below 15, 2 from 15, 3 from 22.5, 4 from 30, 5 from 35, 6 from 40, 7 from 50, 8 from 60, 9 from 75, 10 from 105
+-- `target` is the class of churned, and `class_…` the weight of a class's rows.
+--   class_0 is churned = no
+--   class_1 is churned = yes
 
 -- 1. Count the rows (1 row)
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "churned" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used
+  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used,
+  NULL AS amount,
+  NULL AS least_target,
+  NULL AS greatest_target
 FROM "customers";
 
 -- 2. Describe the columns (1 row)
@@ -113,16 +124,18 @@ UNION ALL
   LIMIT 1000
 );
 
--- 5. Find quantiles, to place bins (206 rows)
+-- 5. Find quantiles (206 rows)
 SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass
+  SUM(mass) AS mass,
+  SUM(n) AS weight
 FROM (
   SELECT
     feature,
     v,
+    n,
     mass,
     CASE
       WHEN COUNT(*) OVER whole <= 80
@@ -133,6 +146,7 @@ FROM (
     SELECT
       feature,
       v,
+      n,
       LEAST(CAST(n AS DOUBLE), 200e0) AS mass
     FROM (
       SELECT
@@ -152,11 +166,13 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass
+  SUM(mass) AS mass,
+  SUM(n) AS weight
 FROM (
   SELECT
     feature,
     v,
+    n,
     mass,
     CASE
       WHEN COUNT(*) OVER whole <= 80
@@ -167,6 +183,7 @@ FROM (
     SELECT
       feature,
       v,
+      n,
       LEAST(CAST(n AS DOUBLE), 200e0) AS mass
     FROM (
       SELECT
@@ -186,11 +203,13 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass
+  SUM(mass) AS mass,
+  SUM(n) AS weight
 FROM (
   SELECT
     feature,
     v,
+    n,
     mass,
     CASE
       WHEN COUNT(*) OVER whole <= 80
@@ -201,6 +220,7 @@ FROM (
     SELECT
       feature,
       v,
+      n,
       LEAST(CAST(n AS DOUBLE), 200e0) AS mass
     FROM (
       SELECT
@@ -220,11 +240,13 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass
+  SUM(mass) AS mass,
+  SUM(n) AS weight
 FROM (
   SELECT
     feature,
     v,
+    n,
     mass,
     CASE
       WHEN COUNT(*) OVER whole <= 80
@@ -235,6 +257,7 @@ FROM (
     SELECT
       feature,
       v,
+      n,
       LEAST(CAST(n AS DOUBLE), 200e0) AS mass
     FROM (
       SELECT
@@ -347,16 +370,115 @@ SELECT
   END AS INT) AS "spend"
 FROM "customers";
 
--- 7. Depth 0: count every column (47 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 7. Deal the rows into 3 folds, to choose the size (1,696 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_dealt AS
+WITH equal_rows /* one for each distinct row */ AS (
+  SELECT
+    0 AS root,
+    "plan",
+    "age",
+    "logins",
+    "tickets",
+    "autopay",
+    "spend",
+    target,
+    CAST(COUNT(*) AS DOUBLE) AS copies,
+    CAST(COUNT(*) AS DOUBLE) AS weight,
+    ROW_NUMBER() OVER (ORDER BY "plan" ASC, "age" ASC, "logins" ASC, "tickets" ASC, "autopay" ASC, "spend" ASC, target ASC) AS row_id
+  FROM _sqltree_encoded
+  GROUP BY "plan", "age", "logins", "tickets", "autopay", "spend", target
+)
+SELECT
+  root,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  copies,
+  weight / copies AS each_weight,
+  (CAST(row_id AS BIGINT) * 48271 + 1013904223) % 2147483647 * ((CAST(row_id AS BIGINT) * 48271 + 1013904223) % 2147483647) % 2147483647 * 16807 % 2147483647 % 3 AS own_fold,
+  GREATEST(FLOOR((copies - SQRT(copies)) / 3 * 16) / 16, 0) AS in_each_fold
+FROM equal_rows;
+
+-- 8. List each fold's rows (2,198 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_held AS
+WITH in_fold AS (
+  SELECT
+    *,
+    CASE WHEN fold = own_fold THEN copies - 2 * in_each_fold ELSE in_each_fold END AS held_copies
+  FROM _sqltree_dealt
+  CROSS JOIN (VALUES
+    (0),
+    (1),
+    (2)) AS folds(fold)
+)
+SELECT
+  fold AS node,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  held_copies * each_weight AS weight
+FROM in_fold
+WHERE held_copies > 0;
+
+-- 9. Give the tree every row, and each trial tree all but one fold (5,643 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
+WITH in_fold AS (
+  SELECT
+    *,
+    CASE WHEN fold = own_fold THEN copies - 2 * in_each_fold ELSE in_each_fold END AS held_copies
+  FROM _sqltree_dealt
+  CROSS JOIN (VALUES
+    (0),
+    (1),
+    (2)) AS folds(fold)
+)
+SELECT
+  0 AS node,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  1e0 AS weight
+FROM _sqltree_encoded
+UNION ALL
+SELECT
+  fold + 1 AS node,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  (copies - held_copies) * each_weight AS weight
+FROM in_fold
+WHERE held_copies < copies;
+
+-- 10. Drop a working table (0 rows)
+DROP TABLE IF EXISTS temp._sqltree_dealt;
+
+-- 11. Depth 0: count every column at 4 node(s) (188 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
     r."plan" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."plan", target
   UNION ALL
   SELECT
@@ -364,8 +486,9 @@ WITH class_counts AS (
     1 AS feature,
     r."age" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."age", target
   UNION ALL
   SELECT
@@ -373,8 +496,9 @@ WITH class_counts AS (
     2 AS feature,
     r."logins" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."logins", target
   UNION ALL
   SELECT
@@ -382,8 +506,9 @@ WITH class_counts AS (
     3 AS feature,
     r."tickets" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."tickets", target
   UNION ALL
   SELECT
@@ -391,8 +516,9 @@ WITH class_counts AS (
     4 AS feature,
     r."autopay" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."autopay", target
   UNION ALL
   SELECT
@@ -400,23 +526,25 @@ WITH class_counts AS (
     5 AS feature,
     r."spend" AS code,
     target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_rows AS r
   GROUP BY node, r."spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 8. Total the counts (6 rows)
+-- 12. Total the counts (24 rows)
 SELECT
+  node,
   feature,
   SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
   MAX(code) AS top_code,
@@ -424,86 +552,116 @@ SELECT
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts
-GROUP BY feature
-ORDER BY
-  feature ASC;
+FROM _sqltree_histograms
+GROUP BY node, feature;
 
--- 9. Depth 0: score each column's best split (47 rows)
+-- 13. Total each fold (3 rows)
+WITH class_counts AS (
+  SELECT
+    node,
+    target,
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
+  FROM _sqltree_held
+  GROUP BY node, target
+)
+SELECT
+  node,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM class_counts
+GROUP BY node;
+
+-- 14. Depth 0: score each column's best split (188 rows)
 SELECT
   node,
   feature,
   code,
   class_0,
   class_1
-FROM _sqltree_counts
+FROM _sqltree_histograms
 ORDER BY
   node ASC,
   feature ASC,
   code = 0 ASC,
   code ASC;
 
--- 10. Depth 0: total the branches of the chosen splits (10 rows)
+-- 15. Depth 0: total the branches of the chosen splits (50 rows)
 SELECT
-  f.split,
-  code AS grain,
-  MIN(0) AS sort_key,
+  split,
+  code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 0, 2, -1, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 0, 2, -1),
+  (1, 1, 2, -1),
+  (2, 2, 2, -1),
+  (3, 3, 2, -1),
+  (4, 0, 5, -1)) AS splits(split, node, feature, cut)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 11. Depth 1: send each row to its branch (2,000 rows)
+-- Node 0 splits on logins (feature 2): least adjusted p.
+--   logins < 5 (369 rows) is node 1
+--   5 <= logins < 10 (220 rows) is node 4
+--   logins >= 10 (1,411 rows) is node 7
+-- The finished tree leaves out 3 other nodes counted here.
+
+-- 16. Depth 1: send each row to its branch (5,643 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
-  target,
   "plan",
   "age",
   "logins",
   "tickets",
   "autopay",
-  "spend"
+  "spend",
+  target,
+  weight
 FROM (
   SELECT
     r.*,
     f.test,
     f.cut,
     r."logins" AS code
-  FROM _sqltree_encoded AS r
+  FROM _sqltree_rows AS r
   JOIN (VALUES
-    (0, 0, -1, 0)) AS f(node, test, cut, word)
+    (0, 0, -1, 0),
+    (1, 11, -1, 0),
+    (2, 22, -1, 0),
+    (3, 33, -1, 0)) AS f(node, test, cut, word)
     ON f.node = r.node
 ) AS r
-CROSS JOIN (VALUES
-  (1, 1),
-  (2, 1),
-  (3, 2),
-  (4, 3),
-  (5, 3),
-  (6, 3),
-  (7, 3),
-  (8, 3),
-  (9, 3),
-  (10, 3)) AS branches(test, node)
+CROSS JOIN (
+  SELECT
+    UNNEST(
+      CAST('[1,2,3,4,5,6,7,8,9,10,12,13,14,15,16,17,18,19,20,21,23,24,25,26,27,28,29,30,31,32,34,35,36,37,38,39,40,41,42,43]' AS INT[])
+    ) AS test,
+    UNNEST(
+      CAST('[4,4,5,6,6,6,6,6,6,6,7,7,7,8,8,8,8,8,8,8,9,9,10,11,11,11,11,11,11,11,12,12,12,13,13,13,13,13,13,13]' AS INT[])
+    ) AS node
+) AS branches
 WHERE branches.test = r.test + code;
 
--- 12. Depth 1: count every column at 3 node(s) (111 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 17. Depth 1: count every column at 10 node(s) (378 rows)
+-- A repeat of statement 11, word for word.
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
     r."plan" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."plan", target
   UNION ALL
@@ -512,7 +670,8 @@ WITH class_counts AS (
     1 AS feature,
     r."age" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."age", target
   UNION ALL
@@ -521,7 +680,8 @@ WITH class_counts AS (
     2 AS feature,
     r."logins" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."logins", target
   UNION ALL
@@ -530,7 +690,8 @@ WITH class_counts AS (
     3 AS feature,
     r."tickets" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."tickets", target
   UNION ALL
@@ -539,7 +700,8 @@ WITH class_counts AS (
     4 AS feature,
     r."autopay" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."autopay", target
   UNION ALL
@@ -548,7 +710,8 @@ WITH class_counts AS (
     5 AS feature,
     r."spend" AS code,
     target,
-    COUNT(*) AS n_rows
+    COUNT(*) AS n_rows,
+    SUM(weight) AS weight
   FROM _sqltree_rows AS r
   GROUP BY node, r."spend", target
 )
@@ -556,42 +719,189 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 13. Depth 1: score each column's best split (111 rows)
+-- 18. Depth 1: score each column's best split (378 rows)
+-- A repeat of statement 14, word for word.
 SELECT
   node,
   feature,
   code,
   class_0,
   class_1
-FROM _sqltree_counts
+FROM _sqltree_histograms
 ORDER BY
   node ASC,
   feature ASC,
   code = 0 ASC,
   code ASC;
 
--- 14. Depth 1: total the branches of the chosen splits (16 rows)
+-- 19. Depth 1: total the branches of the chosen splits (78 rows)
 SELECT
-  f.split,
-  code AS grain,
-  MIN(0) AS sort_key,
+  split,
+  code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 1, 4, -1, 0),
-  (1, 2, 0, -1, 0),
-  (2, 3, 3, -1, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 4, 4, -1),
+  (1, 5, 0, -1),
+  (2, 6, 3, -1),
+  (3, 7, 4, -1),
+  (4, 8, 3, -1),
+  (5, 9, 4, -1),
+  (6, 10, 5, -1),
+  (7, 11, 3, -1),
+  (8, 12, 4, -1),
+  (9, 13, 3, -1),
+  (10, 4, 3, -1),
+  (11, 5, 5, -1),
+  (12, 6, 0, -1)) AS splits(split, node, feature, cut)
+  USING (node, feature)
 GROUP BY 1, 2;
+
+-- Node 1 (node = 4 above) splits on autopay (feature 4): least adjusted p.
+--   autopay = false (168 rows) is node 2
+--   autopay = true (201 rows) is node 3
+-- Node 4 (node = 5 above) splits on plan (feature 0): least adjusted p.
+--   plan in {basic, enterprise, team} (134 rows) is node 5
+--   plan = free (86 rows) is node 6
+-- Node 7 (node = 6 above) splits on tickets (feature 3): least adjusted p.
+--   tickets < 3 (1,228 rows) is node 8
+--   tickets >= 3 (183 rows) is node 9
+-- The finished tree leaves out 7 other nodes counted here.
+
+-- 20. Test on the held-out rows: total the branches (30 rows)
+SELECT
+  test,
+  part,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM (
+  SELECT
+    test,
+    code AS part,
+    r.target,
+    COUNT(*) AS n_rows,
+    SUM(r.weight) AS weight
+  FROM (
+    SELECT
+      r.*,
+      f.test,
+      f.cut,
+      r."logins" AS code
+    FROM _sqltree_held AS r
+    JOIN (VALUES
+      (0, 0, -1, 0),
+      (1, 1, -1, 0),
+      (2, 2, -1, 0)) AS f(node, test, cut, word)
+      ON f.node = r.node
+  ) AS r
+  GROUP BY 1, 2, 3
+) AS class_counts
+GROUP BY test, part;
+
+-- 21. Test on the held-out rows: send each to its branch (2,198 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
+SELECT
+  branches.node,
+  "plan",
+  "age",
+  "logins",
+  "tickets",
+  "autopay",
+  "spend",
+  target,
+  weight
+FROM (
+  SELECT
+    r.*,
+    f.test,
+    f.cut,
+    r."logins" AS code
+  FROM _sqltree_held AS r
+  JOIN (VALUES
+    (0, 0, -1, 0),
+    (1, 11, -1, 0),
+    (2, 22, -1, 0)) AS f(node, test, cut, word)
+    ON f.node = r.node
+) AS r
+CROSS JOIN (VALUES
+  (1, 3),
+  (2, 3),
+  (3, 3),
+  (4, 4),
+  (5, 4),
+  (6, 4),
+  (7, 4),
+  (8, 4),
+  (9, 4),
+  (10, 4),
+  (12, 5),
+  (13, 5),
+  (14, 6),
+  (15, 7),
+  (16, 7),
+  (17, 7),
+  (18, 7),
+  (19, 7),
+  (20, 7),
+  (21, 7),
+  (23, 8),
+  (24, 8),
+  (25, 8),
+  (26, 9),
+  (27, 9),
+  (28, 9),
+  (29, 9),
+  (30, 9),
+  (31, 9),
+  (32, 9)) AS branches(test, node)
+WHERE branches.test = r.test + code;
+
+-- 22. Test on the held-out rows: total the branches (40 rows)
+SELECT
+  test,
+  part,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(weight) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN weight ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM (
+  SELECT
+    test,
+    code AS part,
+    r.target,
+    COUNT(*) AS n_rows,
+    SUM(r.weight) AS weight
+  FROM (
+    SELECT
+      r.*,
+      f.test,
+      f.cut,
+      CASE WHEN f.word = 0 THEN r."tickets" WHEN f.word = 1 THEN r."autopay" ELSE r."spend" END AS code
+    FROM _sqltree_recounted AS r
+    JOIN (VALUES
+      (3, 0, -1, 1),
+      (4, 1, -1, 0),
+      (5, 2, -1, 1),
+      (6, 3, -1, 2),
+      (7, 4, -1, 0),
+      (8, 5, -1, 1),
+      (9, 6, -1, 0)) AS f(node, test, cut, word)
+      ON f.node = r.node
+  ) AS r
+  GROUP BY 1, 2, 3
+) AS class_counts
+GROUP BY test, part;

@@ -5,11 +5,11 @@
 -- Leaves in a tree: 4 on average
 -- Out-of-bag accuracy: 80.0%, on 1,521 rows
 --
--- Importance (share of the fall in impurity):
---   72.3%  ██████████████████████████████  logins
---   14.3%  ██████                          spend
---   10.9%  █████                           plan
---    2.5%  █                               tickets
+-- Importance (share of what the splits gained):
+--   78.9%  ██████████████████████████████  logins
+--   14.3%  █████                           spend
+--    5.0%  ██                              plan
+--    1.8%  █                               tickets
 
 CREATE OR REPLACE TEMP TABLE customers AS
 SELECT plan, age, logins, tickets, autopay, spend, churned
@@ -17,37 +17,44 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 SELECT
   *
-  EXCLUDE (sqltree_p1),
-  CASE WHEN 1 - sqltree_p1 >= sqltree_p1 - 1e-09 THEN 'no' ELSE 'yes' END AS "prediction"
+  EXCLUDE ("logins__", "tickets__", "spend__", _sqltree_p1),
+  CASE WHEN 1 - _sqltree_p1 >= _sqltree_p1 - 1e-09 THEN 'no' ELSE 'yes' END AS "prediction"
 FROM (
   SELECT
     *,
     (
       CASE
-        WHEN "logins" <= 7
-        THEN CASE WHEN "logins" > 5 THEN 0.7216494845360825e0 ELSE 0.49019607843137253e0 END
+        WHEN "logins__" <= 7
+        THEN CASE WHEN "logins__" > 5 THEN 0.6373334378017739e0 ELSE 0.49275104592663976e0 END
         WHEN "plan" = 'free'
-        THEN 0.24863883847549909e0
-        ELSE 0.053125e0
+        THEN 0.23629306624705235e0
+        ELSE 0.0573088693374373e0
       END + CASE
         WHEN "plan" = 'free'
-        THEN CASE WHEN "logins" <= 7 THEN 0.7142857142857143e0 ELSE 0.21493624772313297e0 END
-        WHEN "logins" <= 7
-        THEN 0.48148148148148145e0
-        ELSE 0.06528835690968444e0
+        THEN CASE WHEN "logins__" <= 7 THEN 0.6227567924146039e0 ELSE 0.22648579563948015e0 END
+        WHEN "logins__" <= 7
+        THEN 0.4371400619766388e0
+        ELSE 0.07061955481833704e0
       END + CASE
-        WHEN "spend" <= 22.85
-        THEN CASE WHEN "tickets" > 2 THEN 0.746031746031746e0 ELSE 0.41359773371104813e0 END
-        WHEN "logins" <= 7
-        THEN 0.44e0
-        ELSE 0.09097744360902256e0
+        WHEN "spend__" <= 22.85
+        THEN CASE WHEN "tickets__" > 2 THEN 0.5892845525301983e0 ELSE 0.4166498344463848e0 END
+        WHEN "logins__" <= 7
+        THEN 0.38424334624981327e0
+        ELSE 0.09355355392441095e0
       END
-    ) / 3 AS sqltree_p1
+    ) / 3 AS _sqltree_p1
   FROM (
-    /* Fails if the source already has a new column's name; then set prefix. */
     SELECT
-      COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', 'sqltree_p1') THEN TRUE
+      *,
+      NULLIF("logins", CAST('NaN' AS DOUBLE)) AS "logins__",
+      NULLIF("tickets", CAST('NaN' AS DOUBLE)) AS "tickets__",
+      NULLIF("spend", CAST('NaN' AS DOUBLE)) AS "spend__"
+    FROM (
+      /* Fails if the source already has a new column's name; then set prefix. */
+      SELECT
+        COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', 'logins__', 'tickets__', 'spend__', '_sqltree_p1') THEN TRUE
       ELSE CAST('Set prefix: the source already has a column named ' || c AS BOOLEAN) END)
-    FROM "customers"
-  ) AS source
+      FROM "customers"
+    ) AS source
+  ) AS inputs
 ) AS steps;

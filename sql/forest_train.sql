@@ -5,11 +5,11 @@
 -- Leaves in a tree: 4 on average
 -- Out-of-bag accuracy: 80.0%, on 1,521 rows
 --
--- Importance (share of the fall in impurity):
---   72.3%  ██████████████████████████████  logins
---   14.3%  ██████                          spend
---   10.9%  █████                           plan
---    2.5%  █                               tickets
+-- Importance (share of what the splits gained):
+--   78.9%  ██████████████████████████████  logins
+--   14.3%  █████                           spend
+--    5.0%  ██                              plan
+--    1.8%  █                               tickets
 
 CREATE OR REPLACE TEMP TABLE customers AS
 SELECT plan, age, logins, tickets, autopay, spend, churned
@@ -17,15 +17,26 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 -- The statements that trained a sqltree model, in order. Run them as they stand, on the same data:
 -- they make temporary tables only.
---
--- Columns are numbered as `feature` from 0, and their values as `code` from 1; code 0 is missing.
--- `class_0`, `class_1` and so on are the target's classes, in sorted order.
+
+-- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
+--   feature 0 is plan: 1 = basic, 2 = enterprise, 3 = free, 4 = team
+--   feature 1 is age: 1 is its least value, 2 the next, and so on
+--   feature 2 is logins: 1 is its least value, 2 the next, and so on
+--   feature 3 is tickets: 1 is its least value, 2 the next, and so on
+--   feature 4 is autopay: 1 = false, 2 = true
+--   feature 5 is spend: 1 is its least value, 2 the next, and so on
+-- `target` is the class of churned, and `class_…` the weight of a class's rows.
+--   class_0 is churned = no
+--   class_1 is churned = yes
 
 -- 1. Count the rows (1 row)
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "churned" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used
+  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used,
+  NULL AS amount,
+  NULL AS least_target,
+  NULL AS greatest_target
 FROM "customers";
 
 -- 2. Describe the columns (1 row)
@@ -110,7 +121,156 @@ UNION ALL
   LIMIT 1000
 );
 
--- 5. Encode each value as a small whole number; 0 is missing (2,000 rows)
+-- 5. Find quantiles (630 rows)
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
+    FROM (
+      SELECT
+        1 AS feature,
+        "age" AS v,
+        COUNT(*) AS n
+      FROM "customers"
+      WHERE NOT "age" IS NULL
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile
+UNION ALL
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
+    FROM (
+      SELECT
+        2 AS feature,
+        "logins" AS v,
+        COUNT(*) AS n
+      FROM "customers"
+      WHERE NOT "logins" IS NULL
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile
+UNION ALL
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
+    FROM (
+      SELECT
+        3 AS feature,
+        "tickets" AS v,
+        COUNT(*) AS n
+      FROM "customers"
+      WHERE NOT "tickets" IS NULL
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile
+UNION ALL
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
+    FROM (
+      SELECT
+        5 AS feature,
+        CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
+        COUNT(*) AS n
+      FROM "customers"
+      WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile;
+
+-- 6. Encode each value as a small whole number; 0 is missing (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
 SELECT
   0 AS node,
@@ -131,8 +291,8 @@ SELECT
   CASE WHEN NOT ISNAN("spend") THEN "spend" END AS "value of 5"
 FROM "customers";
 
--- 6. Depth 0: count every column (1,904 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 7. Depth 0: count every column at 1 node(s) (1,904 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
@@ -192,15 +352,16 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 7. Total the counts (6 rows)
+-- 8. Total the counts (6 rows)
 SELECT
+  node,
   feature,
   SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
   MAX(code) AS top_code,
@@ -208,12 +369,10 @@ SELECT
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts
-GROUP BY feature
-ORDER BY
-  feature ASC;
+FROM _sqltree_histograms
+GROUP BY node, feature;
 
--- 8. Number the rows in order of their values (2,000 rows)
+-- 9. Number the rows in order of their values (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_numbered AS
 SELECT
   node,
@@ -225,9 +384,9 @@ SELECT
   "spend",
   target,
   ROW_NUMBER() OVER (ORDER BY "plan" ASC, "age" ASC, "logins" ASC, "tickets" ASC, "autopay" ASC, "spend" ASC, target ASC) - 1 AS row_id
-FROM _sqltree_encoded AS r;
+FROM _sqltree_encoded;
 
--- 9. Draw the rows of a tree to look for leaks (1,284 rows)
+-- 10. Draw the rows of a tree to look for leaks (1,284 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   node,
@@ -276,25 +435,26 @@ FROM (
 ) AS r
 WHERE sqltree_draw >= EXP(-1e0);
 
--- 10. Total the rows of a tree to look for leaks (1 row)
-SELECT
-  node,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
-FROM (
+-- 11. Total the rows of a tree to look for leaks (1 row)
+WITH class_counts AS (
   SELECT
     node,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows
   GROUP BY node, target
-) AS classes
+)
+SELECT
+  node,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM class_counts
 GROUP BY node;
 
--- 11. Depth 0: count the drawn columns at 1 node(s) (1,309 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 12. Depth 0: count every column at 1 node(s) (1,309 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
@@ -354,109 +514,103 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 12. Depth 0: score each column's best split (6 rows)
-WITH totals AS (
+-- 13. Depth 0: score each column's best split (6 rows)
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    5e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), running AS (
+), node_ginis AS (
   SELECT
     *,
-    left_class_0 + left_class_1 AS left_weight
-  FROM (
-    SELECT
-      node,
-      feature,
-      ordering,
-      code,
-      ROW_NUMBER() OVER so_far AS place,
-      SUM(class_0) OVER so_far AS left_class_0,
-      SUM(class_1) OVER so_far AS left_class_1
-    FROM _sqltree_counts
-    JOIN (VALUES
-      (1, 0),
-      (1, 1),
-      (2, 0),
-      (3, 0),
-      (5, 0),
-      (0, 4),
-      (4, 4)) AS orderings(feature, ordering)
-      USING (feature)
-    WHERE code >= 0
-    WINDOW so_far AS (
-      PARTITION BY node, feature, ordering
-      ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-    )
-  ) AS sums
-), cuts AS (
-  SELECT
-    *,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS objective
-  FROM running
-  JOIN totals
-    USING (node, feature)
-  WHERE
-    place < n_values AND left_weight >= 4.999999e0 AND all_weight - left_weight >= 4.999999e0
-), best_cuts AS (
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), running_sums /* the rows up to each code, in each order that is tried */ AS (
   SELECT
     node,
     feature,
     ordering,
     code,
-    place,
-    n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    2 AS branches,
-    objective AS fall
-  FROM (
-    SELECT
-      *,
-      ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
-    FROM cuts
-    JOIN (
-      SELECT
-        node,
-        feature,
-        MAX(objective) AS best,
-        COUNT(*) AS n_cuts
-      FROM cuts
-      GROUP BY node, feature
-    ) AS tops
-      USING (node, feature)
-    WHERE objective >= best - 1e-9 * ABS(best) - 1e-13 * all_weight
-  ) AS tied
-  WHERE preference = 1
-), splits AS (
+    ROW_NUMBER() OVER so_far AS place,
+    SUM(class_0) OVER so_far AS left_class_0,
+    SUM(class_1) OVER so_far AS left_class_1
+  FROM _sqltree_histograms
+  JOIN (VALUES
+    (1, 0),
+    (1, 1),
+    (2, 0),
+    (3, 0),
+    (5, 0),
+    (0, 4),
+    (4, 4)) AS orderings(feature, ordering)
+    USING (feature)
+  WINDOW so_far AS (
+    PARTITION BY node, feature, ordering
+    ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
+    ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+  )
+), left_sides AS (
+  SELECT
+    *,
+    left_class_0 + left_class_1 AS left_weight
+  FROM running_sums
+), cuts /* every two-way split whose sides are large enough */ AS (
+  SELECT
+    *,
+    node_weight - left_weight AS right_weight,
+    node_class_0 - left_class_0 AS right_class_0,
+    node_class_1 - left_class_1 AS right_class_1
+  FROM left_sides
+  JOIN node_ginis
+    USING (node, feature)
+  WHERE
+    place < n_values AND LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding
+), cut_ginis AS (
+  SELECT
+    *,
+    1 - (left_class_0 * left_class_0 + left_class_1 * left_class_1) / (left_weight * left_weight) AS left_gini,
+    1 - (right_class_0 * right_class_0 + right_class_1 * right_class_1) / (right_weight * right_weight) AS right_gini
+  FROM cuts
+), cut_falls AS (
+  SELECT
+    *,
+    left_weight * (node_gini - left_gini) + right_weight * (node_gini - right_gini) AS improvement
+  FROM cut_ginis
+), top_scores AS (
+  SELECT
+    node,
+    feature,
+    MAX(improvement) AS best,
+    COUNT(*) AS n_cuts
+  FROM cut_falls
+  GROUP BY node, feature
+), tied_cuts /* scores that differ only by rounding are tied */ AS (
+  SELECT
+    *,
+    ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
+  FROM cut_falls
+  JOIN top_scores
+    USING (node, feature)
+  WHERE best - improvement <= 1e-9 * ABS(best) + 1e-13 * node_weight
+), best_cuts AS (
   SELECT
     *
-  FROM best_cuts
+  FROM tied_cuts
+  WHERE preference = 1
 )
 SELECT
   node,
@@ -464,41 +618,39 @@ SELECT
   ordering,
   code,
   place,
-  branches,
-  fall - 0 AS impurity_gain,
-  fall - 0 AS improvement
-FROM splits
-WHERE TRUE;
+  n_cuts,
+  2 AS branches,
+  improvement
+FROM best_cuts;
 
--- 13. Depth 0: total the branches of the chosen splits (2 rows)
+-- 14. Depth 0: total the branches of the chosen splits (2 rows)
 SELECT
-  f.split,
-  CAST(code > 0 AS INT) + CAST(code > cut AS INT) AS grain,
-  MIN(0) AS sort_key,
+  split,
+  CAST(code > 0 AS INT) + CAST(code > cut AS INT) AS part,
   MIN(code) AS low,
   MAX(code) AS high,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 0, 2, 8, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 0, 2, 8)) AS splits(split, node, feature, cut)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 14. Depth 1: send each row to its branch (1,284 rows)
+-- 15. Depth 1: send each row to its branch (1,284 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
   r.share,
-  target,
   "plan",
   "age",
   "logins",
   "tickets",
   "autopay",
-  "spend"
+  "spend",
+  target
 FROM (
   SELECT
     r.*,
@@ -515,8 +667,9 @@ CROSS JOIN (VALUES
   (2, 2)) AS branches(test, node)
 WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
 
--- 15. Depth 1: count the drawn columns at 2 node(s) (1,400 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 16. Depth 1: count every column at 2 node(s) (1,400 rows)
+-- A repeat of statement 12, word for word.
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
@@ -576,109 +729,104 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 16. Depth 1: score each column's best split (12 rows)
-WITH totals AS (
+-- 17. Depth 1: score each column's best split (12 rows)
+-- A repeat of statement 13, word for word.
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    5e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), running AS (
+), node_ginis AS (
   SELECT
     *,
-    left_class_0 + left_class_1 AS left_weight
-  FROM (
-    SELECT
-      node,
-      feature,
-      ordering,
-      code,
-      ROW_NUMBER() OVER so_far AS place,
-      SUM(class_0) OVER so_far AS left_class_0,
-      SUM(class_1) OVER so_far AS left_class_1
-    FROM _sqltree_counts
-    JOIN (VALUES
-      (1, 0),
-      (1, 1),
-      (2, 0),
-      (3, 0),
-      (5, 0),
-      (0, 4),
-      (4, 4)) AS orderings(feature, ordering)
-      USING (feature)
-    WHERE code >= 0
-    WINDOW so_far AS (
-      PARTITION BY node, feature, ordering
-      ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-    )
-  ) AS sums
-), cuts AS (
-  SELECT
-    *,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS objective
-  FROM running
-  JOIN totals
-    USING (node, feature)
-  WHERE
-    place < n_values AND left_weight >= 4.999999e0 AND all_weight - left_weight >= 4.999999e0
-), best_cuts AS (
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), running_sums /* the rows up to each code, in each order that is tried */ AS (
   SELECT
     node,
     feature,
     ordering,
     code,
-    place,
-    n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    2 AS branches,
-    objective AS fall
-  FROM (
-    SELECT
-      *,
-      ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
-    FROM cuts
-    JOIN (
-      SELECT
-        node,
-        feature,
-        MAX(objective) AS best,
-        COUNT(*) AS n_cuts
-      FROM cuts
-      GROUP BY node, feature
-    ) AS tops
-      USING (node, feature)
-    WHERE objective >= best - 1e-9 * ABS(best) - 1e-13 * all_weight
-  ) AS tied
-  WHERE preference = 1
-), splits AS (
+    ROW_NUMBER() OVER so_far AS place,
+    SUM(class_0) OVER so_far AS left_class_0,
+    SUM(class_1) OVER so_far AS left_class_1
+  FROM _sqltree_histograms
+  JOIN (VALUES
+    (1, 0),
+    (1, 1),
+    (2, 0),
+    (3, 0),
+    (5, 0),
+    (0, 4),
+    (4, 4)) AS orderings(feature, ordering)
+    USING (feature)
+  WINDOW so_far AS (
+    PARTITION BY node, feature, ordering
+    ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
+    ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+  )
+), left_sides AS (
+  SELECT
+    *,
+    left_class_0 + left_class_1 AS left_weight
+  FROM running_sums
+), cuts /* every two-way split whose sides are large enough */ AS (
+  SELECT
+    *,
+    node_weight - left_weight AS right_weight,
+    node_class_0 - left_class_0 AS right_class_0,
+    node_class_1 - left_class_1 AS right_class_1
+  FROM left_sides
+  JOIN node_ginis
+    USING (node, feature)
+  WHERE
+    place < n_values AND LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding
+), cut_ginis AS (
+  SELECT
+    *,
+    1 - (left_class_0 * left_class_0 + left_class_1 * left_class_1) / (left_weight * left_weight) AS left_gini,
+    1 - (right_class_0 * right_class_0 + right_class_1 * right_class_1) / (right_weight * right_weight) AS right_gini
+  FROM cuts
+), cut_falls AS (
+  SELECT
+    *,
+    left_weight * (node_gini - left_gini) + right_weight * (node_gini - right_gini) AS improvement
+  FROM cut_ginis
+), top_scores AS (
+  SELECT
+    node,
+    feature,
+    MAX(improvement) AS best,
+    COUNT(*) AS n_cuts
+  FROM cut_falls
+  GROUP BY node, feature
+), tied_cuts /* scores that differ only by rounding are tied */ AS (
+  SELECT
+    *,
+    ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
+  FROM cut_falls
+  JOIN top_scores
+    USING (node, feature)
+  WHERE best - improvement <= 1e-9 * ABS(best) + 1e-13 * node_weight
+), best_cuts AS (
   SELECT
     *
-  FROM best_cuts
+  FROM tied_cuts
+  WHERE preference = 1
 )
 SELECT
   node,
@@ -686,42 +834,41 @@ SELECT
   ordering,
   code,
   place,
-  branches,
-  fall - 0 AS impurity_gain,
-  fall - 0 AS improvement
-FROM splits
-WHERE TRUE;
+  n_cuts,
+  2 AS branches,
+  improvement
+FROM best_cuts;
 
--- 17. Depth 1: total the branches of the chosen splits (6 rows)
+-- 18. Depth 1: total the branches of the chosen splits (6 rows)
 SELECT
-  f.split,
-  code AS grain,
-  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
+  split,
+  code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
   (0, 1, 4, -1, 4),
-  (1, 2, 0, -1, 4)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (1, 2, 0, -1, 4)) AS splits(split, node, feature, cut, ordering)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 18. Depth 2: send each row to its branch (1,284 rows)
+-- 19. Depth 2: send each row to its branch (1,284 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
   r.share,
-  target,
   "plan",
   "age",
   "logins",
   "tickets",
   "autopay",
-  "spend"
+  "spend",
+  target
 FROM (
   SELECT
     r.*,
@@ -743,8 +890,9 @@ CROSS JOIN (VALUES
   (6, 6)) AS branches(test, node)
 WHERE branches.test = r.test + code;
 
--- 19. Depth 2: count the drawn columns at 4 node(s) (1,607 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 20. Depth 2: count every column at 4 node(s) (1,607 rows)
+-- A repeat of statement 12, word for word.
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
@@ -804,109 +952,104 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 20. Depth 2: score each column's best split (21 rows)
-WITH totals AS (
+-- 21. Depth 2: score each column's best split (21 rows)
+-- A repeat of statement 13, word for word.
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    5e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), running AS (
+), node_ginis AS (
   SELECT
     *,
-    left_class_0 + left_class_1 AS left_weight
-  FROM (
-    SELECT
-      node,
-      feature,
-      ordering,
-      code,
-      ROW_NUMBER() OVER so_far AS place,
-      SUM(class_0) OVER so_far AS left_class_0,
-      SUM(class_1) OVER so_far AS left_class_1
-    FROM _sqltree_counts
-    JOIN (VALUES
-      (1, 0),
-      (1, 1),
-      (2, 0),
-      (3, 0),
-      (5, 0),
-      (0, 4),
-      (4, 4)) AS orderings(feature, ordering)
-      USING (feature)
-    WHERE code >= 0
-    WINDOW so_far AS (
-      PARTITION BY node, feature, ordering
-      ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-    )
-  ) AS sums
-), cuts AS (
-  SELECT
-    *,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS objective
-  FROM running
-  JOIN totals
-    USING (node, feature)
-  WHERE
-    place < n_values AND left_weight >= 4.999999e0 AND all_weight - left_weight >= 4.999999e0
-), best_cuts AS (
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), running_sums /* the rows up to each code, in each order that is tried */ AS (
   SELECT
     node,
     feature,
     ordering,
     code,
-    place,
-    n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    2 AS branches,
-    objective AS fall
-  FROM (
-    SELECT
-      *,
-      ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
-    FROM cuts
-    JOIN (
-      SELECT
-        node,
-        feature,
-        MAX(objective) AS best,
-        COUNT(*) AS n_cuts
-      FROM cuts
-      GROUP BY node, feature
-    ) AS tops
-      USING (node, feature)
-    WHERE objective >= best - 1e-9 * ABS(best) - 1e-13 * all_weight
-  ) AS tied
-  WHERE preference = 1
-), splits AS (
+    ROW_NUMBER() OVER so_far AS place,
+    SUM(class_0) OVER so_far AS left_class_0,
+    SUM(class_1) OVER so_far AS left_class_1
+  FROM _sqltree_histograms
+  JOIN (VALUES
+    (1, 0),
+    (1, 1),
+    (2, 0),
+    (3, 0),
+    (5, 0),
+    (0, 4),
+    (4, 4)) AS orderings(feature, ordering)
+    USING (feature)
+  WINDOW so_far AS (
+    PARTITION BY node, feature, ordering
+    ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
+    ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+  )
+), left_sides AS (
+  SELECT
+    *,
+    left_class_0 + left_class_1 AS left_weight
+  FROM running_sums
+), cuts /* every two-way split whose sides are large enough */ AS (
+  SELECT
+    *,
+    node_weight - left_weight AS right_weight,
+    node_class_0 - left_class_0 AS right_class_0,
+    node_class_1 - left_class_1 AS right_class_1
+  FROM left_sides
+  JOIN node_ginis
+    USING (node, feature)
+  WHERE
+    place < n_values AND LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding
+), cut_ginis AS (
+  SELECT
+    *,
+    1 - (left_class_0 * left_class_0 + left_class_1 * left_class_1) / (left_weight * left_weight) AS left_gini,
+    1 - (right_class_0 * right_class_0 + right_class_1 * right_class_1) / (right_weight * right_weight) AS right_gini
+  FROM cuts
+), cut_falls AS (
+  SELECT
+    *,
+    left_weight * (node_gini - left_gini) + right_weight * (node_gini - right_gini) AS improvement
+  FROM cut_ginis
+), top_scores AS (
+  SELECT
+    node,
+    feature,
+    MAX(improvement) AS best,
+    COUNT(*) AS n_cuts
+  FROM cut_falls
+  GROUP BY node, feature
+), tied_cuts /* scores that differ only by rounding are tied */ AS (
+  SELECT
+    *,
+    ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
+  FROM cut_falls
+  JOIN top_scores
+    USING (node, feature)
+  WHERE best - improvement <= 1e-9 * ABS(best) + 1e-13 * node_weight
+), best_cuts AS (
   SELECT
     *
-  FROM best_cuts
+  FROM tied_cuts
+  WHERE preference = 1
 )
 SELECT
   node,
@@ -914,44 +1057,43 @@ SELECT
   ordering,
   code,
   place,
-  branches,
-  fall - 0 AS impurity_gain,
-  fall - 0 AS improvement
-FROM splits
-WHERE TRUE;
+  n_cuts,
+  2 AS branches,
+  improvement
+FROM best_cuts;
 
--- 21. Depth 2: total the branches of the chosen splits (10 rows)
+-- 22. Depth 2: total the branches of the chosen splits (10 rows)
 SELECT
-  f.split,
-  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS grain,
-  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
+  split,
+  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
   (0, 3, 0, -1, 4),
   (1, 4, 3, 2, 0),
   (2, 5, 3, 3, 0),
-  (3, 6, 3, 3, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (3, 6, 3, 3, 0)) AS splits(split, node, feature, cut, ordering)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 22. Depth 3: send each row to its branch (1,284 rows)
+-- 23. Depth 3: send each row to its branch (1,284 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
   r.share,
-  target,
   "plan",
   "age",
   "logins",
   "tickets",
   "autopay",
-  "spend"
+  "spend",
+  target
 FROM (
   SELECT
     r.*,
@@ -980,8 +1122,9 @@ CROSS JOIN (VALUES
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 23. Depth 3: count the drawn columns at 8 node(s) (1,848 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 24. Depth 3: count every column at 8 node(s) (1,848 rows)
+-- A repeat of statement 12, word for word.
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
@@ -1041,109 +1184,104 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 24. Depth 3: score each column's best split (42 rows)
-WITH totals AS (
+-- 25. Depth 3: score each column's best split (42 rows)
+-- A repeat of statement 13, word for word.
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    5e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), running AS (
+), node_ginis AS (
   SELECT
     *,
-    left_class_0 + left_class_1 AS left_weight
-  FROM (
-    SELECT
-      node,
-      feature,
-      ordering,
-      code,
-      ROW_NUMBER() OVER so_far AS place,
-      SUM(class_0) OVER so_far AS left_class_0,
-      SUM(class_1) OVER so_far AS left_class_1
-    FROM _sqltree_counts
-    JOIN (VALUES
-      (1, 0),
-      (1, 1),
-      (2, 0),
-      (3, 0),
-      (5, 0),
-      (0, 4),
-      (4, 4)) AS orderings(feature, ordering)
-      USING (feature)
-    WHERE code >= 0
-    WINDOW so_far AS (
-      PARTITION BY node, feature, ordering
-      ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-    )
-  ) AS sums
-), cuts AS (
-  SELECT
-    *,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS objective
-  FROM running
-  JOIN totals
-    USING (node, feature)
-  WHERE
-    place < n_values AND left_weight >= 4.999999e0 AND all_weight - left_weight >= 4.999999e0
-), best_cuts AS (
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), running_sums /* the rows up to each code, in each order that is tried */ AS (
   SELECT
     node,
     feature,
     ordering,
     code,
-    place,
-    n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    2 AS branches,
-    objective AS fall
-  FROM (
-    SELECT
-      *,
-      ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
-    FROM cuts
-    JOIN (
-      SELECT
-        node,
-        feature,
-        MAX(objective) AS best,
-        COUNT(*) AS n_cuts
-      FROM cuts
-      GROUP BY node, feature
-    ) AS tops
-      USING (node, feature)
-    WHERE objective >= best - 1e-9 * ABS(best) - 1e-13 * all_weight
-  ) AS tied
-  WHERE preference = 1
-), splits AS (
+    ROW_NUMBER() OVER so_far AS place,
+    SUM(class_0) OVER so_far AS left_class_0,
+    SUM(class_1) OVER so_far AS left_class_1
+  FROM _sqltree_histograms
+  JOIN (VALUES
+    (1, 0),
+    (1, 1),
+    (2, 0),
+    (3, 0),
+    (5, 0),
+    (0, 4),
+    (4, 4)) AS orderings(feature, ordering)
+    USING (feature)
+  WINDOW so_far AS (
+    PARTITION BY node, feature, ordering
+    ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
+    ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+  )
+), left_sides AS (
+  SELECT
+    *,
+    left_class_0 + left_class_1 AS left_weight
+  FROM running_sums
+), cuts /* every two-way split whose sides are large enough */ AS (
+  SELECT
+    *,
+    node_weight - left_weight AS right_weight,
+    node_class_0 - left_class_0 AS right_class_0,
+    node_class_1 - left_class_1 AS right_class_1
+  FROM left_sides
+  JOIN node_ginis
+    USING (node, feature)
+  WHERE
+    place < n_values AND LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding
+), cut_ginis AS (
+  SELECT
+    *,
+    1 - (left_class_0 * left_class_0 + left_class_1 * left_class_1) / (left_weight * left_weight) AS left_gini,
+    1 - (right_class_0 * right_class_0 + right_class_1 * right_class_1) / (right_weight * right_weight) AS right_gini
+  FROM cuts
+), cut_falls AS (
+  SELECT
+    *,
+    left_weight * (node_gini - left_gini) + right_weight * (node_gini - right_gini) AS improvement
+  FROM cut_ginis
+), top_scores AS (
+  SELECT
+    node,
+    feature,
+    MAX(improvement) AS best,
+    COUNT(*) AS n_cuts
+  FROM cut_falls
+  GROUP BY node, feature
+), tied_cuts /* scores that differ only by rounding are tied */ AS (
+  SELECT
+    *,
+    ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
+  FROM cut_falls
+  JOIN top_scores
+    USING (node, feature)
+  WHERE best - improvement <= 1e-9 * ABS(best) + 1e-13 * node_weight
+), best_cuts AS (
   SELECT
     *
-  FROM best_cuts
+  FROM tied_cuts
+  WHERE preference = 1
 )
 SELECT
   node,
@@ -1151,24 +1289,23 @@ SELECT
   ordering,
   code,
   place,
-  branches,
-  fall - 0 AS impurity_gain,
-  fall - 0 AS improvement
-FROM splits
-WHERE TRUE;
+  n_cuts,
+  2 AS branches,
+  improvement
+FROM best_cuts;
 
--- 25. Depth 3: total the branches of the chosen splits (18 rows)
+-- 26. Depth 3: total the branches of the chosen splits (18 rows)
 SELECT
-  f.split,
-  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS grain,
-  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
+  split,
+  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
   (0, 7, 2, 1, 0),
   (1, 8, 1, 33, 1),
@@ -1177,40 +1314,40 @@ JOIN (VALUES
   (4, 11, 5, 1669, 0),
   (5, 12, 4, -1, 4),
   (6, 13, 4, -1, 4),
-  (7, 14, 5, 785, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (7, 14, 5, 785, 0)) AS splits(split, node, feature, cut, ordering)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 26. Look up the values beside each cut (17 rows)
+-- 27. Look up the values beside each cut (17 rows)
 SELECT DISTINCT
   1 AS feature,
   "age" AS code,
   CAST("value of 1" AS TEXT) AS label
-FROM _sqltree_encoded AS r
+FROM _sqltree_encoded
 WHERE "age" IN (33, 34, 47, 48)
 UNION ALL
 SELECT DISTINCT
   2 AS feature,
   "logins" AS code,
   CAST("value of 2" AS TEXT) AS label
-FROM _sqltree_encoded AS r
+FROM _sqltree_encoded
 WHERE "logins" IN (1, 2, 8, 9)
 UNION ALL
 SELECT DISTINCT
   3 AS feature,
   "tickets" AS code,
   CAST("value of 3" AS TEXT) AS label
-FROM _sqltree_encoded AS r
+FROM _sqltree_encoded
 WHERE "tickets" IN (2, 3, 4)
 UNION ALL
 SELECT DISTINCT
   5 AS feature,
   "spend" AS code,
   CAST("value of 5" AS TEXT) AS label
-FROM _sqltree_encoded AS r
+FROM _sqltree_encoded
 WHERE "spend" IN (796, 797, 971, 972, 1669, 1670);
 
--- 27. Draw the rows of trees 1 to 3 (3,784 rows)
+-- 28. Draw the rows of trees 1 to 3 (3,784 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   node,
@@ -1261,25 +1398,27 @@ FROM (
 ) AS r
 WHERE sqltree_draw >= EXP(-1e0);
 
--- 28. Total the rows of trees 1 to 3 (3 rows)
-SELECT
-  node,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
-FROM (
+-- 29. Total the rows of trees 1 to 3 (3 rows)
+-- A repeat of statement 11, word for word.
+WITH class_counts AS (
   SELECT
     node,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows
   GROUP BY node, target
-) AS classes
+)
+SELECT
+  node,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM class_counts
 GROUP BY node;
 
--- 29. Depth 0: count the drawn columns at 3 node(s) (1,240 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 30. Depth 0: count the drawn columns at 3 node(s) (1,240 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     r.node,
@@ -1310,21 +1449,21 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 30. Find nodes that need more columns (0 rows)
+-- 31. Find nodes that need more columns (0 rows)
 SELECT
   r.node
 FROM _sqltree_rows AS r
 JOIN (
   SELECT
     node
-  FROM _sqltree_counts
+  FROM _sqltree_histograms
   GROUP BY node
   HAVING
     COUNT(*) = 2
@@ -1334,102 +1473,96 @@ GROUP BY r.node
 HAVING
   COUNT(*) > 1;
 
--- 31. Depth 0: score each column's best split (6 rows)
-WITH totals AS (
+-- 32. Depth 0: score each column's best split (6 rows)
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    1e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), running AS (
+), node_ginis AS (
   SELECT
     *,
-    left_class_0 + left_class_1 AS left_weight
-  FROM (
-    SELECT
-      node,
-      feature,
-      ordering,
-      code,
-      ROW_NUMBER() OVER so_far AS place,
-      SUM(class_0) OVER so_far AS left_class_0,
-      SUM(class_1) OVER so_far AS left_class_1
-    FROM _sqltree_counts
-    JOIN (VALUES
-      (1, 0),
-      (1, 1),
-      (2, 0),
-      (3, 0),
-      (5, 0),
-      (0, 4),
-      (4, 4)) AS orderings(feature, ordering)
-      USING (feature)
-    WHERE code >= 0
-    WINDOW so_far AS (
-      PARTITION BY node, feature, ordering
-      ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-    )
-  ) AS sums
-), cuts AS (
-  SELECT
-    *,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS objective
-  FROM running
-  JOIN totals
-    USING (node, feature)
-  WHERE
-    place < n_values AND left_weight >= 0.999999e0 AND all_weight - left_weight >= 0.999999e0
-), best_cuts AS (
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), running_sums /* the rows up to each code, in each order that is tried */ AS (
   SELECT
     node,
     feature,
     ordering,
     code,
-    place,
-    n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    2 AS branches,
-    objective AS fall
-  FROM (
-    SELECT
-      *,
-      ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
-    FROM cuts
-    JOIN (
-      SELECT
-        node,
-        feature,
-        MAX(objective) AS best,
-        COUNT(*) AS n_cuts
-      FROM cuts
-      GROUP BY node, feature
-    ) AS tops
-      USING (node, feature)
-    WHERE objective >= best - 1e-9 * ABS(best) - 1e-13 * all_weight
-  ) AS tied
-  WHERE preference = 1
-), splits AS (
+    ROW_NUMBER() OVER so_far AS place,
+    SUM(class_0) OVER so_far AS left_class_0,
+    SUM(class_1) OVER so_far AS left_class_1
+  FROM _sqltree_histograms
+  JOIN (VALUES
+    (1, 0),
+    (1, 1),
+    (2, 0),
+    (3, 0),
+    (5, 0),
+    (0, 4),
+    (4, 4)) AS orderings(feature, ordering)
+    USING (feature)
+  WINDOW so_far AS (
+    PARTITION BY node, feature, ordering
+    ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
+    ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+  )
+), left_sides AS (
+  SELECT
+    *,
+    left_class_0 + left_class_1 AS left_weight
+  FROM running_sums
+), cuts /* every two-way split whose sides are large enough */ AS (
+  SELECT
+    *,
+    node_weight - left_weight AS right_weight,
+    node_class_0 - left_class_0 AS right_class_0,
+    node_class_1 - left_class_1 AS right_class_1
+  FROM left_sides
+  JOIN node_ginis
+    USING (node, feature)
+  WHERE
+    place < n_values AND LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding
+), cut_ginis AS (
+  SELECT
+    *,
+    1 - (left_class_0 * left_class_0 + left_class_1 * left_class_1) / (left_weight * left_weight) AS left_gini,
+    1 - (right_class_0 * right_class_0 + right_class_1 * right_class_1) / (right_weight * right_weight) AS right_gini
+  FROM cuts
+), cut_falls AS (
+  SELECT
+    *,
+    left_weight * (node_gini - left_gini) + right_weight * (node_gini - right_gini) AS improvement
+  FROM cut_ginis
+), top_scores AS (
+  SELECT
+    node,
+    feature,
+    MAX(improvement) AS best,
+    COUNT(*) AS n_cuts
+  FROM cut_falls
+  GROUP BY node, feature
+), tied_cuts /* scores that differ only by rounding are tied */ AS (
+  SELECT
+    *,
+    ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
+  FROM cut_falls
+  JOIN top_scores
+    USING (node, feature)
+  WHERE best - improvement <= 1e-9 * ABS(best) + 1e-13 * node_weight
+), best_cuts AS (
   SELECT
     *
-  FROM best_cuts
+  FROM tied_cuts
+  WHERE preference = 1
 )
 SELECT
   node,
@@ -1437,43 +1570,42 @@ SELECT
   ordering,
   code,
   place,
-  branches,
-  fall - 0 AS impurity_gain,
-  fall - 0 AS improvement
-FROM splits
-WHERE TRUE;
+  n_cuts,
+  2 AS branches,
+  improvement
+FROM best_cuts;
 
--- 32. Depth 0: total the branches of the chosen splits (8 rows)
+-- 33. Depth 0: total the branches of the chosen splits (8 rows)
 SELECT
-  f.split,
-  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS grain,
-  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
+  split,
+  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
   (0, 0, 2, 8, 0),
   (1, 1, 0, -1, 4),
-  (2, 2, 5, 374, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (2, 2, 5, 374, 0)) AS splits(split, node, feature, cut, ordering)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 33. Depth 1: send each row to its branch (3,784 rows)
+-- 34. Depth 1: send each row to its branch (3,784 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
   r.share,
-  target,
   "plan",
   "age",
   "logins",
   "tickets",
   "autopay",
-  "spend"
+  "spend",
+  target
 FROM (
   SELECT
     r.*,
@@ -1499,8 +1631,8 @@ CROSS JOIN (VALUES
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 34. Depth 1: count the drawn columns at 6 node(s) (330 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 35. Depth 1: count the drawn columns at 6 node(s) (330 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     r.node,
@@ -1533,21 +1665,22 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 35. Find nodes that need more columns (0 rows)
+-- 36. Find nodes that need more columns (0 rows)
+-- A repeat of statement 31, word for word.
 SELECT
   r.node
 FROM _sqltree_rows AS r
 JOIN (
   SELECT
     node
-  FROM _sqltree_counts
+  FROM _sqltree_histograms
   GROUP BY node
   HAVING
     COUNT(*) = 2
@@ -1557,102 +1690,97 @@ GROUP BY r.node
 HAVING
   COUNT(*) > 1;
 
--- 36. Depth 1: score each column's best split (12 rows)
-WITH totals AS (
+-- 37. Depth 1: score each column's best split (12 rows)
+-- A repeat of statement 32, word for word.
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    1e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), running AS (
+), node_ginis AS (
   SELECT
     *,
-    left_class_0 + left_class_1 AS left_weight
-  FROM (
-    SELECT
-      node,
-      feature,
-      ordering,
-      code,
-      ROW_NUMBER() OVER so_far AS place,
-      SUM(class_0) OVER so_far AS left_class_0,
-      SUM(class_1) OVER so_far AS left_class_1
-    FROM _sqltree_counts
-    JOIN (VALUES
-      (1, 0),
-      (1, 1),
-      (2, 0),
-      (3, 0),
-      (5, 0),
-      (0, 4),
-      (4, 4)) AS orderings(feature, ordering)
-      USING (feature)
-    WHERE code >= 0
-    WINDOW so_far AS (
-      PARTITION BY node, feature, ordering
-      ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
-      ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
-    )
-  ) AS sums
-), cuts AS (
-  SELECT
-    *,
-    2 * (
-      (left_class_1 - left_weight * all_class_1 / all_weight) * (left_class_1 - left_weight * all_class_1 / all_weight)
-    ) / left_weight + 2 * (
-      (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      ) * (
-        all_class_1 - left_class_1 - (all_weight - left_weight) * all_class_1 / all_weight
-      )
-    ) / (all_weight - left_weight) AS objective
-  FROM running
-  JOIN totals
-    USING (node, feature)
-  WHERE
-    place < n_values AND left_weight >= 0.999999e0 AND all_weight - left_weight >= 0.999999e0
-), best_cuts AS (
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), running_sums /* the rows up to each code, in each order that is tried */ AS (
   SELECT
     node,
     feature,
     ordering,
     code,
-    place,
-    n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    2 AS branches,
-    objective AS fall
-  FROM (
-    SELECT
-      *,
-      ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
-    FROM cuts
-    JOIN (
-      SELECT
-        node,
-        feature,
-        MAX(objective) AS best,
-        COUNT(*) AS n_cuts
-      FROM cuts
-      GROUP BY node, feature
-    ) AS tops
-      USING (node, feature)
-    WHERE objective >= best - 1e-9 * ABS(best) - 1e-13 * all_weight
-  ) AS tied
-  WHERE preference = 1
-), splits AS (
+    ROW_NUMBER() OVER so_far AS place,
+    SUM(class_0) OVER so_far AS left_class_0,
+    SUM(class_1) OVER so_far AS left_class_1
+  FROM _sqltree_histograms
+  JOIN (VALUES
+    (1, 0),
+    (1, 1),
+    (2, 0),
+    (3, 0),
+    (5, 0),
+    (0, 4),
+    (4, 4)) AS orderings(feature, ordering)
+    USING (feature)
+  WINDOW so_far AS (
+    PARTITION BY node, feature, ordering
+    ORDER BY CASE WHEN ordering = 1 AND code = 0 THEN 1 WHEN ordering = 4 THEN class_1 / weight ELSE 0 END ASC, code ASC
+    ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW
+  )
+), left_sides AS (
+  SELECT
+    *,
+    left_class_0 + left_class_1 AS left_weight
+  FROM running_sums
+), cuts /* every two-way split whose sides are large enough */ AS (
+  SELECT
+    *,
+    node_weight - left_weight AS right_weight,
+    node_class_0 - left_class_0 AS right_class_0,
+    node_class_1 - left_class_1 AS right_class_1
+  FROM left_sides
+  JOIN node_ginis
+    USING (node, feature)
+  WHERE
+    place < n_values AND LEAST(left_weight, node_weight - left_weight) >= min_leaf - rounding
+), cut_ginis AS (
+  SELECT
+    *,
+    1 - (left_class_0 * left_class_0 + left_class_1 * left_class_1) / (left_weight * left_weight) AS left_gini,
+    1 - (right_class_0 * right_class_0 + right_class_1 * right_class_1) / (right_weight * right_weight) AS right_gini
+  FROM cuts
+), cut_falls AS (
+  SELECT
+    *,
+    left_weight * (node_gini - left_gini) + right_weight * (node_gini - right_gini) AS improvement
+  FROM cut_ginis
+), top_scores AS (
+  SELECT
+    node,
+    feature,
+    MAX(improvement) AS best,
+    COUNT(*) AS n_cuts
+  FROM cut_falls
+  GROUP BY node, feature
+), tied_cuts /* scores that differ only by rounding are tied */ AS (
+  SELECT
+    *,
+    ROW_NUMBER() OVER (PARTITION BY node, feature ORDER BY ordering ASC, place ASC) AS preference
+  FROM cut_falls
+  JOIN top_scores
+    USING (node, feature)
+  WHERE best - improvement <= 1e-9 * ABS(best) + 1e-13 * node_weight
+), best_cuts AS (
   SELECT
     *
-  FROM best_cuts
+  FROM tied_cuts
+  WHERE preference = 1
 )
 SELECT
   node,
@@ -1660,57 +1788,56 @@ SELECT
   ordering,
   code,
   place,
-  branches,
-  fall - 0 AS impurity_gain,
-  fall - 0 AS improvement
-FROM splits
-WHERE TRUE;
+  n_cuts,
+  2 AS branches,
+  improvement
+FROM best_cuts;
 
--- 37. Depth 1: total the branches of the chosen splits (14 rows)
+-- 38. Depth 1: total the branches of the chosen splits (14 rows)
 SELECT
-  f.split,
-  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS grain,
-  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
+  split,
+  CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  MIN(CASE WHEN ordering = 4 THEN class_1 / weight ELSE 0 END) AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
   (0, 3, 2, 6, 0),
   (1, 4, 0, -1, 4),
   (2, 5, 2, 8, 0),
   (3, 6, 2, 8, 0),
   (4, 7, 3, 3, 0),
-  (5, 8, 2, 8, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (5, 8, 2, 8, 0)) AS splits(split, node, feature, cut, ordering)
+  USING (node, feature)
 GROUP BY 1, 2;
 
--- 38. Look up the values beside each cut (8 rows)
+-- 39. Look up the values beside each cut (8 rows)
 SELECT DISTINCT
   2 AS feature,
   "logins" AS code,
   CAST("value of 2" AS TEXT) AS label
-FROM _sqltree_encoded AS r
+FROM _sqltree_encoded
 WHERE "logins" IN (6, 7, 8, 9)
 UNION ALL
 SELECT DISTINCT
   3 AS feature,
   "tickets" AS code,
   CAST("value of 3" AS TEXT) AS label
-FROM _sqltree_encoded AS r
+FROM _sqltree_encoded
 WHERE "tickets" IN (3, 4)
 UNION ALL
 SELECT DISTINCT
   5 AS feature,
   "spend" AS code,
   CAST("value of 5" AS TEXT) AS label
-FROM _sqltree_encoded AS r
+FROM _sqltree_encoded
 WHERE "spend" IN (374, 375);
 
--- 39. Out of bag: find the rows that each tree left out (2,216 rows)
+-- 40. Out of bag: find the rows that each tree left out (2,216 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_rows AS
 SELECT
   trees.node,
@@ -1729,7 +1856,7 @@ CROSS JOIN (VALUES
 WHERE
   CAST(HASH(row_id + (CAST(trees.tree AS BIGINT) * 1099511628211 + 2195472074776618848)) & 4294967295 AS DOUBLE) / 4294967296e0 < EXP(-LEAST(1e0, 100));
 
--- 40. Out of bag: list the trees' nodes (21 rows)
+-- 41. Out of bag: list the trees' nodes (21 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_nodes AS
 SELECT
   *
@@ -1756,7 +1883,7 @@ FROM (VALUES
   (19, -1, 19, 19, 19, 0),
   (20, -1, 20, 20, 20, 0)) AS nodes(node, cut, on_missing, low, high, word);
 
--- 41. Out of bag: list the trees' members (3 rows)
+-- 42. Out of bag: list the trees' members (3 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_members AS
 SELECT
   *
@@ -1765,7 +1892,7 @@ FROM (VALUES
   (4, 3, 6),
   (7, 3, 11)) AS members(node, code, child);
 
--- 42. Out of bag: send each row to depth 1 (2,216 rows)
+-- 43. Out of bag: send each row to depth 1 (2,216 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_rows AS
 SELECT
   COALESCE(
@@ -1816,7 +1943,8 @@ LEFT JOIN _sqltree_oob_members AS members
     ELSE r."spend"
   END;
 
--- 43. Out of bag: send each row to depth 2 (2,216 rows)
+-- 44. Out of bag: send each row to depth 2 (2,216 rows)
+-- A repeat of statement 43, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_rows AS
 SELECT
   COALESCE(
@@ -1867,7 +1995,451 @@ LEFT JOIN _sqltree_oob_members AS members
     ELSE r."spend"
   END;
 
--- 44. Out of bag: add up the trees' votes (3,042 rows)
+-- 45. Out of bag: total each leaf (12 rows)
+WITH class_counts AS (
+  SELECT
+    node,
+    target,
+    COUNT(*) AS n_rows
+  FROM (
+    SELECT
+      reached.node,
+      target
+    FROM _sqltree_oob_rows AS reached
+    JOIN _sqltree_numbered AS r
+      USING (row_id)
+  ) AS reached
+  GROUP BY node, target
+)
+SELECT
+  node,
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
+FROM class_counts
+GROUP BY node;
+
+-- 46. Out of bag: try each shrinkage (1 row)
+WITH voted AS (
+  SELECT
+    row_id,
+    MAX(target) AS target,
+    MAX(1e0) AS weight,
+    COUNT(*) AS votes,
+    AVG(estimate_0) AS estimate_0,
+    AVG(estimate_1) AS estimate_1,
+    AVG(estimate_2) AS estimate_2,
+    AVG(estimate_3) AS estimate_3,
+    AVG(estimate_4) AS estimate_4,
+    AVG(estimate_5) AS estimate_5,
+    AVG(estimate_6) AS estimate_6,
+    AVG(estimate_7) AS estimate_7,
+    AVG(estimate_8) AS estimate_8,
+    COALESCE(VARIANCE(estimate_0) / COUNT(*), 0) AS scatter_estimate_0,
+    COALESCE(VARIANCE(estimate_1) / COUNT(*), 0) AS scatter_estimate_1,
+    COALESCE(VARIANCE(estimate_2) / COUNT(*), 0) AS scatter_estimate_2,
+    COALESCE(VARIANCE(estimate_3) / COUNT(*), 0) AS scatter_estimate_3,
+    COALESCE(VARIANCE(estimate_4) / COUNT(*), 0) AS scatter_estimate_4,
+    COALESCE(VARIANCE(estimate_5) / COUNT(*), 0) AS scatter_estimate_5,
+    COALESCE(VARIANCE(estimate_6) / COUNT(*), 0) AS scatter_estimate_6,
+    COALESCE(VARIANCE(estimate_7) / COUNT(*), 0) AS scatter_estimate_7,
+    COALESCE(VARIANCE(estimate_8) / COUNT(*), 0) AS scatter_estimate_8
+  FROM _sqltree_oob_rows AS reached
+  JOIN _sqltree_numbered AS r
+    USING (row_id)
+  JOIN (VALUES
+    (
+      2,
+      0,
+      0.5098089967776579e0,
+      0.5097285277939507e0,
+      0.509421287899419e0,
+      0.5084138937526047e0,
+      0.5072489540733603e0,
+      0.5240612417008432e0,
+      0.6076789647605928e0,
+      0.7075642952805291e0,
+      0.7724913997795194e0
+    ),
+    (
+      2,
+      1,
+      0.49019100322234216e0,
+      0.49027147220604933e0,
+      0.490578712100581e0,
+      0.49158610624739535e0,
+      0.49275104592663976e0,
+      0.47593875829915694e0,
+      0.3923210352394075e0,
+      0.292435704719471e0,
+      0.22750860022048056e0
+    ),
+    (
+      3,
+      0,
+      0.27908391612798145e0,
+      0.28050852161857814e0,
+      0.28604314619948484e0,
+      0.3059109281164966e0,
+      0.3626665621982262e0,
+      0.47277267728188715e0,
+      0.614776882921282e0,
+      0.7168899612570538e0,
+      0.772550747478103e0
+    ),
+    (
+      3,
+      1,
+      0.7209160838720187e0,
+      0.719491478381422e0,
+      0.7139568538005152e0,
+      0.6940890718835035e0,
+      0.6373334378017739e0,
+      0.5272273227181129e0,
+      0.38522311707871804e0,
+      0.2831100387429462e0,
+      0.22744925252189693e0
+    ),
+    (
+      5,
+      0,
+      0.9468491300556127e0,
+      0.9467987387083047e0,
+      0.9465975245463809e0,
+      0.9457982895369125e0,
+      0.9426911306625627e0,
+      0.9316379384124016e0,
+      0.9028743686536125e0,
+      0.8468857246670285e0,
+      0.7733068631218367e0
+    ),
+    (
+      5,
+      1,
+      0.05315086994438744e0,
+      0.05320126129169534e0,
+      0.05340247545361923e0,
+      0.05420171046308761e0,
+      0.0573088693374373e0,
+      0.06836206158759828e0,
+      0.0971256313463875e0,
+      0.15311427533297142e0,
+      0.22669313687816317e0
+    ),
+    (
+      6,
+      0,
+      0.7514181639702127e0,
+      0.7515829719138234e0,
+      0.7522368602379823e0,
+      0.7547693053475254e0,
+      0.7637069337529478e0,
+      0.7864785547333932e0,
+      0.8083744306070838e0,
+      0.798670644082998e0,
+      0.7729974581892721e0
+    ),
+    (
+      6,
+      1,
+      0.2485818360297874e0,
+      0.24841702808617658e0,
+      0.24776313976201775e0,
+      0.24523069465247474e0,
+      0.23629306624705235e0,
+      0.21352144526660674e0,
+      0.19162556939291614e0,
+      0.20132935591700193e0,
+      0.22700254181072782e0
+    ),
+    (
+      9,
+      0,
+      0.5187599959021533e0,
+      0.5193679228419995e0,
+      0.5217751711207661e0,
+      0.5310280251919849e0,
+      0.5628599380233612e0,
+      0.6399556150720813e0,
+      0.7261356229591593e0,
+      0.7598577827585592e0,
+      0.7666383659567689e0
+    ),
+    (
+      9,
+      1,
+      0.4812400040978467e0,
+      0.48063207715800055e0,
+      0.4782248288792339e0,
+      0.4689719748080151e0,
+      0.4371400619766388e0,
+      0.36004438492791874e0,
+      0.27386437704084066e0,
+      0.24014221724144108e0,
+      0.23336163404323115e0
+    ),
+    (
+      10,
+      0,
+      0.9346806284929359e0,
+      0.9346150682864406e0,
+      0.9343536324360601e0,
+      0.9333205858609891e0,
+      0.929380445181663e0,
+      0.9161109450823716e0,
+      0.8837401787057019e0,
+      0.8348358981559145e0,
+      0.7671870328362635e0
+    ),
+    (
+      10,
+      1,
+      0.06531937150706425e0,
+      0.06538493171355951e0,
+      0.06564636756393998e0,
+      0.06667941413901089e0,
+      0.07061955481833704e0,
+      0.08388905491762852e0,
+      0.1162598212942982e0,
+      0.16516410184408561e0,
+      0.23281296716373662e0
+    ),
+    (
+      12,
+      0,
+      0.2863144848363779e0,
+      0.28769642459241773e0,
+      0.2931279467721343e0,
+      0.31342710105579635e0,
+      0.37724320758539603e0,
+      0.5068040238243795e0,
+      0.6448617617947444e0,
+      0.7268337549099358e0,
+      0.766466379629662e0
+    ),
+    (
+      12,
+      1,
+      0.713685515163622e0,
+      0.7123035754075822e0,
+      0.7068720532278656e0,
+      0.6865728989442036e0,
+      0.6227567924146039e0,
+      0.49319597617562067e0,
+      0.35513823820525564e0,
+      0.27316624509006426e0,
+      0.233533620370338e0
+    ),
+    (
+      13,
+      0,
+      0.7850084966508062e0,
+      0.7848482128939542e0,
+      0.7842138075772986e0,
+      0.7817803893582644e0,
+      0.77351420436052e0,
+      0.7552875002235151e0,
+      0.7453155366877097e0,
+      0.7551315244875578e0,
+      0.7665849166167018e0
+    ),
+    (
+      13,
+      1,
+      0.21499150334919384e0,
+      0.21515178710604574e0,
+      0.21578619242270147e0,
+      0.21821961064173562e0,
+      0.22648579563948015e0,
+      0.24471249977648493e0,
+      0.2546844633122905e0,
+      0.24486847551244226e0,
+      0.23341508338329822e0
+    ),
+    (
+      16,
+      0,
+      0.5863952340625396e0,
+      0.5862901012845735e0,
+      0.5858907271981366e0,
+      0.5846089137861298e0,
+      0.5833501655536152e0,
+      0.6026597816421322e0,
+      0.6772442866333966e0,
+      0.7477990664843333e0,
+      0.7873861578035172e0
+    ),
+    (
+      16,
+      1,
+      0.41360476593746043e0,
+      0.41370989871542646e0,
+      0.4141092728018634e0,
+      0.4153910862138703e0,
+      0.4166498344463848e0,
+      0.3973402183578678e0,
+      0.3227557133666032e0,
+      0.2522009335156667e0,
+      0.2126138421964826e0
+    ),
+    (
+      17,
+      0,
+      0.25549602470861704e0,
+      0.25876454787209e0,
+      0.2711987055927551e0,
+      0.3126904999762976e0,
+      0.4107154474698017e0,
+      0.5511756895675011e0,
+      0.6821088873159379e0,
+      0.7540290394228871e0,
+      0.7874236181280401e0
+    ),
+    (
+      17,
+      1,
+      0.7445039752913831e0,
+      0.7412354521279101e0,
+      0.728801294407245e0,
+      0.6873095000237025e0,
+      0.5892845525301983e0,
+      0.4488243104324989e0,
+      0.31789111268406195e0,
+      0.2459709605771127e0,
+      0.2125763818719597e0
+    ),
+    (
+      19,
+      0,
+      0.5603159379888827e0,
+      0.5611241779310788e0,
+      0.5643119549213751e0,
+      0.5763794799306659e0,
+      0.6157566537501866e0,
+      0.6989566188810716e0,
+      0.7731666096422056e0,
+      0.7917211533542434e0,
+      0.7876245344970261e0
+    ),
+    (
+      19,
+      1,
+      0.43968406201111726e0,
+      0.4388758220689211e0,
+      0.43568804507862496e0,
+      0.42362052006933426e0,
+      0.38424334624981327e0,
+      0.30104338111892825e0,
+      0.22683339035779435e0,
+      0.20827884664575635e0,
+      0.21237546550297376e0
+    ),
+    (
+      20,
+      0,
+      0.9090078815076154e0,
+      0.9089775557055861e0,
+      0.9088562875724995e0,
+      0.9083718234915961e0,
+      0.9064464460755892e0,
+      0.8990643797685597e0,
+      0.8761658852445825e0,
+      0.8371963634696714e0,
+      0.7879445093300922e0
+    ),
+    (
+      20,
+      1,
+      0.09099211849238475e0,
+      0.09102244429441389e0,
+      0.09114371242750065e0,
+      0.09162817650840405e0,
+      0.09355355392441095e0,
+      0.10093562023144033e0,
+      0.12383411475541743e0,
+      0.1628036365303285e0,
+      0.21205549066990767e0
+    )) AS leaves(node, class_code, estimate_0, estimate_1, estimate_2, estimate_3, estimate_4, estimate_5, estimate_6, estimate_7, estimate_8)
+    ON leaves.node = reached.node AND class_code = target
+  GROUP BY row_id
+)
+SELECT
+  GREATEST(
+    SUM(
+      weight * (
+        GREATEST(-LN(GREATEST(estimate_0, 1e-12)) - scatter_estimate_0 / (2 * estimate_0 * estimate_0 + 1e-24), 0)
+      )
+    ),
+    0
+  ) AS estimate_0,
+  GREATEST(
+    SUM(
+      weight * (
+        GREATEST(-LN(GREATEST(estimate_1, 1e-12)) - scatter_estimate_1 / (2 * estimate_1 * estimate_1 + 1e-24), 0)
+      )
+    ),
+    0
+  ) AS estimate_1,
+  GREATEST(
+    SUM(
+      weight * (
+        GREATEST(-LN(GREATEST(estimate_2, 1e-12)) - scatter_estimate_2 / (2 * estimate_2 * estimate_2 + 1e-24), 0)
+      )
+    ),
+    0
+  ) AS estimate_2,
+  GREATEST(
+    SUM(
+      weight * (
+        GREATEST(-LN(GREATEST(estimate_3, 1e-12)) - scatter_estimate_3 / (2 * estimate_3 * estimate_3 + 1e-24), 0)
+      )
+    ),
+    0
+  ) AS estimate_3,
+  GREATEST(
+    SUM(
+      weight * (
+        GREATEST(-LN(GREATEST(estimate_4, 1e-12)) - scatter_estimate_4 / (2 * estimate_4 * estimate_4 + 1e-24), 0)
+      )
+    ),
+    0
+  ) AS estimate_4,
+  GREATEST(
+    SUM(
+      weight * (
+        GREATEST(-LN(GREATEST(estimate_5, 1e-12)) - scatter_estimate_5 / (2 * estimate_5 * estimate_5 + 1e-24), 0)
+      )
+    ),
+    0
+  ) AS estimate_5,
+  GREATEST(
+    SUM(
+      weight * (
+        GREATEST(-LN(GREATEST(estimate_6, 1e-12)) - scatter_estimate_6 / (2 * estimate_6 * estimate_6 + 1e-24), 0)
+      )
+    ),
+    0
+  ) AS estimate_6,
+  GREATEST(
+    SUM(
+      weight * (
+        GREATEST(-LN(GREATEST(estimate_7, 1e-12)) - scatter_estimate_7 / (2 * estimate_7 * estimate_7 + 1e-24), 0)
+      )
+    ),
+    0
+  ) AS estimate_7,
+  GREATEST(
+    SUM(
+      weight * (
+        GREATEST(-LN(GREATEST(estimate_8, 1e-12)) - scatter_estimate_8 / (2 * estimate_8 * estimate_8 + 1e-24), 0)
+      )
+    ),
+    0
+  ) AS estimate_8
+FROM voted;
+
+-- 47. Out of bag: add up the trees' votes (3,042 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_votes AS
 WITH all_votes AS (
   SELECT
@@ -1877,30 +2449,30 @@ WITH all_votes AS (
     1 AS n_trees
   FROM _sqltree_oob_rows AS r
   JOIN (VALUES
-    (2, 0, 0.5098039215686274e0),
-    (2, 1, 0.49019607843137253e0),
-    (3, 0, 0.27835051546391754e0),
-    (3, 1, 0.7216494845360825e0),
-    (5, 0, 0.946875e0),
-    (5, 1, 0.053125e0),
-    (6, 0, 0.7513611615245009e0),
-    (6, 1, 0.24863883847549909e0),
-    (9, 0, 0.5185185185185185e0),
-    (9, 1, 0.48148148148148145e0),
-    (10, 0, 0.9347116430903155e0),
-    (10, 1, 0.06528835690968444e0),
-    (12, 0, 0.2857142857142857e0),
-    (12, 1, 0.7142857142857143e0),
-    (13, 0, 0.785063752276867e0),
-    (13, 1, 0.21493624772313297e0),
-    (16, 0, 0.5864022662889519e0),
-    (16, 1, 0.41359773371104813e0),
-    (17, 0, 0.25396825396825395e0),
-    (17, 1, 0.746031746031746e0),
-    (19, 0, 0.56e0),
-    (19, 1, 0.44e0),
-    (20, 0, 0.9090225563909774e0),
-    (20, 1, 0.09097744360902256e0)) AS leaves(node, class_code, amount)
+    (2, 0, 0.5072489540733603e0),
+    (2, 1, 0.49275104592663976e0),
+    (3, 0, 0.3626665621982262e0),
+    (3, 1, 0.6373334378017739e0),
+    (5, 0, 0.9426911306625627e0),
+    (5, 1, 0.0573088693374373e0),
+    (6, 0, 0.7637069337529478e0),
+    (6, 1, 0.23629306624705235e0),
+    (9, 0, 0.5628599380233612e0),
+    (9, 1, 0.4371400619766388e0),
+    (10, 0, 0.929380445181663e0),
+    (10, 1, 0.07061955481833704e0),
+    (12, 0, 0.37724320758539603e0),
+    (12, 1, 0.6227567924146039e0),
+    (13, 0, 0.77351420436052e0),
+    (13, 1, 0.22648579563948015e0),
+    (16, 0, 0.5833501655536152e0),
+    (16, 1, 0.4166498344463848e0),
+    (17, 0, 0.4107154474698017e0),
+    (17, 1, 0.5892845525301983e0),
+    (19, 0, 0.6157566537501866e0),
+    (19, 1, 0.38424334624981327e0),
+    (20, 0, 0.9064464460755892e0),
+    (20, 1, 0.09355355392441095e0)) AS leaves(node, class_code, amount)
     ON leaves.node = r.node
 )
 SELECT
@@ -1911,7 +2483,7 @@ SELECT
 FROM all_votes
 GROUP BY 1, 2;
 
--- 45. Out of bag: score the votes (1 row)
+-- 48. Out of bag: score the votes (1 row)
 WITH ranked AS (
   SELECT
     row_id,
@@ -1927,3 +2499,54 @@ FROM ranked
 JOIN _sqltree_numbered AS r
   ON r.row_id = ranked.row_id
 WHERE ranked.place = 1;
+
+-- 49. For drift: find the quantiles of the predictions (46 rows)
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 200
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 200 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 1e+300) AS mass
+    FROM (
+      SELECT
+        0 AS feature,
+        CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,
+        CAST(SUM("weight") AS REAL) AS n
+      FROM (
+        SELECT
+          CAST(SUM(CASE WHEN class_code = 1 THEN amount ELSE 0 END) / SUM(amount) AS DOUBLE) AS sqltree_score,
+          MAX(1e0) AS weight
+        FROM (
+          SELECT
+            *,
+            MAX(CAST(amount AS REAL)) OVER (PARTITION BY row_id) AS most
+          FROM _sqltree_oob_votes
+        ) AS votes
+        JOIN _sqltree_numbered AS r
+          ON r.row_id = votes.row_id
+        GROUP BY r.row_id
+      ) AS predictions
+      WHERE NOT "sqltree_score" IS NULL AND NOT ISNAN("sqltree_score")
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile;

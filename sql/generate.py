@@ -16,10 +16,10 @@ SETUP = {
         "SELECT plan, age, logins, tickets, autopay, spend, churned\n"
         "FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'})"
     ),
-    "orders": """SELECT i * 7919 % 1000 / 4 AS price, i * 31 % 29 AS days,
-  ['post', 'van', 'shop'][i % 3 + 1] AS sent,
-  i * 104729 % 101 < 5 + 30 * (price > 180)::INT + 20 * (sent = 'post')::INT AS returned
-FROM range(600000) AS numbers (i)""",
+    "orders": """SELECT i * 7919 % 59 AS price, i * 31 % 29 AS days, i * 613 % 61 AS age,
+  i * 17 % 47 AS items, ['post', 'van', 'shop'][i % 3 + 1] AS sent,
+  i * 104729 % 101 < 5 + 30 * (price > 40)::INT + 20 * (sent = 'post')::INT AS returned
+FROM range(700000) AS numbers (i)""",
 }
 CATALOGUE = {
     "grain": (sqltree.GrainTree(), "weather", "play"),
@@ -34,9 +34,13 @@ CATALOGUE = {
 }
 
 
+def setup_of(table):
+    return f"CREATE OR REPLACE TEMP TABLE {table} AS\n{SETUP[table]};"
+
+
 def scripts():
     for name, (learner, table, target) in CATALOGUE.items():
-        setup = f"CREATE OR REPLACE TEMP TABLE {table} AS\n{SETUP[table]};"
+        setup = setup_of(table)
         with duckdb.connect(config={"threads": 1}) as con:
             con.execute(setup)
             model = learner.fit(table, target, con=con)

@@ -17,15 +17,24 @@ FROM read_csv('fixtures/weather.csv', types = {'play': 'VARCHAR'});
 
 -- The statements that trained a sqltree model, in order. Run them as they stand, on the same data:
 -- they make temporary tables only.
---
--- Columns are numbered as `feature` from 0, and their values as `code` from 1; code 0 is missing.
--- `class_0`, `class_1` and so on are the target's classes, in sorted order.
+
+-- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
+--   feature 0 is outlook: 1 = overcast, 2 = rain, 3 = sunny
+--   feature 1 is temperature: 1 = cool, 2 = hot, 3 = mild
+--   feature 2 is humidity: 1 = high, 2 = normal
+--   feature 3 is wind: 1 = strong, 2 = weak
+-- `target` is the class of play, and `class_…` the weight of a class's rows.
+--   class_0 is play = no
+--   class_1 is play = yes
 
 -- 1. Count the rows (1 row)
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "play" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "play" IS NULL THEN 1 END) AS rows_used
+  COUNT(CASE WHEN NOT "play" IS NULL THEN 1 END) AS rows_used,
+  NULL AS amount,
+  NULL AS least_target,
+  NULL AS greatest_target
 FROM "weather";
 
 -- 2. Describe the columns (1 row)
@@ -155,8 +164,8 @@ SELECT
   CAST(COALESCE(LIST_POSITION(['strong', 'weak'], "wind"), 0) AS INT) AS "wind"
 FROM "weather";
 
--- 6. Depth 0: count every column (10 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 6. Depth 0: count every column at 1 node(s) (10 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
@@ -198,15 +207,16 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
 -- 7. Total the counts (4 rows)
 SELECT
+  node,
   feature,
   SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
   MAX(code) AS top_code,
@@ -214,31 +224,30 @@ SELECT
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts
-GROUP BY feature
-ORDER BY
-  feature ASC;
+FROM _sqltree_histograms
+GROUP BY node, feature;
 
 -- 8. Depth 0: score each column's best split (4 rows)
-WITH totals AS (
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    1e0 AS min_leaf,
+    1e-06 AS rounding,
+    1.3195286648076292e0 AS branch_charge
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), grains AS (
+), unsplit /* the effective power of a node as one grain */ AS (
   SELECT
-    *
-  FROM _sqltree_counts
-  JOIN totals
-    USING (node, feature)
-  WHERE feature IN (0, 1, 2, 3) AND code >= 0
-), by_value AS (
+    *,
+    (node_class_0 * node_class_0 + node_class_1 * node_class_1) / node_weight AS unsplit_power,
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), branches /* a branch for each value of a categorical column */ AS (
   SELECT
     node,
     feature,
@@ -246,26 +255,73 @@ WITH totals AS (
     -1 AS code,
     0 AS place,
     0 AS n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    COUNT(*) AS branches,
-    SUM(weight / GREATEST(CAST(class_0 > 1e-9 AS INT) + CAST(class_1 > 1e-9 AS INT), 1)) AS power,
-    SUM(
-      2 * (
-        (class_1 - weight * all_class_1 / all_weight) * (class_1 - weight * all_class_1 / all_weight)
-      ) / weight
-    ) AS rise
-  FROM grains
-  GROUP BY node, feature, n_values, node_weight, all_weight, all_class_0, all_class_1
-  HAVING
-    COUNT(*) >= 2 AND all_weight - MAX(weight) >= 0.999999e0
-), splits AS (
+    weight,
+    class_0,
+    class_1
+  FROM _sqltree_histograms
+), branches_of_nodes AS (
   SELECT
     *
-  FROM by_value
+  FROM branches
+  JOIN unsplit
+    USING (node, feature)
+), grains /* a grain's rows, and how many classes they have */ AS (
+  SELECT
+    *,
+    weight AS leaf_weight,
+    GREATEST(CAST(class_0 > 1e-9 AS INT) + CAST(class_1 > 1e-9 AS INT), 1) AS branch_count,
+    weight * weight / (class_0 * class_0 + class_1 * class_1) AS effective_branch_count
+  FROM branches_of_nodes
+), grain_ratios AS (
+  SELECT
+    *,
+    leaf_weight / branch_count AS grain_ratio,
+    leaf_weight / effective_branch_count AS effective_grain_ratio
+  FROM grains
+), powers /* a column's power is the sum of its grain ratios */ AS (
+  SELECT
+    node,
+    feature,
+    ordering,
+    code,
+    place,
+    n_cuts,
+    branch_charge,
+    min_leaf,
+    node_gini,
+    node_weight,
+    rounding,
+    unsplit_power,
+    COUNT(*) AS branches,
+    SUM(grain_ratio) AS power,
+    SUM(effective_grain_ratio) AS effective_power
+  FROM grain_ratios
+  GROUP BY
+    node,
+    feature,
+    ordering,
+    code,
+    place,
+    n_cuts,
+    branch_charge,
+    min_leaf,
+    node_gini,
+    node_weight,
+    rounding,
+    unsplit_power
+  HAVING
+    COUNT(*) >= 2 AND node_weight - MAX(weight) >= min_leaf - rounding
+), charges /* each branch past the first must pay for itself */ AS (
+  SELECT
+    *,
+    effective_power - unsplit_power AS rise,
+    (branches - 1) * branch_charge * node_gini AS charge
+  FROM powers
+), gains AS (
+  SELECT
+    *,
+    rise - charge AS gain
+  FROM charges
 )
 SELECT
   node,
@@ -273,42 +329,45 @@ SELECT
   ordering,
   code,
   place,
+  n_cuts,
   branches,
-  rise AS impurity_gain,
-  power AS power,
-  rise - 1.3195286648076292e0 * (
-    1 - (all_class_0 * all_class_0 + all_class_1 * all_class_1) / all_weight / all_weight
-  ) * (branches - 1) AS gain,
-  (all_class_0 * all_class_0 + all_class_1 * all_class_1) / all_weight + rise AS effective_power
-FROM splits
-WHERE TRUE;
+  rise,
+  power,
+  gain,
+  effective_power
+FROM gains;
 
--- 9. Depth 0: total the branches of the chosen splits (3 rows)
+-- 9. Depth 0: total the branches of the chosen splits (5 rows)
 SELECT
-  f.split,
-  code AS grain,
-  MIN(0) AS sort_key,
+  split,
+  code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 0, 0, -1, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 0, 0, -1),
+  (1, 0, 2, -1)) AS splits(split, node, feature, cut)
+  USING (node, feature)
 GROUP BY 1, 2;
+
+-- Node 0 splits on outlook (feature 0): highest power among the columns of high gain.
+--   outlook = overcast (4 rows) is node 1
+--   outlook = rain (5 rows) is node 2
+--   outlook = sunny (5 rows) is node 5
 
 -- 10. Depth 1: send each row to its branch (10 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
-  target,
   "outlook",
   "temperature",
   "humidity",
-  "wind"
+  "wind",
+  target
 FROM (
   SELECT
     r.*,
@@ -326,7 +385,7 @@ CROSS JOIN (VALUES
 WHERE branches.test = r.test + code;
 
 -- 11. Depth 1: count every column at 2 node(s) (15 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
@@ -368,33 +427,35 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
 -- 12. Depth 1: score each column's best split (6 rows)
-WITH totals AS (
+-- A repeat of statement 8, word for word.
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    1e0 AS min_leaf,
+    1e-06 AS rounding,
+    1.3195286648076292e0 AS branch_charge
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), grains AS (
+), unsplit /* the effective power of a node as one grain */ AS (
   SELECT
-    *
-  FROM _sqltree_counts
-  JOIN totals
-    USING (node, feature)
-  WHERE feature IN (0, 1, 2, 3) AND code >= 0
-), by_value AS (
+    *,
+    (node_class_0 * node_class_0 + node_class_1 * node_class_1) / node_weight AS unsplit_power,
+    1 - (node_class_0 * node_class_0 + node_class_1 * node_class_1) / (node_weight * node_weight) AS node_gini
+  FROM node_totals
+), branches /* a branch for each value of a categorical column */ AS (
   SELECT
     node,
     feature,
@@ -402,26 +463,73 @@ WITH totals AS (
     -1 AS code,
     0 AS place,
     0 AS n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    COUNT(*) AS branches,
-    SUM(weight / GREATEST(CAST(class_0 > 1e-9 AS INT) + CAST(class_1 > 1e-9 AS INT), 1)) AS power,
-    SUM(
-      2 * (
-        (class_1 - weight * all_class_1 / all_weight) * (class_1 - weight * all_class_1 / all_weight)
-      ) / weight
-    ) AS rise
-  FROM grains
-  GROUP BY node, feature, n_values, node_weight, all_weight, all_class_0, all_class_1
-  HAVING
-    COUNT(*) >= 2 AND all_weight - MAX(weight) >= 0.999999e0
-), splits AS (
+    weight,
+    class_0,
+    class_1
+  FROM _sqltree_histograms
+), branches_of_nodes AS (
   SELECT
     *
-  FROM by_value
+  FROM branches
+  JOIN unsplit
+    USING (node, feature)
+), grains /* a grain's rows, and how many classes they have */ AS (
+  SELECT
+    *,
+    weight AS leaf_weight,
+    GREATEST(CAST(class_0 > 1e-9 AS INT) + CAST(class_1 > 1e-9 AS INT), 1) AS branch_count,
+    weight * weight / (class_0 * class_0 + class_1 * class_1) AS effective_branch_count
+  FROM branches_of_nodes
+), grain_ratios AS (
+  SELECT
+    *,
+    leaf_weight / branch_count AS grain_ratio,
+    leaf_weight / effective_branch_count AS effective_grain_ratio
+  FROM grains
+), powers /* a column's power is the sum of its grain ratios */ AS (
+  SELECT
+    node,
+    feature,
+    ordering,
+    code,
+    place,
+    n_cuts,
+    branch_charge,
+    min_leaf,
+    node_gini,
+    node_weight,
+    rounding,
+    unsplit_power,
+    COUNT(*) AS branches,
+    SUM(grain_ratio) AS power,
+    SUM(effective_grain_ratio) AS effective_power
+  FROM grain_ratios
+  GROUP BY
+    node,
+    feature,
+    ordering,
+    code,
+    place,
+    n_cuts,
+    branch_charge,
+    min_leaf,
+    node_gini,
+    node_weight,
+    rounding,
+    unsplit_power
+  HAVING
+    COUNT(*) >= 2 AND node_weight - MAX(weight) >= min_leaf - rounding
+), charges /* each branch past the first must pay for itself */ AS (
+  SELECT
+    *,
+    effective_power - unsplit_power AS rise,
+    (branches - 1) * branch_charge * node_gini AS charge
+  FROM powers
+), gains AS (
+  SELECT
+    *,
+    rise - charge AS gain
+  FROM charges
 )
 SELECT
   node,
@@ -429,30 +537,36 @@ SELECT
   ordering,
   code,
   place,
+  n_cuts,
   branches,
-  rise AS impurity_gain,
-  power AS power,
-  rise - 1.3195286648076292e0 * (
-    1 - (all_class_0 * all_class_0 + all_class_1 * all_class_1) / all_weight / all_weight
-  ) * (branches - 1) AS gain,
-  (all_class_0 * all_class_0 + all_class_1 * all_class_1) / all_weight + rise AS effective_power
-FROM splits
-WHERE TRUE;
+  rise,
+  power,
+  gain,
+  effective_power
+FROM gains;
 
--- 13. Depth 1: total the branches of the chosen splits (4 rows)
+-- 13. Depth 1: total the branches of the chosen splits (9 rows)
 SELECT
-  f.split,
-  code AS grain,
-  MIN(0) AS sort_key,
+  split,
+  code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 1, 3, -1, 0),
-  (1, 2, 2, -1, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 1, 3, -1),
+  (1, 2, 2, -1),
+  (2, 1, 1, -1),
+  (3, 2, 1, -1)) AS splits(split, node, feature, cut)
+  USING (node, feature)
 GROUP BY 1, 2;
+
+-- Node 2 (node = 1 above) splits on wind (feature 3): highest power among the columns of high gain.
+--   wind = strong (2 rows) is node 3
+--   wind = weak (3 rows) is node 4
+-- Node 5 (node = 2 above) splits on humidity (feature 2): highest power among the columns of high gain.
+--   humidity = high (3 rows) is node 6
+--   humidity = normal (2 rows) is node 7

@@ -17,15 +17,24 @@ FROM read_csv('fixtures/weather.csv', types = {'play': 'VARCHAR'});
 
 -- The statements that trained a sqltree model, in order. Run them as they stand, on the same data:
 -- they make temporary tables only.
---
--- Columns are numbered as `feature` from 0, and their values as `code` from 1; code 0 is missing.
--- `class_0`, `class_1` and so on are the target's classes, in sorted order.
+
+-- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
+--   feature 0 is outlook: 1 = overcast, 2 = rain, 3 = sunny
+--   feature 1 is temperature: 1 = cool, 2 = hot, 3 = mild
+--   feature 2 is humidity: 1 = high, 2 = normal
+--   feature 3 is wind: 1 = strong, 2 = weak
+-- `target` is the class of play, and `class_…` the weight of a class's rows.
+--   class_0 is play = no
+--   class_1 is play = yes
 
 -- 1. Count the rows (1 row)
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "play" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "play" IS NULL THEN 1 END) AS rows_used
+  COUNT(CASE WHEN NOT "play" IS NULL THEN 1 END) AS rows_used,
+  NULL AS amount,
+  NULL AS least_target,
+  NULL AS greatest_target
 FROM "weather";
 
 -- 2. Describe the columns (1 row)
@@ -155,8 +164,8 @@ SELECT
   CAST(COALESCE(LIST_POSITION(['strong', 'weak'], "wind"), 0) AS INT) AS "wind"
 FROM "weather";
 
--- 6. Depth 0: count every column (10 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+-- 6. Depth 0: count every column at 1 node(s) (10 rows)
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
@@ -198,15 +207,16 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
 -- 7. Total the counts (4 rows)
 SELECT
+  node,
   feature,
   SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
   MAX(code) AS top_code,
@@ -214,31 +224,38 @@ SELECT
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts
-GROUP BY feature
-ORDER BY
-  feature ASC;
+FROM _sqltree_histograms
+GROUP BY node, feature;
 
 -- 8. Depth 0: score each column's best split (4 rows)
-WITH totals AS (
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    1e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), grains AS (
+), node_entropies /* in bits */ AS (
   SELECT
-    *
-  FROM _sqltree_counts
-  JOIN totals
-    USING (node, feature)
-  WHERE feature IN (0, 1, 2, 3) AND code >= 0
-), by_value AS (
+    *,
+    (
+      CASE
+        WHEN node_class_0 > 1e-9
+        THEN node_class_0 / node_weight * LN(node_weight / node_class_0)
+        ELSE 0
+      END + CASE
+        WHEN node_class_1 > 1e-9
+        THEN node_class_1 / node_weight * LN(node_weight / node_class_1)
+        ELSE 0
+      END
+    ) / LN(2) AS node_entropy
+  FROM node_totals
+), branches /* a branch for each value of a categorical column */ AS (
   SELECT
     node,
     feature,
@@ -246,25 +263,45 @@ WITH totals AS (
     -1 AS code,
     0 AS place,
     0 AS n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    COUNT(*) AS branches,
-    SUM(
-      (
-        CASE WHEN class_0 > 1e-9 THEN class_0 * LN(class_0 * all_weight / (weight * all_class_0)) ELSE 0 END + CASE WHEN class_1 > 1e-9 THEN class_1 * LN(class_1 * all_weight / (weight * all_class_1)) ELSE 0 END
-      ) / LN(2)
-    ) AS bits
-  FROM grains
-  GROUP BY node, feature, n_values, node_weight, all_weight, all_class_0, all_class_1
-  HAVING
-    COUNT(*) >= 2 AND all_weight - MAX(weight) >= 0.999999e0
-), splits AS (
+    weight,
+    class_0,
+    class_1
+  FROM _sqltree_histograms
+), branches_of_nodes AS (
   SELECT
     *
-  FROM by_value
+  FROM branches
+  JOIN node_entropies
+    USING (node, feature)
+), entropies /* each branch's, in bits */ AS (
+  SELECT
+    *,
+    (
+      CASE WHEN class_0 > 1e-9 THEN class_0 / weight * LN(weight / class_0) ELSE 0 END + CASE WHEN class_1 > 1e-9 THEN class_1 / weight * LN(weight / class_1) ELSE 0 END
+    ) / LN(2) AS entropy
+  FROM branches_of_nodes
+), falls /* the entropy that a split removes */ AS (
+  SELECT
+    node,
+    feature,
+    ordering,
+    code,
+    place,
+    n_cuts,
+    min_leaf,
+    node_weight,
+    rounding,
+    COUNT(*) AS branches,
+    SUM(weight * (node_entropy - entropy)) AS bits
+  FROM entropies
+  GROUP BY node, feature, ordering, code, place, n_cuts, min_leaf, node_weight, rounding
+  HAVING
+    COUNT(*) >= 2 AND node_weight - MAX(weight) >= min_leaf - rounding
+), gains /* for each row */ AS (
+  SELECT
+    *,
+    bits / node_weight AS information_gain
+  FROM falls
 )
 SELECT
   node,
@@ -272,38 +309,43 @@ SELECT
   ordering,
   code,
   place,
+  n_cuts,
   branches,
-  bits AS impurity_gain,
-  bits / all_weight AS information_gain
-FROM splits
-WHERE TRUE;
+  bits,
+  information_gain
+FROM gains;
 
--- 9. Depth 0: total the branches of the chosen splits (3 rows)
+-- 9. Depth 0: total the branches of the chosen splits (5 rows)
 SELECT
-  f.split,
-  code AS grain,
-  MIN(0) AS sort_key,
+  split,
+  code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 0, 0, -1, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 0, 0, -1),
+  (1, 0, 2, -1)) AS splits(split, node, feature, cut)
+  USING (node, feature)
 GROUP BY 1, 2;
+
+-- Node 0 splits on outlook (feature 0): highest information gain.
+--   outlook = overcast (4 rows) is node 1
+--   outlook = rain (5 rows) is node 2
+--   outlook = sunny (5 rows) is node 5
 
 -- 10. Depth 1: send each row to its branch (10 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
-  target,
   "outlook",
   "temperature",
   "humidity",
-  "wind"
+  "wind",
+  target
 FROM (
   SELECT
     r.*,
@@ -321,7 +363,7 @@ CROSS JOIN (VALUES
 WHERE branches.test = r.test + code;
 
 -- 11. Depth 1: count every column at 2 node(s) (15 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_counts AS
+CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
@@ -363,33 +405,43 @@ SELECT
   CAST(node AS INT) AS node,
   feature,
   CAST(code AS INT) AS code,
-  SUM(CAST(n_rows AS DOUBLE)) AS n_rows,
-  SUM(CAST(n_rows AS DOUBLE)) AS weight,
-  SUM(CAST(CASE WHEN target = 0 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_0,
-  SUM(CAST(CASE WHEN target = 1 THEN n_rows ELSE 0 END AS DOUBLE)) AS class_1
+  CAST(SUM(n_rows) AS DOUBLE) AS n_rows,
+  CAST(SUM(n_rows) AS DOUBLE) AS weight,
+  CAST(SUM(CASE WHEN target = 0 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_0,
+  CAST(SUM(CASE WHEN target = 1 THEN n_rows ELSE 0e0 END) AS DOUBLE) AS class_1
 FROM class_counts
 GROUP BY 1, 2, 3;
 
 -- 12. Depth 1: score each column's best split (6 rows)
-WITH totals AS (
+-- A repeat of statement 8, word for word.
+WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
     feature,
     COUNT(*) AS n_values,
     SUM(weight) AS node_weight,
-    SUM(weight) AS all_weight,
-    SUM(class_0) AS all_class_0,
-    SUM(class_1) AS all_class_1
-  FROM _sqltree_counts
+    SUM(class_0) AS node_class_0,
+    SUM(class_1) AS node_class_1,
+    1e0 AS min_leaf,
+    1e-06 AS rounding
+  FROM _sqltree_histograms
   GROUP BY node, feature
-), grains AS (
+), node_entropies /* in bits */ AS (
   SELECT
-    *
-  FROM _sqltree_counts
-  JOIN totals
-    USING (node, feature)
-  WHERE feature IN (0, 1, 2, 3) AND code >= 0
-), by_value AS (
+    *,
+    (
+      CASE
+        WHEN node_class_0 > 1e-9
+        THEN node_class_0 / node_weight * LN(node_weight / node_class_0)
+        ELSE 0
+      END + CASE
+        WHEN node_class_1 > 1e-9
+        THEN node_class_1 / node_weight * LN(node_weight / node_class_1)
+        ELSE 0
+      END
+    ) / LN(2) AS node_entropy
+  FROM node_totals
+), branches /* a branch for each value of a categorical column */ AS (
   SELECT
     node,
     feature,
@@ -397,25 +449,45 @@ WITH totals AS (
     -1 AS code,
     0 AS place,
     0 AS n_cuts,
-    n_values,
-    node_weight,
-    all_weight,
-    all_class_0,
-    all_class_1,
-    COUNT(*) AS branches,
-    SUM(
-      (
-        CASE WHEN class_0 > 1e-9 THEN class_0 * LN(class_0 * all_weight / (weight * all_class_0)) ELSE 0 END + CASE WHEN class_1 > 1e-9 THEN class_1 * LN(class_1 * all_weight / (weight * all_class_1)) ELSE 0 END
-      ) / LN(2)
-    ) AS bits
-  FROM grains
-  GROUP BY node, feature, n_values, node_weight, all_weight, all_class_0, all_class_1
-  HAVING
-    COUNT(*) >= 2 AND all_weight - MAX(weight) >= 0.999999e0
-), splits AS (
+    weight,
+    class_0,
+    class_1
+  FROM _sqltree_histograms
+), branches_of_nodes AS (
   SELECT
     *
-  FROM by_value
+  FROM branches
+  JOIN node_entropies
+    USING (node, feature)
+), entropies /* each branch's, in bits */ AS (
+  SELECT
+    *,
+    (
+      CASE WHEN class_0 > 1e-9 THEN class_0 / weight * LN(weight / class_0) ELSE 0 END + CASE WHEN class_1 > 1e-9 THEN class_1 / weight * LN(weight / class_1) ELSE 0 END
+    ) / LN(2) AS entropy
+  FROM branches_of_nodes
+), falls /* the entropy that a split removes */ AS (
+  SELECT
+    node,
+    feature,
+    ordering,
+    code,
+    place,
+    n_cuts,
+    min_leaf,
+    node_weight,
+    rounding,
+    COUNT(*) AS branches,
+    SUM(weight * (node_entropy - entropy)) AS bits
+  FROM entropies
+  GROUP BY node, feature, ordering, code, place, n_cuts, min_leaf, node_weight, rounding
+  HAVING
+    COUNT(*) >= 2 AND node_weight - MAX(weight) >= min_leaf - rounding
+), gains /* for each row */ AS (
+  SELECT
+    *,
+    bits / node_weight AS information_gain
+  FROM falls
 )
 SELECT
   node,
@@ -423,26 +495,34 @@ SELECT
   ordering,
   code,
   place,
+  n_cuts,
   branches,
-  bits AS impurity_gain,
-  bits / all_weight AS information_gain
-FROM splits
-WHERE TRUE;
+  bits,
+  information_gain
+FROM gains;
 
--- 13. Depth 1: total the branches of the chosen splits (4 rows)
+-- 13. Depth 1: total the branches of the chosen splits (9 rows)
 SELECT
-  f.split,
-  code AS grain,
-  MIN(0) AS sort_key,
+  split,
+  code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
-FROM _sqltree_counts AS c
+FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 1, 3, -1, 0),
-  (1, 2, 2, -1, 0)) AS f(split, node, feature, cut, ordering)
-  ON f.node = c.node AND f.feature = c.feature
+  (0, 1, 3, -1),
+  (1, 2, 2, -1),
+  (2, 1, 1, -1),
+  (3, 2, 1, -1)) AS splits(split, node, feature, cut)
+  USING (node, feature)
 GROUP BY 1, 2;
+
+-- Node 2 (node = 1 above) splits on wind (feature 3): highest information gain.
+--   wind = strong (2 rows) is node 3
+--   wind = weak (3 rows) is node 4
+-- Node 5 (node = 2 above) splits on humidity (feature 2): highest information gain.
+--   humidity = high (3 rows) is node 6
+--   humidity = normal (2 rows) is node 7

@@ -7,6 +7,7 @@
 --   + 76.1253 * [plan = enterprise]
 --   + 31.0825 * [plan = team]
 --
+-- Each column is held within its training range, and the result from 5.15 to 121.
 -- GCV 105.7, R² 0.884, generalised R² 0.8832
 -- Kept 3 of 3 terms. The search ended because max_terms allows only 2 steps.
 
@@ -16,7 +17,13 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 SELECT
   *,
-  27.62700163398697e0 + (76.12526702272945e0 * CASE WHEN "plan" = 'enterprise' THEN 1e0 ELSE 0e0 END) + (31.08245414832594e0 * CASE WHEN "plan" = 'team' THEN 1e0 ELSE 0e0 END) AS "prediction"
+  LEAST(
+    GREATEST(
+      27.62700163398697e0 + (76.12526702272945e0 * CASE WHEN "plan" = 'enterprise' THEN 1e0 ELSE 0e0 END) + (31.08245414832594e0 * CASE WHEN "plan" = 'team' THEN 1e0 ELSE 0e0 END),
+      5.15e0
+    ),
+    121e0
+  ) AS "prediction"
 FROM (
   /* Fails if the source already has a new column's name; then set prefix. */
   SELECT

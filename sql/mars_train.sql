@@ -7,6 +7,7 @@
 --   + 76.1253 * [plan = enterprise]
 --   + 31.0825 * [plan = team]
 --
+-- Each column is held within its training range, and the result from 5.15 to 121.
 -- GCV 105.7, R² 0.884, generalised R² 0.8832
 -- Kept 3 of 3 terms. The search ended because max_terms allows only 2 steps.
 
@@ -16,15 +17,29 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 -- The statements that trained a sqltree model, in order. Run them as they stand, on the same data:
 -- they make temporary tables only.
---
--- Columns are numbered as `feature` from 0, and their values as `code` from 1; code 0 is missing.
--- `class_0`, `class_1` and so on are the target's classes, in sorted order.
+
+-- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
+--   feature 0 is plan: 1 = basic, 2 = enterprise, 3 = free, 4 = team
+--   feature 1 is age: 1 below 19, 2 from 19, 3 from 20, 4 from 21, 5 from 22, 6 from 23, 7 from 24, 8 from 25, 9 from 26, 10 from 27, 11 from 28, 12 from 29, … 43 more
+--   feature 2 is logins: 1 below 1, 2 from 1, 3 from 2, 4 from 3, 5 from 4, 6 from 5, 7 from 6, 8 from 7, 9 from 8, 10 from 9, 11 from 10, 12 from 11, … 48 more
+--   feature 3 is tickets: 1 below 1, 2 from 1, 3 from 2, 4 from 3, 5 from 4, 6 from 5, 7 from 6, 8 from 7, 9 from 8, 10 from 9, 11 from 10
+--   feature 4 is autopay: 1 = false, 2 = true
+--   feature 5 is churned: 1 = no, 2 = yes
+-- `target` is spend, less a typical value to keep its sums precise.
 
 -- 1. Count the rows (1 row)
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "spend" IS NULL OR ISNAN("spend") THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") THEN 1 END) AS rows_used
+  COUNT(CASE WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") THEN 1 END) AS rows_used,
+  SUM(
+    CASE
+      WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") AND ABS("spend") <= 1e100 AND 1e0 <= 1e30
+      THEN 1e0 * "spend"
+    END
+  ) AS amount,
+  MIN(CASE WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") THEN "spend" END) AS least_target,
+  MAX(CASE WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") THEN "spend" END) AS greatest_target
 FROM "customers";
 
 -- 2. Describe the columns (1 row)
@@ -66,13 +81,7 @@ FROM "customers";
   LIMIT 20
 );
 
--- 4. Check the target's size (1 row)
-SELECT
-  COUNT(*)
-FROM "customers"
-WHERE ABS("spend") > 1e100;
-
--- 5. List each column's values (8 rows)
+-- 4. List each column's values (8 rows)
 (
   SELECT
     0 AS feature,
@@ -136,16 +145,46 @@ UNION ALL
   LIMIT 1000
 );
 
--- 6. Find quantiles, to place bins (126 rows)
+-- 5. Find the target's median (1 row)
+SELECT
+  MAX(v)
+FROM (
+  SELECT
+    "spend" AS v,
+    NTILE(2) OVER (ORDER BY "spend" ASC) AS half
+  FROM "customers"
+) AS halves
+WHERE half = 1;
+
+-- 6. Look for wild values of the target (40 rows)
+SELECT
+  y,
+  n
+FROM (
+  SELECT
+    "spend" AS y,
+    SUM(1) AS n
+  FROM "customers"
+  GROUP BY 1
+) AS value_counts
+WHERE y <> 38.03e0
+ORDER BY
+  ABS(y - 38.03e0) DESC,
+  y ASC
+LIMIT 40;
+
+-- 7. Find quantiles (126 rows)
 SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass
+  SUM(mass) AS mass,
+  SUM(n) AS weight
 FROM (
   SELECT
     feature,
     v,
+    n,
     mass,
     CASE
       WHEN COUNT(*) OVER whole <= 504
@@ -156,6 +195,7 @@ FROM (
     SELECT
       feature,
       v,
+      n,
       LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
     FROM (
       SELECT
@@ -175,11 +215,13 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass
+  SUM(mass) AS mass,
+  SUM(n) AS weight
 FROM (
   SELECT
     feature,
     v,
+    n,
     mass,
     CASE
       WHEN COUNT(*) OVER whole <= 504
@@ -190,6 +232,7 @@ FROM (
     SELECT
       feature,
       v,
+      n,
       LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
     FROM (
       SELECT
@@ -209,11 +252,13 @@ SELECT
   feature,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
-  SUM(mass) AS mass
+  SUM(mass) AS mass,
+  SUM(n) AS weight
 FROM (
   SELECT
     feature,
     v,
+    n,
     mass,
     CASE
       WHEN COUNT(*) OVER whole <= 504
@@ -224,6 +269,7 @@ FROM (
     SELECT
       feature,
       v,
+      n,
       LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
     FROM (
       SELECT
@@ -238,17 +284,6 @@ FROM (
   WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
 ) AS tiled
 GROUP BY feature, tile;
-
--- 7. Find the target's median, to centre it on (1 row)
-SELECT
-  MAX(v)
-FROM (
-  SELECT
-    "spend" AS v,
-    NTILE(2) OVER (ORDER BY "spend" ASC) AS half
-  FROM "customers"
-) AS halves
-WHERE half = 1;
 
 -- 8. Encode each value as a small whole number; 0 is missing (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
@@ -596,3 +631,120 @@ SELECT
   SUM(sqltree_term_2 * sqltree_term_2) AS sum_2,
   SUM(sqltree_term_2 * target) AS sum_3
 FROM terms;
+
+-- 16. Count the rows where each term is not 0 (1 row)
+WITH terms AS (
+  SELECT
+    *,
+    CASE WHEN "plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1,
+    CASE WHEN "plan" IN (4) THEN 1e0 ELSE 0e0 END AS sqltree_term_2
+  FROM _sqltree_encoded
+), step_1 AS MATERIALIZED (
+  SELECT
+    *,
+    CASE WHEN 1e0 <> 0 THEN 1e0 ELSE 0e0 END AS sqltree_active_0,
+    CASE WHEN sqltree_term_1 <> 0 THEN 1e0 ELSE 0e0 END AS sqltree_active_1,
+    CASE WHEN sqltree_term_2 <> 0 THEN 1e0 ELSE 0e0 END AS sqltree_active_2
+  FROM terms
+)
+SELECT
+  SUM(sqltree_active_0) AS sum_0,
+  SUM(sqltree_active_1) AS sum_1,
+  SUM(sqltree_active_2) AS sum_2
+FROM step_1;
+
+-- 17. Measure the noise in each term (1 row)
+WITH terms AS (
+  SELECT
+    *,
+    CASE WHEN "plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1,
+    CASE WHEN "plan" IN (4) THEN 1e0 ELSE 0e0 END AS sqltree_term_2
+  FROM _sqltree_encoded
+), step_1 AS (
+  SELECT
+    *,
+    0.022360679774997897e0 AS sqltree_along_0,
+    -0.010029985074794509e0 + 0.05988050790922095e0 * sqltree_term_1 AS sqltree_along_1,
+    -0.014710297870936773e0 + 0.014710297870936773e0 * sqltree_term_1 + 0.0555388797168021e0 * sqltree_term_2 AS sqltree_along_2
+  FROM terms
+), step_2 AS (
+  SELECT
+    *,
+    (
+      target - (
+        -10.40299836601303e0 + 76.12526702272945e0 * sqltree_term_1 + 31.08245414832594e0 * sqltree_term_2
+      )
+    ) / GREATEST(
+      1 - (
+        sqltree_along_0 * sqltree_along_0 + sqltree_along_1 * sqltree_along_1 + sqltree_along_2 * sqltree_along_2
+      ),
+      1e-3
+    ) AS sqltree_error
+  FROM step_1
+), step_3 AS MATERIALIZED (
+  SELECT
+    *,
+    sqltree_error * sqltree_error AS sqltree_noise
+  FROM step_2
+)
+SELECT
+  SUM(sqltree_noise) AS sum_0,
+  SUM(sqltree_noise * sqltree_term_1) AS sum_1,
+  SUM(sqltree_noise * sqltree_term_2) AS sum_2,
+  SUM(sqltree_noise * sqltree_term_1 * sqltree_term_1) AS sum_3,
+  SUM(sqltree_noise * sqltree_term_1 * sqltree_term_2) AS sum_4,
+  SUM(sqltree_noise * sqltree_term_2 * sqltree_term_2) AS sum_5
+FROM step_3;
+
+-- 18. For drift: find the quantiles of the predictions (3 rows)
+SELECT
+  feature,
+  tile,
+  CAST(MAX(v) AS TEXT) AS top,
+  SUM(mass) AS mass,
+  SUM(n) AS weight
+FROM (
+  SELECT
+    feature,
+    v,
+    n,
+    mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 200
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 200 / SUM(mass) OVER whole)
+    END AS tile
+  FROM (
+    SELECT
+      feature,
+      v,
+      n,
+      LEAST(CAST(n AS DOUBLE), 1e+300) AS mass
+    FROM (
+      SELECT
+        0 AS feature,
+        CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,
+        COUNT(*) AS n
+      FROM (
+        SELECT
+          CAST("_sqltree_model_prediction" AS DOUBLE) AS sqltree_score
+        FROM (
+          SELECT
+            *,
+            LEAST(
+              GREATEST(
+                27.62700163398697e0 + (76.12526702272945e0 * CASE WHEN "plan" = 'enterprise' THEN 1e0 ELSE 0e0 END) + (31.08245414832594e0 * CASE WHEN "plan" = 'team' THEN 1e0 ELSE 0e0 END),
+                5.15e0
+              ),
+              121e0
+            ) AS "_sqltree_model_prediction"
+          FROM "customers"
+        ) AS scored
+      ) AS watched
+      WHERE NOT "sqltree_score" IS NULL AND NOT ISNAN("sqltree_score")
+      GROUP BY 2
+    ) AS value_counts
+  ) AS capped
+  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+) AS tiled
+GROUP BY feature, tile;

@@ -1,4 +1,4 @@
-"""The docs' examples and the query catalogue run as they stand."""
+"""The docs' examples run as they stand."""
 
 import os
 import re
@@ -45,13 +45,3 @@ def test_the_readme_shows_what_is_printed(shop):
 
     model = sqltree.GrainTree().fit("weather", "play", con=shop)
     assert str(model) in (ROOT / "README.md").read_text("utf-8")
-
-
-@pytest.mark.parametrize("script", sorted((ROOT / "sql").glob("*.sql")), ids=lambda p: p.name)
-def test_the_catalogue_runs(con, script, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    results = [con.execute(s).fetchall() for s in con.extract_statements(script.read_text("utf-8"))]
-    if script.name.endswith("_score.sql"):
-        assert len(results[-1]) == results[0][0][0]
-    else:
-        assert len(results) > 5

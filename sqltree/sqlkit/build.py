@@ -131,16 +131,25 @@ def described(step: Expr, about: str) -> Expr:
     return step
 
 
+def _steps_of(query: Expr) -> list[Expr]:
+    return list(query.args["with_"].expressions) if query.args.get("with_") else []
+
+
 def with_steps(query: Expr, **steps: Expr) -> Expr:
-    """Put named steps, in order, before a query and any steps of its own."""
-    own_steps = query.args["with_"].expressions if query.args.get("with_") else []
-    named = [
-        exp.CTE(this=own(step), alias=exp.TableAlias(this=exp.Identifier(this=label)))
-        for label, step in steps.items()
-    ]
-    for step in named:
-        if about := step.this.meta.get("about"):
-            step.add_comments([about])
+    """Put named steps, in order, before a query and any steps of its own. A step's own steps go
+    before it, so that the reader meets one flat list."""
+    own_steps = _steps_of(query)
+    taken, named = {*steps, *(step.alias for step in own_steps)}, []
+    for label, step in steps.items():
+        step = own(step)
+        inner = {each.alias for each in _steps_of(step)}
+        if inner and not inner & taken:
+            named += _steps_of(step)
+            taken |= inner
+            step.set("with_", None)
+        named.append(exp.CTE(this=step, alias=exp.TableAlias(this=exp.Identifier(this=label))))
+        if about := step.meta.get("about"):
+            named[-1].add_comments([about])
     query.set("with_", exp.With(expressions=named + own_steps))
     return query
 

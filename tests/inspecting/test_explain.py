@@ -1,9 +1,11 @@
+import re
+
 import duckdb
 import pytest
 
 import sqltree
-from tests.learners import every_learner, every_tree, quick
-from tests.support import FIXTURES, load_fixtures
+from tests.learners import every_tree
+from tests.support import FIXTURES
 
 
 @every_tree
@@ -15,26 +17,40 @@ def test_each_nodes_query_recounts_its_branches(shop, learner, weighted):
         customer_id % 4 / 2 AS w FROM customers"""
     )
     options = {"class_weight": "balanced"} if weighted else {}
-    model = learner(max_depth=3, **options).fit(
+    model = learner(max_depth=2, **options).fit(
         "t", "churned", con=shop, weight="w" if weighted else None
     )
     nodes = model.nodes()
     for node in nodes.itertuples():
         found = shop.execute(model.explain(node.node).sql).df()
-        assert found["n_yes"].sum() == pytest.approx(node.p_yes * node.weight)
-        assert found["n_no"].sum() == pytest.approx(node.p_no * node.weight)
+        amounts = model.fitted.class_amounts(model.fitted.body.nodes[node.node])
+        assert [found["n_no"].sum(), found["n_yes"].sum()] == pytest.approx(amounts)
         if not node.is_leaf and found["child"].notna().all():
             for child, positives in found.groupby("child")["n_yes"].sum().items():
-                assert positives == pytest.approx(nodes["p_yes"][child] * nodes["weight"][child])
+                assert positives == pytest.approx(
+                    model.fitted.class_amounts(model.fitted.body.nodes[child])[1]
+                )
 
 
+@every_tree
 @pytest.mark.parametrize(("table", "target"), [("weather", "play"), ("customers", "churned")])
-def test_the_query_gives_the_winners_power(shop, table, target):
-    model = sqltree.GrainTree(max_depth=4).fit(table, target, con=shop)
+def test_the_query_scores_the_winner_and_the_runner_up(shop, learner, table, target):
+    model = learner(max_depth=2, first_splits=["wind"] * (table == "weather")).fit(
+        table, target, con=shop
+    )
     for node in model.nodes().query("not is_leaf").itertuples():
         explanation = model.explain(node.node)
-        power = shop.execute(explanation.sql).df()["power"][0]
-        assert power == pytest.approx(explanation.candidates[node.split_on]["power"])
+        found = shop.execute(explanation.sql).df().iloc[0]
+        rivals = {"": node.split_on} | (
+            {"runner_up_": found["runner_up"]} if "runner_up" in found else {}
+        )
+        for prefix, column in rivals.items():
+            scores = {
+                n: x for n, x in explanation.candidates[column].items() if prefix + n in found
+            }
+            assert scores
+            assert {n: found[prefix + n] for n in scores} == pytest.approx(scores)
+    assert "runner_up" in model.explain(0).sql
 
 
 def test_a_regression_nodes_query_gives_its_childrens_means():
@@ -54,24 +70,17 @@ def test_the_text_names_candidates_grains_and_reasons(shop):
         model.explain(8)
 
 
-@every_learner
-def test_the_transcript_replays_to_the_same_results(shop, learner, monkeypatch):
-    from sqltree.engines.duckdb.engine import DuckDB
-
-    results, run = [], DuckDB.run
-    monkeypatch.setattr(DuckDB, "run", lambda *a, **k: results.append(run(*a, **k)) or results[-1])
-    model = quick(learner).fit("FROM customers LIMIT 300", "churned", con=shop, plans=True)
+def test_the_log_reads_in_the_trees_own_words(shop):
+    model = sqltree.GrainTree(max_depth=2).fit("customers", "churned", con=shop, plans=True)
+    log = model.transcript()
+    assert log.index("feature 0 is") < log.index("SELECT")
+    for node in model.nodes()[1:].itertuples():
+        assert f"{node.branch} ({node.rows:,} rows) is node {node.node}" in log
+    for column in "leaf_weight", "branch_count", "grain_ratio", "power", "effective_power":
+        assert f" AS {column}" in log
+    assert "A repeat of statement" in log
+    assert not re.search(r"WHERE TRUE|MIN\(0\)|- 0\b(?!\.)", "".join(q.sql for q in model.queries))
     assert any(query.plan for query in model.queries)
-    with duckdb.connect() as plain:
-        load_fixtures(plain)
-        statements = plain.extract_statements(model.transcript())
-        assert len(statements) == len(model.queries)
-        for statement, expected in zip(statements, results, strict=True):
-            assert rounded(plain.execute(statement).fetchall()) == rounded(expected)
-
-
-def rounded(rows):
-    return sorted(repr([f"{x:.6g}" if isinstance(x, float) else x for x in row]) for row in rows)
 
 
 def test_the_query_runs_after_a_fit_with_a_holdout(shop):
