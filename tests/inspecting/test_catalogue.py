@@ -1,6 +1,7 @@
 """The scripts in sql/ compute what a fit computes."""
 
 import runpy
+from numbers import Real
 
 import duckdb
 import pandas as pd
@@ -13,7 +14,8 @@ GENERATOR = runpy.run_path(str(ROOT / "sql" / "generate.py"))
 
 
 def rounded(rows):
-    return sorted(repr([f"{x:.6g}" if isinstance(x, float) else x for x in row]) for row in rows)
+    rows = zip(*rows.values(), strict=True) if isinstance(rows, dict) else rows  # by column
+    return sorted(repr([f"{x:.6g}" if isinstance(x, Real) else x for x in row]) for row in rows)
 
 
 @pytest.mark.parametrize("name", GENERATOR["CATALOGUE"])
@@ -21,15 +23,15 @@ def test_a_script_gives_the_fits_own_results(con, name, monkeypatch):
     monkeypatch.chdir(ROOT)
     learner, table, target = GENERATOR["CATALOGUE"][name]
     con.execute(GENERATOR["setup_of"](table))
-    results, run = [], DuckDB.execute
+    results, run = [], DuckDB._interruptibly
     logged = []
 
-    def execute(engine, statement):
-        results.append(run(engine, statement))
+    def execute(engine, task):
+        results.append(run(engine, task))
         return results[-1]
 
     with monkeypatch.context() as patch:
-        patch.setattr(DuckDB, "execute", execute)
+        patch.setattr(DuckDB, "_interruptibly", execute)
         model = learner.fit(table, target, con=con, on_query=lambda _: logged.append(results[-1]))
     train, score = (
         (ROOT / "sql" / f"{name}_{part}.sql").read_text() for part in ("train", "score")

@@ -56,7 +56,7 @@ def test_the_query_scores_the_winner_and_the_runner_up(shop, learner, table, tar
 def test_a_regression_nodes_query_gives_its_childrens_means():
     model = sqltree.CART(max_depth=2).fit(FIXTURES / "customers.csv", "spend", exclude="plan")
     found = duckdb.connect().execute(model.explain(0).sql).df()
-    assert list(found["mean"]) == pytest.approx(list(model.nodes()["prediction"][found["child"]]))
+    assert list(found["mean"]) == pytest.approx(list(model.nodes()["mean"][found["child"]]))
 
 
 def test_the_text_names_candidates_grains_and_reasons(shop):
