@@ -1,5 +1,6 @@
 """A numeric target's few wild values, such as 999,999,999 for "unknown"."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -10,11 +11,12 @@ from sqltree.prepare.profile import Profile
 from sqltree.sqlkit.build import Expr, all_of, case, named, ref, sql
 from sqltree.sqlkit.values import as_double, cast, position, value
 
-FEWEST_ORDINARY = 10  # so many rows are never wild
+FEWEST_ORDINARY = 10  # so many rows are never wild, unless their value is a code
 FARTHER = 30  # times as far from the median as any other row
 FEWEST_OTHERS = 30  # rows off the median: fewer do not show what is ordinary
 FEWEST_EXPLAINED = 3  # fewer wild rows could share a rare value by chance
 COLUMNS_PER_QUERY = 200
+_CODE = re.compile(r"9{3,}(\.9+)?|214748364[78]|4294967295")  # nines, or where 32 bits end
 
 
 def tamed(engine: Engine, profile: Profile, median: float) -> Profile:
@@ -23,7 +25,7 @@ def tamed(engine: Engine, profile: Profile, median: float) -> Profile:
     farthest = _farthest(engine, profile, profile.sample, median)
     if profile.sample is not profile.rows:
         # The rest reach at least as far as they do in the sample.
-        rows = accumulate(n for _, n in farthest)
+        rows = accumulate(map(_witnesses, farthest))
         ordinary = [y for (y, _), n in zip(farthest, rows, strict=True) if n >= FEWEST_ORDINARY]
         if ordinary and max(high - median, median - low) <= FARTHER * abs(ordinary[0] - median):
             return profile
@@ -71,11 +73,18 @@ def _farthest(
     return [(y, float(n)) for y, n in engine.fetch(query, "Look for wild values of the target")]
 
 
+def _witnesses(counted: tuple[float, float]) -> float:
+    """The rows that vouch for a value. Repeats do not make a code for "unknown" more real."""
+    y, n = counted
+    return 1 if _CODE.fullmatch(f"{abs(y):.15g}") else n
+
+
 def _wild(farthest: Sequence[tuple[float, float]], median: float) -> Sequence[tuple[float, float]]:
     """The most values that are few, and far beyond all the rest."""
     for count in reversed(range(1, len(farthest))):
         wild, rest = farthest[:count], farthest[count:]
-        few = sum(n for _, n in wild) < FEWEST_ORDINARY and sum(n for _, n in rest) >= FEWEST_OTHERS
+        few = sum(map(_witnesses, wild)) < FEWEST_ORDINARY
+        few = few and sum(n for _, n in rest) >= FEWEST_OTHERS
         if few and abs(wild[-1][0] - median) > FARTHER * abs(rest[0][0] - median):
             return wild
     return []
@@ -122,7 +131,7 @@ def _note(target: Column, values: Sequence[tuple[float, float]], end: float) -> 
     rows = sum(n for _, n in values)
     listed = ", ".join(f"{y:,.15g}" for y, _ in values)
     return (
-        f"{target.name!r} is {listed} in {rows:g} row{'' if rows == 1 else 's'}, far beyond all "
-        f"its other values, so in training that counted as {end:,.15g}. If it stands for an "
+        f"{target.name!r} is {listed} in {rows:,.10g} row{'' if rows == 1 else 's'}, far beyond all "
+        f"its other values, so in training that counted as {end:,.10g}. If it stands for an "
         "unknown value, make it NULL."
     )

@@ -32,6 +32,13 @@ def test_sentinels_at_either_end_count_as_the_extremes(con, n):
     assert "-99,999 in 1 row," in notes and "counted as 100." in notes
 
 
+@pytest.mark.parametrize(("n", "code"), [(5000, 999_999_999), (100_000, 2**31 - 1)])
+def test_a_code_for_unknown_is_wild_however_often_it_comes(con, n, code):
+    ends, notes, _ = trained_on(con, f"CASE WHEN i % 50 = 7 THEN {code} ELSE 100 + i % 400 END", n)
+    assert ends == (100, 499)
+    assert f"{code:,} in {n // 50:,} rows" in notes
+
+
 @pytest.mark.parametrize(
     ("y", "keywords"),
     [
