@@ -43,7 +43,8 @@ def supported(basis: Basis, kept: Sequence[int], *, relative_weights: bool) -> l
         weakest = len(kept) - 1 - first_best(-(gains / noises)[:0:-1])
         sets.append(list(kept))
         strengths.append(gains[weakest] / noises[weakest])
-        surpluses.append(gains[weakest] - _price(basis, kept.pop(weakest)) * noises[weakest])
+        price = price_of_luck(basis, kept.pop(weakest))
+        surpluses.append(gains[weakest] - price * noises[weakest])
     totals = np.cumsum(surpluses[::-1])[::-1]
     sound = zip(sets, strengths, totals, strict=True)
     return next((some for some, least, total in sound if least >= FRAGILE and total > 0), kept)
@@ -58,10 +59,10 @@ def _on_enough_rows(basis: Basis, kept: Sequence[int]) -> list[int]:
     return [k for k, enough in zip(kept, rows >= fewest, strict=True) if enough]
 
 
-def _price(basis: Basis, term: int) -> float:
+def price_of_luck(basis: Basis, term: int, chance: float = CHANCE) -> float:
     """The best of n tries on pure noise gains about 2 ln n times its noise."""
     tries = (TRIES * len(basis.design.features)) ** len(basis.terms[term])
-    return 2 * math.log(tries / CHANCE) + basis.freedom[term]
+    return 2 * math.log(tries / chance) + basis.freedom[term]
 
 
 def _noise(basis: Basis, kept: Sequence[int], relative_weights: bool) -> Array:

@@ -7,10 +7,13 @@ import numpy as np
 
 from sqltree.mars.basis import EXACT_FIT, Basis
 from sqltree.mars.candidates import Candidate, Parent, first_best
+from sqltree.mars.evidence import price_of_luck
 from sqltree.mars.sums import TARGET, Product, combination, is_active, term
 
 MOST_PARENTS = 40  # past this many, those with the least to offer are given up
 HOPELESS = 11  # times the intercept's GCV: a generalised R² of -10
+PATIENCE = 4  # steps in a row that gain no more than luck would; one may open the way to a product
+LUCK = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ def forward(basis: Basis, settings: Settings) -> str:
     if not basis.design.features:
         return "no column is usable"
     engine, parents = basis.design.engine, dict[int, Parent]()
-    started, scanned = engine.log.progress, 0
+    started, scanned, last_real = engine.log.progress, 0, 0
     steps = (settings.max_terms - 1) // 2  # as in earth, each counts as a pair of terms
     null_gcv = basis.gcv([0], basis.null_error, settings.penalty)
     for step in range(1, steps + 1):
@@ -50,6 +53,10 @@ def forward(basis: Basis, settings: Settings) -> str:
             return f"R² rose by less than {settings.threshold:g}"
         if basis.gcv(range(len(basis)), basis.error, settings.penalty) >= HOPELESS * null_gcv:
             return "there are too few rows for more terms"
+        if error - basis.error > price_of_luck(basis, scanned, LUCK) * basis.error / basis.weight:
+            last_real = step
+        if settings.cautious and step - last_real >= PATIENCE:
+            return f"{PATIENCE} steps in a row gained no more than chance would"
     return f"max_terms allows only {steps} step{'s' * (steps > 1)}"
 
 
