@@ -131,7 +131,7 @@ def _note(target: Column, values: Sequence[tuple[float, float]], end: float) -> 
     rows = sum(n for _, n in values)
     listed = ", ".join(f"{y:,.15g}" for y, _ in values)
     return (
-        f"{target.name!r} is {listed} in {rows:,.10g} row{'' if rows == 1 else 's'}, far beyond all "
-        f"its other values, so in training that counted as {end:,.10g}. If it stands for an "
+        f"{target.name!r} is {listed} in {rows:,.10g} row{'' if rows == 1 else 's'}, far beyond "
+        f"all its other values, so in training that counted as {end:,.10g}. If it stands for an "
         "unknown value, make it NULL."
     )
