@@ -64,7 +64,7 @@ class ImpurityLearner(MonotoneLearner, GrowingLearner):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class CART(ImpurityLearner, TreeLearner):
-    """Breiman's CART: two-way splits, for classes or amounts, pruned by cost-complexity."""
+    """Breiman's CART: two-way splits, for classes or numbers, pruned by cost-complexity."""
 
     algorithm = "cart"
 

@@ -253,7 +253,7 @@ def class_factors(
 ) -> tuple[float, ...]:
     """A factor for each class, scaled so that the table's total weight stays the same."""
     if not described.target.categorical:
-        raise SqltreeError("class_weight needs classes, but the target is an amount.")
+        raise SqltreeError("class_weight needs classes, but the target is numeric.")
     factors = [1 / weight if wanted == "balanced" else 1.0 for weight in weights]
     if isinstance(wanted, Mapping):
         spellings = {text: index for index, text in enumerate(described.classes)}
