@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from sqltree.errors import SqltreeError, require
 from sqltree.learners.base import Learner
-from sqltree.learners.cart import ImpurityLearner
 from sqltree.learners.mars import MARS
 from sqltree.sqlkit.relations import free_prefix
 from sqltree.validation.comparison import as_learner
@@ -66,7 +65,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _learner(self, task: str) -> Learner:
         template = as_learner(self.algorithm)
         options = {f.name: getattr(template, f.name) for f in fields(template)} | self._options
-        if isinstance(template, ImpurityLearner):
+        if hasattr(template, "task"):
             require(options["task"] in (None, task), f"{type(self).__name__} is for {task}.")
             options["task"] = task
         return type(template)(**options)
@@ -156,14 +155,14 @@ class SqltreeClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 
 class SqltreeRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
-    """A regressor by "cart", "forest" or "mars", with parameters as for SqltreeClassifier."""
+    """A regressor by "cart", "forest", "boost" or "mars". Parameters are as for the classifier."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         learner = as_learner(self.algorithm)
-        if not isinstance(learner, ImpurityLearner | MARS):
+        if not (hasattr(learner, "task") or isinstance(learner, MARS)):
             raise SqltreeError(
                 f"{type(learner).__name__} predicts classes. For regression, set algorithm to "
-                "'cart', 'forest' or 'mars'."
+                "'cart', 'forest', 'boost' or 'mars'."
             )
         frame, values = self._frame(X, fitting=True), _target(y).astype(float)
         return self._fit("regression", frame, values, _name(y), sample_weight)

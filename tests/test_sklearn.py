@@ -36,7 +36,8 @@ def test_scikit_learns_own_checks(estimator, check):
 
 @pytest.mark.parametrize("algorithm", LEARNERS)
 def test_it_is_the_learners_own_model(customers, algorithm):
-    options = {"forest": {"n_estimators": 5}, "mars": {}}.get(algorithm, {"max_depth": 3})
+    few = {"n_estimators": 5}
+    options = {"forest": few, "boost": few, "mars": {}}.get(algorithm, {"max_depth": 3})
     X, y = customers.drop(columns="churned"), customers["churned"]
     fitted = pickle.loads(pickle.dumps(SqltreeClassifier(algorithm, **options).fit(X, y)))
     model = LEARNERS[algorithm](**options).fit(customers, "churned")
@@ -71,6 +72,15 @@ def test_mars_regresses_two_amounts():
     X = np.tile([[0.0], [1.0]], (100, 1))
     y = np.where(np.arange(200) % 10 < 3, 30.0, 10.0)
     assert SqltreeRegressor("mars").fit(X, y).predict(X).mean() == pytest.approx(16, abs=0.1)
+
+
+def test_boosting_regresses_counts_that_look_like_classes():
+    X = np.tile([[0.0], [1.0]], (100, 1))
+    y = np.where(np.arange(200) % 10 < 3, 3, 1)  # the means are 1.8 and 1.4
+    options = {"n_estimators": 5, "learning_rate": 1, "early_stopping": False, "split_penalty": 0}
+    for loss in None, "poisson":
+        fitted = SqltreeRegressor("boost", loss=loss, **options).fit(X, y)
+        assert fitted.predict(X[:2]) == pytest.approx([1.8, 1.4], abs=1e-3)
 
 
 def test_a_learner_can_stand_for_the_algorithm(customers):

@@ -79,7 +79,7 @@ class GradientBoosting(MonotoneLearner):
     learning_rate: float | Literal["auto"] = option(
         "auto",
         _RATE.or_("auto"),
-        "The share of each tree's step that is taken. auto: 0.1, or 0.2 on a large table.",
+        "The share of each tree's step that is taken. auto: 0.1, or 0.3 on a large table.",
     )
     max_depth: int = option(6, whole(1, 16), "Splits on the longest path; a stump is 1.")
     min_samples_leaf: float | None = option(
@@ -97,7 +97,7 @@ class GradientBoosting(MonotoneLearner):
     class_weight: Mapping[Any, float] | Literal["balanced"] | None = option(
         None,
         CLASS_WEIGHTS.or_("balanced", None),
-        "A factor for each class. The table's total weight stays the same.",
+        "A factor for the odds of each class.",
     )
     random_state: int = option(0, whole(0, 2**63 - 1), "The seed.")
 
@@ -119,7 +119,7 @@ class GradientBoosting(MonotoneLearner):
         from sqltree.ensembles.boosting.census import counted_features
         from sqltree.ensembles.boosting.dealing import deal
         from sqltree.ensembles.boosting.notes import boosting_choices, boosting_notes
-        from sqltree.ensembles.boosting.objective import objective_of
+        from sqltree.ensembles.boosting.objective import objective_of, with_class_weights
         from sqltree.ensembles.boosting.pool import draw_pool
         from sqltree.ensembles.boosting.rounds import boost
         from sqltree.losses import loss_of
@@ -157,7 +157,7 @@ class GradientBoosting(MonotoneLearner):
             self.random_state,
             holds_out=self.early_stopping,
         )
-        objective = objective_of(engine, encoding.profile, dealt, loss, factors)
+        objective = objective_of(engine, encoding.profile, dealt, loss)
         plan = self._plan(dealt, directions)
         boosted = boost(engine, encoding, dealt, objective, plan)
         resolved = {
@@ -172,7 +172,7 @@ class GradientBoosting(MonotoneLearner):
             engine,
             encoding,
             features,
-            boosted.ensemble,
+            with_class_weights(boosted.ensemble, factors),
             resolved=resolved,
             notes=boosting_notes(encoding.profile, objective, boosted),
             choices=boosting_choices(encoding.profile, dealt, boosted),
@@ -184,8 +184,8 @@ class GradientBoosting(MonotoneLearner):
 
         batched, weight = deal.n_batches > 1, deal.batch_weight
         rounds = BATCHED_ROUNDS if batched or not self.early_stopping else DEFAULT_ROUNDS
-        min_leaf = self.min_samples_leaf or min(max(int(weight // 20), 1), DEFAULT_LEAF)
-        rate = 0.2 if batched else 0.1
+        min_leaf = self.min_samples_leaf or min(max(int(deal.batch_rows // 20), 1), DEFAULT_LEAF)
+        rate = 0.3 if batched else 0.1
         return Plan(
             rounds=rounds if self.n_estimators == "auto" else self.n_estimators,
             most_sql_bytes=DEFAULT_SQL_BYTES if self.n_estimators == "auto" else math.inf,
@@ -194,6 +194,9 @@ class GradientBoosting(MonotoneLearner):
             min_leaf=min_leaf * weight if min_leaf < 1 else min_leaf,
             smoothing=self.smoothing,
             split_penalty=self.split_penalty,
+            # Of many columns, one will look good by chance too.
+            least_merit=self.split_penalty * math.log(len(deal.pool.layout.fields) or 1),
+            screens=batched,
             directions=directions,
         )
 

@@ -20,16 +20,19 @@ from sqltree.sqlkit.build import Expr, named, product, ref, sql, total
 from sqltree.sqlkit.relations import subquery
 from sqltree.trees.nodes import GrowingNode
 
-TREES_PER_STATEMENT = 30
+TREES_PER_STATEMENT = 10  # DuckDB takes much longer for each tree of a longer sum
 
 
 class Round(NamedTuple):
     roots: Sequence[GrowingNode]  # one for each lane
     values: Mapping[GrowingNode, tuple[float, ...]]  # what each node adds to the scores
 
+    @property
+    def splits(self) -> bool:
+        return any(root.children for root in self.roots)
+
 
 class Progress(NamedTuple):
-    squares: Real  # each lane's sum of squared gradients
     held_weight: float
     held_loss: float  # the mean
     error: float  # the standard error of its change since the start
@@ -47,12 +50,13 @@ class Batch:
         self._loss_size, *sizes = greatest_sizes(engine, deal.pool.table, terms)
         # No sum over a lane can be much more than this times the size of its terms.
         self._weight = sum(deal.pool.weights) * max(objective.factors)
-        self._slope_size = max(sizes[: target.n_scores]) or 1.0
+        square = max(sizes[: target.n_scores]) ** 2 * max(objective.factors)
         if objective.n_classes:  # a rare class's hessian grows as its rows are found
-            sizes = [1.0] * len(sizes)
+            sizes, square = [1.0] * len(sizes), max(objective.factors)
+        sizes.append(square)
         self.units = np.array([deal.pool.unit, *(unit_for(self._weight * s) for s in sizes)])
         rows = Rows(self._table, deal.pool.layout, target, weighted=False, shared=True)
-        self._counter = Counter(engine, rows, deal.batch_rows * deal.lanes, self.units)
+        self._counter = Counter(engine, rows, self.units)
 
     def load(self, number: int, rounds: Sequence[Round]) -> None:
         """Turn to that batch, and give it the scores of the rounds so far."""
@@ -91,30 +95,29 @@ class Batch:
             )
         self._engine.store("batch", query, "Add the trees to the scores, and take new gradients")
 
-    def count_roots(self) -> list[Cells]:
-        return self._counter.count("lane", self._deal.lanes, "Depth 0: sum the gradients")
+    def count_roots(self, features: tuple[int, ...]) -> list[Cells]:
+        return self._counter.count("lane", self._deal.lanes, features, "Depth 0: sum the gradients")
 
     def count(
-        self, roots: Sequence[GrowingNode], nodes: Sequence[GrowingNode], depth: int
+        self, roots: Sequence[GrowingNode], nodes: Sequence[GrowingNode], features: tuple[int, ...]
     ) -> list[Cells]:
-        purpose = f"Depth {depth}: sum the gradients at {len(nodes):,} node(s)"
-        return self._counter.count(self._numbered(roots, nodes), len(nodes), purpose)
+        purpose = f"Depth {nodes[0].depth}: sum the gradients at {len(nodes):,} node(s)"
+        return self._counter.count(self._numbered(roots, nodes), len(nodes), features, purpose)
 
     def residual_quantiles(self, roots: Sequence[GrowingNode]) -> dict[GrowingNode, Real]:
         leaves = _leaves(roots)
         query = self._quantiles.filled(leaf=self._numbered(roots, leaves))
-        found = dict(self._engine.fetch(query, "Find each leaf's quantile of the residuals"))
+        purpose = "Find each leaf's quantile of the residuals"
+        found: dict[int, float] = dict(self._engine.fetch(query, purpose))
         return {leaf: np.array([found.get(number, 0.0)]) for number, leaf in enumerate(leaves)}
 
     def measure(self) -> Progress:
-        found = self._engine.fetch(self._measuring, "Measure the gradients and the held-out loss")
-        sums = np.zeros((self._deal.lanes, 5))
-        for lane, *own_sums in found:
-            sums[lane] = own_sums
-        _, rows, weight, loss, changes = sums.sum(axis=0).tolist()
+        if not self._deal.holds_out:
+            return Progress(0.0, 0.0, 0.0)
+        [sums] = self._engine.fetch(self._measuring, "Measure the held-out loss")
+        rows, weight, loss, changes = (float(each or 0) for each in sums)
         size = self._loss_size / (weight or 1)
-        squares = sums[:, 0] * self._slope_size**2
-        return Progress(squares, rows, loss * size, math.sqrt(changes) * size)
+        return Progress(rows, loss * size, math.sqrt(changes) * size)
 
     def _numbered(self, roots: Sequence[GrowingNode], nodes: Sequence[GrowingNode]) -> str:
         return self._router.by_lane(roots, {node: str(k) for k, node in enumerate(nodes)})
@@ -122,15 +125,20 @@ class Batch:
     def _with_gradients(self, scored: Expr) -> Expr:
         objective = self.objective
         steps, predictions = objective.predicted(self._scores)
-        weight = [ref("share"), objective.factor] if max(objective.factors) > 1 else [ref("share")]
-        terms = zip(objective.gradients(predictions), self.units[1:].tolist(), strict=True)
-        sums = [rounded(product([*weight, term]), unit) for term, unit in terms]
+        terms = objective.gradients(predictions)
+        if max(objective.factors) > 1:
+            terms = [product([objective.factor, term]) for term in terms]
+        slopes = {f"slope_{k}": term for k, term in enumerate(terms[: len(self._scores)])}
+        squares = total(product([ref(label), ref(label)]) for label in slopes)
+        terms = [*map(ref, slopes), *terms[len(slopes) :], squares]
+        units = self.units[1:].tolist()
+        sums = [rounded(product([ref("share"), t]), u) for t, u in zip(terms, units, strict=True)]
         return sql(
             "SELECT $kept, $scores, $sums FROM $rows",
             kept=self._kept,
             scores=self._scores,
             sums=list(map(named, sums, objective.target.sum_names)),
-            rows=with_values(subquery(scored, "scored"), steps),
+            rows=with_values(subquery(scored, "scored"), steps | slopes),
         )
 
     @cached_property
@@ -167,37 +175,28 @@ class Batch:
 
     @cached_property
     def _measuring(self) -> Expr:
-        """Gradients and losses are in multiples of their greatest sizes at the start."""
+        """Losses are in multiples of the greatest at the start."""
         objective, unit = self.objective, unit_for(self._weight)
         steps, predictions = objective.predicted(self._scores)
-        losses = {"loss": predictions, "first_loss": objective.at_start()}
-        for label, each in losses.items():
+        for label, each in ("loss", predictions), ("first_loss", objective.at_start()):
             steps[label] = sql(
-                "CASE WHEN held > 0 THEN $factor * $loss / $size ELSE 0e0 END",
+                "$factor * $loss / $size",
                 factor=objective.factor,
                 loss=objective.row_loss(each),
                 size=self._loss_size or 1.0,
             )
-        slopes = (
-            sql("$g / $size", g=ref(label), size=self._slope_size)
-            for label in objective.target.sum_names[: len(self._scores)]
-        )
-        squares = sql(
-            "CASE WHEN share > 0 THEN $squares / share ELSE 0e0 END",
-            squares=total(product([slope, slope.copy()]) for slope in slopes),
-        )
         wide = unit_for(self._weight * max(objective.factors))
         sums = {
-            "squares": exact_sum(squares, wide),
             "held": sql("SUM(held)"),
             "weight": exact_sum(product([ref("held"), objective.factor]), unit),
             "loss": exact_sum(sql("held * loss"), unit),
             "changes": exact_sum(sql("held * (loss - first_loss) * (loss - first_loss)"), wide),
         }
+        held = sql("SELECT * FROM $rows WHERE held > 0", rows=self._table)
         query = sql(
-            "SELECT lane, $sums FROM $rows GROUP BY lane",
+            "SELECT $sums FROM $rows",
             sums=[named(value, label) for label, value in sums.items()],
-            rows=with_values(self._table, steps),
+            rows=with_values(subquery(held, "held_out"), steps),
         )
         return self._engine.keep_rendered(query)
 

@@ -28,9 +28,15 @@ class Newton(NamedTuple):
         step = np.clip(-gradient / hessian, self.low, self.high)
         return step, -(step * (2 * gradient + hessian * step)).sum(axis=1)
 
+    def noise(self, sums: Whole) -> Real:
+        """What a split of these rows at random would gain on average. It is never 0."""
+        _, hessian = derivatives(sums, self.units, self.n_scores)
+        noise: Real = np.maximum(sums[:, -1], 1) * self.units[-1] / hessian.sum(axis=1)
+        return noise
+
 
 def derivatives(sums: Whole, units: Real, n_scores: int) -> tuple[Real, Real]:
     """The gradients and the hessians, which are never 0."""
-    hessians = slice(1 + n_scores, None) if len(units) > 1 + n_scores else slice(0, 1)
+    hessians = slice(1 + n_scores, -1) if len(units) > 2 + n_scores else slice(0, 1)
     gradients = slice(1, 1 + n_scores)
     return sums[:, gradients] * units[gradients], np.maximum(sums[:, hessians], 1) * units[hessians]

@@ -10,7 +10,7 @@ from sqltree.ensembles.boosting.batch import Batch, Round
 from sqltree.ensembles.boosting.gain import Newton, derivatives
 from sqltree.ensembles.boosting.histograms import Cells, Real, Whole
 from sqltree.ensembles.boosting.plan import Plan
-from sqltree.ensembles.boosting.splits import Choice, SplitSearch
+from sqltree.ensembles.boosting.splits import Choice, SplitSearch, merit
 from sqltree.prepare.target import Totals
 from sqltree.trees.nodes import GrowingNode, SplitCandidate
 
@@ -33,15 +33,13 @@ class Grower:
     search: SplitSearch
     plan: Plan
 
-    def grow(self, squares: Real) -> Round:
-        """`squares` has each lane's sum of squared gradients."""
+    def grow(self, features: tuple[int, ...]) -> Round:
         batch, plan, longest = self.batch, self.plan, self.batch.objective.loss.longest_step
         units, n_scores = batch.units, batch.objective.target.n_scores
-        cells = batch.count_roots()
+        cells = batch.count_roots(features)
         totals = np.array([each.total() for each in cells])
         _, hessians = derivatives(totals, units, n_scores)
         smoothing = plan.smoothing * hessians / (np.maximum(totals[:, :1], 1) * units[0])
-        noise = squares / hessians.sum(axis=1)
 
         def newton(level: Sequence[_Open]) -> Newton:
             bounds = np.array([each.bounds for each in level])
@@ -53,8 +51,9 @@ class Grower:
         steps = dict(zip(roots, newton(level).step_and_gain(totals)[0], strict=True))
         for depth in range(1, plan.max_depth + 1):
             totals = np.array([each.sums for each in level])
-            lanes = [each.node.tree for each in level]
-            choices = self.search.best(cells, totals, newton(level), noise[lanes])
+            # A weak first split may uncover columns that matter only together.
+            least = plan.least_merit if depth > 1 else -np.inf
+            choices = self.search.best(cells, totals, newton(level), least)
             families = []
             for parent, own, choice in zip(level, cells, choices, strict=True):
                 if choice:
@@ -64,7 +63,10 @@ class Grower:
                         families.append((own, sorted(children, key=lambda c: c.node.weight)))
             if not families:
                 break
-            level, cells = self._count(roots, families, depth)
+            level, cells = self._count(roots, families, features)
+        for root in roots:
+            if merit(root) < plan.least_merit and not any(c.children for c in root.children):
+                root.make_leaf("")
         if batch.objective.loss.leaf_quantile is not None:
             steps = batch.residual_quantiles(roots)
             for root in roots:
@@ -80,7 +82,8 @@ class Grower:
 
     def _split(self, parent: _Open, choice: Choice) -> list[_Open]:
         node, sums = parent.node, (choice.sums, parent.sums - choice.sums)
-        node.rule, node.chosen = choice.rule, SplitCandidate(choice.rule.feature, gain=choice.gain)
+        node.rule = choice.rule
+        node.chosen = SplitCandidate(choice.rule.feature, gain=choice.gain, scores=(choice.merit,))
         node.children = [self._node(each, node.depth + 1, node.tree) for each in sums]
         direction = self.plan.directions.get(choice.rule.feature, 0)
         bounds = _parted(parent.bounds, direction, choice.steps)
@@ -90,10 +93,10 @@ class Grower:
         self,
         roots: Sequence[GrowingNode],
         families: Sequence[tuple[Cells, list[_Open]]],
-        depth: int,
+        features: tuple[int, ...],
     ) -> tuple[list[_Open], list[Cells]]:
         """Count each lighter child. The heavier is its parent less that."""
-        counted = self.batch.count(roots, [lighter.node for _, (lighter, _) in families], depth)
+        counted = self.batch.count(roots, [lighter.node for _, (lighter, _) in families], features)
         level, cells = [], []
         for (parents, children), own in zip(families, counted, strict=True):
             for child, its_cells in zip(children, (own, parents.less(own)), strict=True):

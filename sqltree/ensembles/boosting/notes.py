@@ -18,7 +18,7 @@ def boosting_notes(profile: Profile, objective: Objective, boosted: Boosted) -> 
 def _leak_notes(profile: Profile, objective: Objective, boosted: Boosted) -> list[str]:
     """Judged by the splits at the top of the first tree that all use its root's column."""
     root, mean = boosted.first_root, objective.target.value
-    if not (root and root.rule and boosted.first_squares) or objective.loss.leaf_quantile:
+    if not (root and root.rule and root.sums[-1]) or objective.loss.leaf_quantile:
         return []
     removed, stack = 0.0, [root]
     while stack:
@@ -30,7 +30,7 @@ def _leak_notes(profile: Profile, objective: Objective, boosted: Boosted) -> lis
                 for own, parents in zip(mean(child.totals), mean(node.totals), strict=True)
             )
             stack += node.children
-    return leak_note(profile, profile.features[root.rule.feature], removed / boosted.first_squares)
+    return leak_note(profile, profile.features[root.rule.feature], removed / root.sums[-1])
 
 
 def boosting_choices(profile: Profile, deal: Deal, boosted: Boosted) -> list[str]:

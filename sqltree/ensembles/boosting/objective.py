@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import mul
+from operator import add
+
+from msgspec.structs import replace
 
 from sqltree.engines.base import Engine
 from sqltree.ensembles.boosting.dealing import Deal
@@ -10,6 +12,7 @@ from sqltree.ensembles.boosting.exact import exact_sum, rounded, unit_for
 from sqltree.ensembles.boosting.pool import Pool, by_class
 from sqltree.losses import Loss
 from sqltree.losses.links import predicted, predictions_at, scores_at
+from sqltree.model.ensemble import Ensemble
 from sqltree.prepare.profile import Profile
 from sqltree.prepare.target import Target, Totals
 from sqltree.sqlkit.build import Expr, case, named, own, pick, product, ref, sql
@@ -18,8 +21,8 @@ from sqltree.sqlkit.relations import subquery
 
 @dataclass(frozen=True)
 class Gradients(Target):
-    """Each score's gradient, and its hessian unless that is the row's weight. Both are already
-    weighted, and rounded so that their sums are exact."""
+    """Each score's gradient, and its hessian unless that is the row's weight. Last comes the
+    sum of the gradients' squares. All are weighted, and rounded so that their sums are exact."""
 
     task = "regression"
 
@@ -29,7 +32,7 @@ class Gradients(Target):
     @property
     def sum_names(self) -> tuple[str, ...]:
         kinds = ("gradient", "hessian") if self.has_hessians else ("gradient",)
-        return tuple(f"{kind}_{k}" for kind in kinds for k in range(self.n_scores))
+        return (*(f"{kind}_{k}" for kind in kinds for k in range(self.n_scores)), "squares")
 
     @property
     def summed(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -74,7 +77,7 @@ class Objective:
         return [self._exposed(own(rate)) for rate in rates]
 
     def gradients(self, predictions: Sequence[Expr]) -> list[Expr]:
-        """For one row, as `target.sum_names` orders them."""
+        """For one row: the gradients, and then any hessians."""
         slopes = [self.loss.gradient(self._observed(k), p) for k, p in enumerate(predictions)]
         return [*slopes, *filter(None, map(self.loss.hessian, predictions))]
 
@@ -96,19 +99,23 @@ class Objective:
         return product([rate, ref("exposure")]) if self.exposed else rate
 
 
-def objective_of(
-    engine: Engine, profile: Profile, deal: Deal, loss: Loss, class_factors: Sequence[float]
-) -> Objective:
+def objective_of(engine: Engine, profile: Profile, deal: Deal, loss: Loss) -> Objective:
     """The scores start from the best constant."""
     exposed = bool(profile.exposure)
     if not profile.classes:
         base = _best_constant(engine, deal.pool, loss, exposed=exposed)
         return Objective(loss, 0, exposed, base, (1.0,))
-    wanted = class_factors or [1.0] * len(profile.classes)
-    base = scores_at(loss.link, list(map(mul, profile.rates, wanted)))
-    factors = list(map(mul, deal.factors, wanted))
-    relative = tuple(float(f"{factor / min(factors):.10g}") for factor in factors)
+    relative = tuple(float(f"{factor:.10g}") for factor in deal.factors)
+    base = scores_at(loss.link, profile.rates)
     return Objective(loss, len(profile.classes), exposed, base, relative)
+
+
+def with_class_weights(ensemble: Ensemble, factors: Sequence[float]) -> Ensemble:
+    """Under the log loss, weights multiply the best odds alike in every row. To train on them
+    would only add noise."""
+    if len(factors) < 2:
+        return ensemble
+    return replace(ensemble, base=tuple(map(add, ensemble.base, scores_at("logit", factors))))
 
 
 def _best_constant(engine: Engine, pool: Pool, loss: Loss, *, exposed: bool) -> tuple[float, ...]:

@@ -8,6 +8,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sqlglot import exp
+
 from sqltree.engines.base import Engine
 from sqltree.ensembles.boosting.exact import exact_sum, rounded, unit_for
 from sqltree.prepare.encoding import Encoding
@@ -66,23 +68,26 @@ def draw_pool(engine: Engine, encoding: Encoding, seed: int) -> Pool:
     draw = uniform(ref("row_key"), stream(seed, "pool"))
     group = ref("target") if profile.classes else sql("CAST(0 AS INT)")
     rates = _rates(engine, keyed, draw, group, profile.class_rows or [profile.rows_used])
-    taken, part = sql("TRUE"), own(1.0)
+    taken: list[Expr] = []
+    part = own(1.0)
     if min(rates) < 1:
-        taken = sql("$draw < $rate", draw=draw, rate=by_class(rates))
+        taken.append(sql("$draw < $rate", draw=draw, rate=by_class(rates)))
         if heavy := _heavy_buckets(engine, keyed, profile.weight_used):
             # To take a much repeated row wholly or not at all would skew the sample.
             is_heavy = sql("row_key % $n IN ($heavy)", n=BUCKETS, heavy=heavy)
-            taken, part = any_of([taken, is_heavy]), case([(is_heavy, by_class(rates))], 1.0)
+            taken.append(is_heavy)
+            part = case([(is_heavy, by_class(rates))], 1.0)
     copies = sql("COUNT(*)" if profile.relative_weights else "SUM(weight)")
     query = sql(
         """SELECT $values, row_key, GREATEST($copies, 1e0) AS copies, $weight AS weight
-        FROM ($keyed) AS keyed WHERE $taken GROUP BY $values, row_key""",
+        FROM ($keyed) AS keyed GROUP BY $values, row_key""",
         values=values,
         copies=product([copies, part]),
         weight=product([sql("SUM(weight)"), part]),
         keyed=keyed,
-        taken=taken,
     )
+    if taken:
+        query.set("where", exp.Where(this=any_of(taken)))
     purpose = "Merge equal rows" if min(rates) == 1 else "Sample the rows, and merge equal ones"
     table = engine.store("pool", query, purpose)
     query = sql(
@@ -111,7 +116,7 @@ def _rates(
         draw=draw,
         rate=by_class(probed),
     )
-    found = dict(engine.fetch(query, "Estimate the number of distinct rows"))
+    found: dict[int, int] = dict(engine.fetch(query, "Estimate the number of distinct rows"))
     distinct = [found.get(k, 1) / rate for k, rate in enumerate(probed)]
     cap = fair_cap(distinct, POOL_ROWS)
     return tuple(min(cap / n_rows, 1.0) for n_rows in distinct)

@@ -9,6 +9,7 @@ from sqltree.ensembles.boosting.dealing import Deal
 from sqltree.ensembles.boosting.growth import Grower
 from sqltree.ensembles.boosting.objective import Objective
 from sqltree.ensembles.boosting.plan import Plan
+from sqltree.ensembles.boosting.screening import Screen
 from sqltree.ensembles.boosting.splits import SplitSearch
 from sqltree.ensembles.boosting.stopping import Stopping
 from sqltree.errors import require
@@ -20,7 +21,7 @@ from sqltree.prepare.encoding import Encoding
 from sqltree.trees.freezing import frozen_split
 from sqltree.trees.nodes import GrowingNode
 
-ROUNDS_PER_BATCH = 20
+ROUNDS_PER_BATCH = 15
 LOGGED_ROUNDS = 1
 LAST_PROGRESS = 0.98
 SPLIT_BYTES = 90  # of scoring SQL, about, beside the column's name and the values
@@ -33,7 +34,6 @@ class Boosted(NamedTuple):
     ending: str  # why no more were grown
     held_weight: float = 0
     first_root: GrowingNode | None = None
-    first_squares: float = 0  # the sum of that tree's squared gradients
 
 
 def boost(
@@ -49,13 +49,18 @@ def boost(
     first = progress = batch.measure()
     stopping = Stopping(plan.learning_rate)
     stopping.record(progress)
+    screen = Screen(len(encoding.profile.features), plan.screens)
     rounds: list[Round] = []
     trees: list[Tree] = []
     ending = "n_estimators allows no more" if encoding.profile.features else "there is no column"
     sql_bytes = n_nodes = logged = skipped = 0
     for number in range(1, plan.rounds + 1) if encoding.profile.features else ():
-        log.stage = f"round {number:,}"
-        grown = grower.grow(progress.squares)
+        log.stage = f"round {number:,} of {'up to ' * deal.holds_out}{plan.rounds:,}"
+        for features in screen.choices(number):
+            grown = grower.grow(features)
+            if grown.splits:
+                break
+        screen.record(grown.roots[0])
         tree = _freeze(engine, encoding, grown)
         sql_bytes += _sql_bytes(encoding, tree)
         n_nodes += len(tree.nodes)
@@ -67,7 +72,7 @@ def boost(
         if sql_bytes > plan.most_sql_bytes and trees:
             ending = "more would make the scoring SQL too long"
             break
-        if not any(root.children for root in grown.roots):
+        if not grown.splits:
             ending = "no split gained more than chance would"
             break
         rounds.append(grown)
@@ -101,7 +106,7 @@ def boost(
         held_loss=tuple(stopping.losses) if progress.held_weight else (),
     )
     first_root = rounds[0].roots[0] if rounds else None
-    return Boosted(ensemble, kept, ending, first.held_weight, first_root, float(first.squares[0]))
+    return Boosted(ensemble, kept, ending, first.held_weight, first_root)
 
 
 def _no_tree(deal: Deal, n_scores: int) -> Tree:

@@ -1,27 +1,20 @@
 """Growing trees as CASE expressions over the codes, written as text to fill a stencil's gap."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 from sqltree.engines.base import Engine
 from sqltree.prepare.layout import Layout
-from sqltree.sqlkit.build import Expr, double, sql
+from sqltree.sqlkit.build import double
 from sqltree.trees.nodes import GrowingNode, Rule
 
 MASK_CODES = 62
+MARKED_CODES = 10_000  # up to here a bit for each code is quicker than a list, for all its length
 
 
 class Router:
     def __init__(self, engine: Engine, layout: Layout) -> None:
         self._layout, self._dialect = layout, engine.dialect
-
-        def spelt(part: Expr) -> str:
-            return " ".join(engine.translate(part).split())
-
-        self._code = cache(lambda feature: f"({spelt(layout.code(feature))})")
-        # Templates, in which 7 stands for a number and `code` for a code.
-        self._double = spelt(double(7.0)).replace("7e0", "7")
-        self._among = spelt(sql("(CAST(7 AS BIGINT) >> CAST(code AS INT)) & 1 = 1"))
+        self._double = engine.translate(double(7.0)).replace("7e0", "7")  # 7 stands for any
 
     def number(self, value: float) -> str:
         digits = repr(value)
@@ -48,20 +41,29 @@ class Router:
         return f"CASE WHEN {test} THEN {passed}{f' ELSE {failed}' if failed else ''} END"
 
     def _test(self, rule: Rule) -> tuple[str, int]:
-        """A condition, and the branch of the rows that pass it."""
-        code = self._code(rule.feature)
+        """A condition, and the branch of the rows that pass it.
+
+        Each operator takes long to plan, so a code is compared where it lies in its word.
+        """
+        field = self._layout.fields[rule.feature]
+        word, shift = self._layout.words[field.word], field.shift
+        bits = f"{word} & {field.mask << shift}"
         if rule.ordered:
             if rule.branch(0) == 0:
-                return f"{code} <= {rule.cut}", 0
-            return f"{code} BETWEEN 1 AND {rule.cut}", 0
+                return f"{bits} <= {rule.cut << shift}", 0
+            return f"{bits} BETWEEN 1 AND {rule.cut << shift}", 0
         branch = 1 - rule.default
         codes = sorted(each for each, taken in rule.branch_of.items() if taken == branch)
         if len(codes) == 1:
-            return f"{code} = {codes[0]}", branch
-        if self._layout.top_codes[rule.feature] <= MASK_CODES:
-            mask = sum(1 << each for each in codes)
-            return self._among.replace("7", str(mask)).replace("code", code), branch
-        listed = ", ".join(map(str, codes))
-        if self._dialect == "duckdb":  # which would run each IN as a join of all the rows
+            return f"{bits} = {codes[0] << shift}", branch
+        code = f"CAST(({word} >> {shift}) & {field.mask} AS INT)"
+        top, listed = self._layout.top_codes[rule.feature], ", ".join(map(str, codes))
+        if top <= MASK_CODES:
+            return f"(CAST({sum(1 << each for each in codes)} AS BIGINT) >> {code}) & 1 = 1", branch
+        if self._dialect != "duckdb":  # which would run each IN as a join of all the rows
+            return f"{code} IN ({listed})", branch
+        if top > MARKED_CODES:
             return f"LIST_CONTAINS([{listed}], {code})", branch
-        return f"{code} IN ({listed})", branch
+        size = top // 8 + 1
+        marks = sum(1 << 8 * size - 1 - each for each in codes).to_bytes(size).hex()
+        return f"GET_BIT(CAST(UNHEX('{marks}') AS BIT), {code}) = 1", branch

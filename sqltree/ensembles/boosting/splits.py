@@ -14,18 +14,22 @@ from sqltree.ensembles.boosting.gain import Newton, derivatives
 from sqltree.ensembles.boosting.histograms import Cells, Real, Whole, stacked
 from sqltree.ensembles.boosting.plan import Plan
 from sqltree.prepare.encoding import Encoding
-from sqltree.trees.nodes import NO_CUT, Rule, middle
+from sqltree.trees.nodes import NO_CUT, GrowingNode, Rule, middle
 
 MOST_LISTED = 32  # categories that one split picks out of many; scoring must spell them out
-CATEGORY_SMOOTHING = 10  # rows; it keeps a rare category from sorting first by chance
 LEAST_GAIN = 1e-12  # of the noise in a node: any less is rounding
 
 
 class Choice(NamedTuple):
     rule: Rule
     gain: float
+    merit: float  # the gain past the penalty, in multiples of the noise
     sums: Whole  # of the first branch
     steps: tuple[Real, Real]
+
+
+def merit(node: GrowingNode) -> float:
+    return node.chosen.scores[0] if node.chosen else 0.0
 
 
 class SplitSearch:
@@ -40,9 +44,8 @@ class SplitSearch:
         self._log_factorials = np.cumsum(np.log([1, *range(1, max(tops, default=0) + 2)]))
 
     def best(
-        self, cells: Sequence[Cells], totals: Whole, newton: Newton, noise: Real
+        self, cells: Sequence[Cells], totals: Whole, newton: Newton, least_merit: float
     ) -> list[Choice | None]:
-        """`noise` is for each node: what a split of random rows would gain on average."""
         nodes, features, codes, sums = stacked(cells)
         group, _ = _runs(nodes * len(self._ordered) + features)  # a node's cells of one feature
         sizes = np.bincount(group)[group]
@@ -50,7 +53,14 @@ class SplitSearch:
         has_missing = np.bincount(group, codes == 0)[group] > 0
         # Unnamed rare values must go with the values that a split does not list.
         listable = np.flatnonzero(~ordered & (codes != self._pooled_code[features]))
-        keys = _sort_keys(sums[listable], nodes[listable], group[listable], totals, newton)
+        noise = newton.noise(totals)
+        excess, hessian = _excess(sums, nodes, totals, newton)
+        spread = np.bincount(group, (excess * excess / hessian).sum(axis=1))[group] / noise[nodes]
+        by_chance = np.maximum(sizes - 1, 1) * newton.n_scores
+        doubt = by_chance / np.maximum(spread, by_chance)  # the share of it that chance explains
+        # Smoothing keeps a rare category from sorting first by chance.
+        smoothed = hessian[listable] + newton.smoothing[nodes[listable]]
+        keys = _sort_keys(excess[listable], smoothed, group[listable])
         rising = listable[np.lexsort((keys, group[listable]))]
         orders = [
             np.flatnonzero(ordered),  # the missing values go first
@@ -75,11 +85,15 @@ class SplitSearch:
         choices = np.where(
             is_cut, np.log(np.maximum(n - 1, 1)), factorial[n] - factorial[k] - factorial[n - k]
         )
-        merit = gain - self._plan.split_penalty * noise[node] * choices
+        # A branch of a few large gradients is less sure than its node's noise would suggest.
+        lighter = np.where(first[:, :1] < second[:, :1], first, second)
+        chance = 2 * choices * doubt[at] * np.maximum(newton.noise(lighter), noise[node])
+        merit = (gain - self._plan.split_penalty * chance) / noise[node]
         least = max(self._plan.min_leaf * (1 - 1e-9) / newton.units[0], 1)
         allowed = (np.minimum(first[:, 0], second[:, 0]) >= least) & ~(is_cut & (codes[at] == 0))
         allowed &= self._directions[features[at]] * (second_step[:, 0] - first_step[:, 0]) >= 0
-        allowed &= merit > LEAST_GAIN * noise[node] * totals[node, 0] * newton.units[0]
+        allowed &= gain > LEAST_GAIN * noise[node] * totals[node, 0] * newton.units[0]
+        allowed &= merit >= least_merit
 
         found: list[Choice | None] = [None] * len(cells)
         for index in _best_of_each(node, np.where(allowed, merit, -np.inf), len(cells)):
@@ -93,7 +107,8 @@ class SplitSearch:
                 listed = codes[at[starts[index] : index + 1]].tolist()
                 rule = self._grouping(feature, present, listed, heavier)
             steps = first_step[index], second_step[index]
-            found[node[index]] = Choice(rule, float(gain[index]), first[index], steps)
+            scores = float(gain[index]), float(merit[index])
+            found[node[index]] = Choice(rule, *scores, first[index], steps)
         return found
 
     def _cut(self, feature: int, present: list[int], last: int, missing: int, heavier: int) -> Rule:
@@ -120,18 +135,22 @@ def _runs(labels: Whole) -> tuple[Whole, Whole]:
     return run, np.arange(len(labels)) - np.flatnonzero(begins)[run]
 
 
-def _sort_keys(sums: Whole, nodes: Whole, group: Whole, totals: Whole, newton: Newton) -> Real:
-    """How far each category's step is from its node's, in the score where they differ most."""
+def _excess(sums: Whole, nodes: Whole, totals: Whole, newton: Newton) -> tuple[Real, Real]:
+    """Each cell's gradients, less its share of its node's, and its hessians."""
     gradient, hessian = derivatives(sums, newton.units, newton.n_scores)
     all_gradient, all_hessian = derivatives(totals, newton.units, newton.n_scores)
-    excess = gradient - hessian * (all_gradient / all_hessian)[nodes]
-    row_hessian = all_hessian / (totals[:, :1] * newton.units[0])
-    keys: Real = excess / (hessian + CATEGORY_SMOOTHING * row_hessian[nodes])
-    if newton.n_scores == 1 or not len(keys):
+    return gradient - hessian * (all_gradient / all_hessian)[nodes], hessian
+
+
+def _sort_keys(excess: Real, hessian: Real, group: Whole) -> Real:
+    """How far each category's step is from its node's, in the score where they differ most."""
+    keys: Real = excess / hessian
+    if keys.shape[1] == 1 or not len(keys):
         return keys[:, 0]
     run, places = _runs(group)
     score = np.add.reduceat(keys * excess, np.flatnonzero(places == 0)).argmax(axis=1)
-    return keys[np.arange(len(keys)), score[run]]
+    keys = keys[np.arange(len(keys)), score[run]]
+    return keys
 
 
 def _best_of_each(nodes: Whole, merit: Real, n_nodes: int) -> NDArray[np.intp]:
