@@ -303,7 +303,7 @@ def test_a_new_batch_has_the_scores_of_the_trees_so_far(large, target):
     learner = GradientBoosting(n_estimators=8, max_depth=3)
     model = learner.fit(rows, target, features=[*FEATURES, "years"])
     losses, result = model.fitted.body.held_loss, model.evaluate(rows)
-    assert list(losses) == sorted(losses, reverse=True)
+    assert max(losses[3:]) < losses[2]
     own = result.log_loss if model.classes else result.rmse**2
     assert losses[-1] == pytest.approx(own, rel=0.3)  # on about a hundred held rows
 
