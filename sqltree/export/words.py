@@ -75,6 +75,10 @@ def percent(share: float, places: int = 1) -> str:
     return f"{share:.{places}%}"
 
 
+def with_estimate(observed: str, estimate: str) -> str:
+    return observed if observed == estimate else f"{observed} (est. {estimate})"
+
+
 def metric_name(metric: str) -> str:
     """Such as "RMSE" or "log loss"."""
     return _METRICS.get(metric) or metric.replace("_", " ")

@@ -13,7 +13,7 @@ from sqltree.model.ensemble import Ensemble
 from sqltree.model.tree import Tree
 from sqltree.validation.comparison import fit_with_holdout
 from sqltree.validation.holdout import Holdout
-from tests.export.drawing import TEST, TRAIN, model_of_shape
+from tests.export.drawing import TEST, TRAIN, model_of_shape, with_leaf
 from tests.learners import every_learner, quick
 from tests.support import FIXTURES
 
@@ -126,7 +126,9 @@ def test_one_narrow_step_is_not_a_strongest_effect(con):
     learner = sqltree.RandomForest(n_estimators=3, min_samples_leaf=1, max_depth=10, max_bins=None)
     model = learner.fit(rows, "y", con=con)
     assert model.effect("x")["prediction"].max() > 200
-    found = re.search(r"([\d.]+) predicted (\d+) < x <= (\d+)", words_of(model.report(), "finding"))
+    found = re.search(
+        r"([\d.]+) predicted x from (\d+) to (\d+)", words_of(model.report(), "finding")
+    )
     assert list(map(float, found.groups())) == pytest.approx([85, 800, 900], rel=0.05)
 
 
@@ -143,6 +145,37 @@ def test_of_many_classes_a_very_rare_one_is_not_charted(con):
         assert f"{name}: {scores.recall:.1%}" in recalls
         assert (f"{name}: {scores.precision:.1%}" in precisions) == (name != "rare")
     assert "Calibration" in model.report(holdout=rows, con=con, positive="rare")
+
+
+@pytest.mark.parametrize(
+    ("target", "segment", "rates"),
+    [
+        ("if(hit, 'yes', 'no')", "100.0% yes <g> = b and x", "yes 300 0.0% 300 40.0%"),
+        ("hit::INT * 10.5", "10.5 mean <g> = b and x", "mean 300 0.00 300 4.20"),
+    ],
+)
+def test_a_model_with_groups_has_their_strongest_segments_and_trees(con, target, segment, rates):
+    rows = f"""SELECT "<g>", x, {target} AS y FROM (
+        SELECT if(i % 2, 'b', 'a') AS "<g>", i // 2 % 10 AS x, i % 2 = 1 AND x > 5 AS hit
+        FROM range(600) t(i))"""
+    learner = sqltree.CART(max_depth=2, cp=0.01, shrinkage=0)
+    page = learner.fit(rows, "y", by="<g>", con=con).report()
+    assert segment in words_of(page, "finding")
+    measure, *figures = rates.split()
+    listed = "{} leaves first split <g> = a {} {} 1 <g> = b {} {} 2 x any other group"
+    assert listed.format(measure, *figures) in words_of(page, "groups")
+    assert [words.count("<tr>") for words in re.findall("<details.*?</details>", page, re.S)][
+        :2
+    ] == [2, 4]
+    assert "<g>" not in page and "data-reveal" not in page
+
+
+def test_few_lucky_rows_do_not_lead_the_segments():
+    page = with_leaf(model_of_shape([2]), value=(0.6, 0.4), observed=(0.0, 1.0)).report()
+    assert re.findall(r'<tr data-reveal="(\d+)"', page) == ["2", "1"]
+    assert "100.0% yes x < 1 1 row (50.0%) · overall 75.0% · expect 40.0%" in words_of(
+        page, "finding"
+    ).replace("<= 1", "< 1")
 
 
 def test_each_link_of_the_contents_leads_to_a_section():

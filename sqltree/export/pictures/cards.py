@@ -7,14 +7,8 @@ from sqltree.export.nodes import branch_label
 from sqltree.export.pictures.colours import FAINT, LINE, MEAN, TRACK, class_colour
 from sqltree.export.pictures.layout import Box
 from sqltree.export.pictures.markup import element, escape, shorten, text, text_width, wrap
-from sqltree.export.text.outline import (
-    Entry,
-    class_rate,
-    commonest_classes,
-    mean_range,
-    mean_writer,
-)
-from sqltree.export.words import percent
+from sqltree.export.text.outline import Entry, commonest_classes, mean_range, mean_writer
+from sqltree.export.words import percent, show_value, with_estimate
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, Tree, majority
 
@@ -87,8 +81,8 @@ class Cards:
 
     def rate(self, entry: Entry, index: int) -> str:
         """Such as "yes: 25.0% (est. 21.6%)"."""
-        words, estimate = class_rate(self.fitted, entry, index), percent(entry.estimates[index])
-        return words if estimate == percent(entry.rates[index]) else f"{words} (est. {estimate})"
+        rate = with_estimate(percent(entry.rates[index]), percent(entry.estimates[index]))
+        return f"{show_value(self.fitted.classes[index], self.fitted.target)}: {rate}"
 
     def colour(self, node: Node) -> str:
         return class_colour(majority(node.value)) if self.fitted.is_classifier else MEAN

@@ -34,7 +34,8 @@ class TreePresenter(Presenter):
 
     def sections(self, findings: Findings) -> Sections:
         view = TreeView(self.fitted, self.tree, findings)
-        return Sections([explorer_section(view), segments_section(view)], strongest_segments(view))
+        highlights = strongest_segments([view], view.entries[0])
+        return Sections([explorer_section(view), segments_section(view)], highlights)
 
     def recounted_nodes(self) -> dict[int, Path]:
         opened = strongest_splits(self.tree, RECOUNTED_LEAVES)

@@ -11,11 +11,10 @@ from sqltree.export.report import parts
 from sqltree.export.report.charts import Axis, Plot, dot_rows, round_axis, round_ticks
 from sqltree.export.report.findings import EffectCurve, Findings, Place
 from sqltree.export.text.outline import class_names, predicted_name
-from sqltree.export.words import percent, phrase, same_places, show, show_value
+from sqltree.export.words import percent, same_places, show, show_value
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.reference import Distribution
-from sqltree.sqlkit.predicates import Condition, Range
 
 MOST_LEVELS = 16  # of more categories, a chart names the highest and the lowest
 LEVELS_AT_EACH_END = 6
@@ -75,8 +74,8 @@ def _by_tenth(of: Column, steps: Sequence[Place], deciles: Mapping[float, str]) 
     for end, group in groupby(steps, lambda step: bisect(cuts, step.x, 1, len(cuts) - 1)):
         ranked = sorted(group, key=lambda step: step.y)
         if len(ranked) > 2:
-            tenth = Condition(of, Range(texts[end - 1], texts[end], inclusive=True), missing=False)
-            ranked = [ranked[len(ranked) // 2]._replace(label=phrase(tenth))]
+            tenth = f"{show(of.name)} from {texts[end - 1]} to {texts[end]}"
+            ranked = [ranked[len(ranked) // 2]._replace(label=tenth)]
         found += ranked
     return found
 

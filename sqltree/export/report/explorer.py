@@ -47,8 +47,8 @@ def explorer_section(view: TreeView) -> parts.Section:
         "rowGap": layout.SIBLING_GAP_RIGHT,
         "levelGap": layout.LEVEL_GAP,
     }
-    measure = "rate" if fitted.is_classifier else "observed mean"
-    on_paper = parts.table(["node", "branch", "predicts", "rows", measure, ""], [], {0, 3})
+    headings = ["node", "branch", "predicts", "rows", view.measure, ""]
+    on_paper = parts.table(headings, [], {0, 3}, "outline")
     return parts.section(
         "The tree",
         parts.paragraph(_HINT, "hint"),

@@ -1,6 +1,7 @@
 """For the top of the report: a tree's strongest segments, or a model's strongest effects."""
 
 import math
+from collections.abc import Sequence
 
 from sqltree.export.pictures.markup import element, escape
 from sqltree.export.report import parts
@@ -14,10 +15,14 @@ from sqltree.model.fitted import Fitted
 MOST_LEAVES = 24  # the segments come from the top of the tree, where rules are short
 MOST_HIGHLIGHTS = 4
 
+Segment = tuple[TreeView, Entry]
 
-def strongest_segments(view: TreeView) -> str:
-    about = "The groups of rows that differ most from the whole, for their size."
-    return _listed("Strongest segments", about, [_segment(view, each) for each in _chosen(view)])
+
+def strongest_segments(views: Sequence[TreeView], whole: Entry) -> str:
+    """Of all these trees. `whole` is the node of all rows."""
+    about = "The segments that differ most from the whole, for their size."
+    items = [_segment(*each, whole) for each in _chosen(views, whole)]
+    return _listed("Strongest segments", about, items)
 
 
 def strongest_effects(fitted: Fitted, findings: Findings) -> str:
@@ -56,36 +61,46 @@ def _effect(fitted: Fitted, effect: EffectCurve, lowest: Place, highest: Place) 
     return _item(write(highest.y), measure, effect_colour(effect), where(highest), against)
 
 
-def _chosen(view: TreeView) -> list[Entry]:
-    opened, root = strongest_splits(view.tree, MOST_LEAVES), view.entries[0]
-
-    def strength(entry: Entry) -> float:
+def _chosen(views: Sequence[TreeView], whole: Entry) -> list[Segment]:
+    def strength(segment: Segment) -> float:
+        view, entry = segment
         index = view.rated_class(entry)
-        return math.sqrt(entry.weight) * (entry.estimates[index] - root.estimates[index])
+        return math.sqrt(entry.weight) * (entry.estimates[index] - whole.estimates[index])
 
-    ends = [each for each in view.entries if each.parent in opened and each.number not in opened]
-    ranked = sorted(ends, key=strength, reverse=True)
-    above = [entry for entry in ranked if strength(entry) > 0]
-    if view.findings.by_own_class:
-        best_of_class: dict[int, Entry] = {}
-        for entry in above:
-            best_of_class.setdefault(view.rated_class(entry), entry)
+    ranked = sorted((end for view in views for end in _ends(view)), key=strength, reverse=True)
+    above, findings = [each for each in ranked if strength(each) > 0], views[0].findings
+    if findings.by_own_class:
+        best_of_class: dict[int, Segment] = {}
+        for view, entry in above:
+            best_of_class.setdefault(view.rated_class(entry), (view, entry))
         return list(best_of_class.values())[:MOST_HIGHLIGHTS]
-    lowest = [entry for entry in ranked[-1:] if strength(entry) < 0]
+    lowest = [each for each in ranked[-1:] if strength(each) < 0]
     chosen = above[: MOST_HIGHLIGHTS - 1] + lowest
-    return sorted(chosen, key=lambda entry: -entry.rates[view.findings.positive])
+    return sorted(chosen, key=lambda each: -each[1].rates[findings.positive])
 
 
-def _segment(view: TreeView, entry: Entry) -> str:
-    index, root = view.rated_class(entry), view.entries[0]
+def _ends(view: TreeView) -> list[Segment]:
+    """The leaves of the tree, cut back to its strongest splits."""
+    opened = strongest_splits(view.tree, MOST_LEAVES)
+    shown = (each for each in view.entries if each.parent is None or each.parent in opened)
+    return [(view, each) for each in shown if each.number not in opened]
+
+
+def _segment(view: TreeView, entry: Entry, whole: Entry) -> str:
+    index = view.rated_class(entry)
     measure = class_names(view.fitted)[index] if view.fitted.is_classifier else "mean"
+    rate, estimate = view.write(entry.rates[index]), view.write(entry.estimates[index])
     facts = [
-        f"{counted(entry.node.rows, 'row')} ({percent(entry.weight / root.weight)})",
-        f"overall {view.write(root.rates[index])}",
+        f"{counted(entry.node.rows, 'row')} ({percent(entry.weight / whole.weight)})",
+        f"overall {view.write(whole.rates[index])}",
     ]
+    if estimate != rate:
+        facts.append(f"expect {estimate} of new rows")
     if view.held_out and (held := view.held_out[entry.number]).rows:
         facts.append(f"{view.write(held.rate(index))} on {counted(held.rows, 'held-out row')}")
-    link = element("button", f"node {entry.number}", class_="link", data_reveal=entry.number)
-    rule, small_print = parts.rule_chips(view.conditions(entry)), escape(" · ".join(facts))
-    rate = view.write(entry.rates[index])
-    return _item(rate, measure, view.colour(entry), rule, f"{small_print} {link}")
+    small_print = escape(" · ".join(facts))
+    if view.fitted.single_tree:  # which the page can show the node in
+        number = entry.number
+        small_print += " " + element("button", f"node {number}", class_="link", data_reveal=number)
+    rule = parts.rule_chips(view.conditions(entry))
+    return _item(rate, measure, view.colour(entry), rule, small_print)

@@ -50,7 +50,7 @@ def _why_unmeasured(fitted: Fitted) -> str:
     if "held out" in fitted.summary.rows_left_out:
         return (
             "This model does not carry the metrics of its held-out rows. "
-            "It loses them when it is changed, as by cutting it back."
+            "A model loses them when it is changed, as by cutting it back or taking one group."
         )
     return "No holdout rows were given, so this page cannot say how the model does on new rows."
 

@@ -80,7 +80,7 @@ class Panels:
         query = view.findings.queries.get(entry.number)
         return {
             "parent": entry.parent,
-            "line": [entry.label, entry.outcome, amount(node.rows), self._rate(entry)],
+            "line": [entry.label, entry.outcome, amount(node.rows), view.rate(entry)],
             "rule": self._stored(rule),
             "facts": "\n".join(self._facts(entry)),
             "verdict": self._stored([f"{verdict}: {node.reason}." if node.reason else ""])[0],
@@ -93,11 +93,6 @@ class Panels:
             "sql": self._stored(query.split("\n")) if query else None,
         }
 
-    def _rate(self, entry: Entry) -> str:
-        if self.fitted.is_classifier:
-            return self.cards.rate(entry, self.view.rated_class(entry))
-        return self.view.write(entry.rates[0])
-
     def _facts(self, entry: Entry) -> list[str]:
         view, index = self.view, self.view.rated_class(entry)
         facts = [f"It predicts {entry.outcome}, from {entry.size} in training."]
@@ -107,7 +102,9 @@ class Panels:
             shown = dict.fromkeys([index, *commonest_classes(self.fitted, entry, 10)])
             facts.append(" · ".join(self.cards.rate(entry, each) for each in shown))
         else:
-            facts += self.cards.rates(entry)
+            facts.append(f"mean: {view.rate(entry)}")
+        if view.write(entry.rates[index]) != view.write(entry.estimates[index]):
+            facts.append("The estimate is for new rows. It trusts few rows less.")
         if view.held_out and (held := view.held_out[entry.number]).rows:
             name = show(self.fitted.classes[index]) if self.fitted.is_classifier else "mean"
             rate = view.write(held.rate(index))

@@ -80,6 +80,10 @@ def cell(words: str, kind: str | None = None) -> str:
     return element("td", escape(words), class_=kind)
 
 
+def cells(row: Iterable[str], numbers: Container[int]) -> list[str]:
+    return [cell(words, "number" if place in numbers else None) for place, words in enumerate(row)]
+
+
 def written(value: float | None, write: Callable[[float], str]) -> str:
     return "–" if value is None or math.isnan(value) else write(value)
 

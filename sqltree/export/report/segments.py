@@ -32,7 +32,8 @@ def segments_section(view: TreeView) -> parts.Section:
     headings = [_heading("leaf", "leaf"), _heading("rule", "rule")]
     if fitted.is_classifier:
         headings.append(_heading("predicts", "predicts"))
-    order = "share" if view.findings.by_own_class else "rate"
+    ranking = "estimate" if any(each.key == "estimate" for each in figures) else "rate"
+    order = "share" if view.findings.by_own_class else ranking
     headings += [_heading(each.key, each.heading, "number", each.key == order) for each in figures]
     low, high = (0.0, 1.0) if fitted.is_classifier else mean_range(view.tree)
     rows = []
@@ -65,21 +66,20 @@ def segments_section(view: TreeView) -> parts.Section:
         _class_choice(view),
         element("table", table, style=_label_variables(labels)),
         _more(len(leaves)),
-        parts.data_script(_script_data(view, leaves), "segment-data"),
+        parts.data_script(_script_data(view, leaves) | {"ranking": ranking}, "segment-data"),
         name="segments",
     )
 
 
 def _place(view: TreeView, entry: Entry) -> tuple[float, float]:
-    """The highest rate first or, where each leaf has its own class, the largest."""
+    """The highest estimate first, or few rows would lead by luck. Of many classes, the largest."""
     if view.findings.by_own_class or not entry.weight:
         return math.inf, -entry.weight
-    return -entry.rates[view.findings.positive], -entry.weight
+    return -entry.estimates[view.findings.positive], -entry.weight
 
 
 def _figures(view: TreeView) -> list[_Figure]:
-    root, held_out, write = view.entries[0], view.held_out, view.write
-    measure = "rate" if view.fitted.is_classifier else "mean"
+    root, held_out, write, measure = view.entries[0], view.held_out, view.write, view.measure
     baselines = [lift_baseline(view.fitted, view.tree, k) for k in range(len(root.rates))]
 
     def rate(entry: Entry) -> float:

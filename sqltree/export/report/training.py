@@ -15,10 +15,7 @@ def training_section(fitted: Fitted, places: str) -> parts.Section:
     listed = "".join(element("dt", name) + element("dd", escape(fact)) for name, fact in facts)
     columns, others = summary.column_rows(fitted, places)
     numbers = {3, 4}
-    rows = [
-        [parts.cell(words, "number" if i in numbers else None) for i, words in enumerate(row)]
-        for row in columns
-    ]
+    rows = [parts.cells(row, numbers) for row in columns]
     used = parts.table(summary.COLUMN_HEADINGS, rows, numbers)
     return parts.section(
         "How it was trained",

@@ -55,7 +55,7 @@ function rateClass(choice) {
     bar.style.width = `${100 * (rate ?? 0)}%`;
     bar.style.background = segments.colours[index];
   }
-  sortBy(headings[columnOf(choice === "own" ? "share" : "rate")], "descending");
+  sortBy(headings[columnOf(choice === "own" ? "share" : segments.ranking)], "descending");
 }
 
 for (const heading of headings) {
