@@ -121,7 +121,7 @@ class ChiSquare(Criterion):
     ) -> Sequence[SplitCandidate]:
         best = first_best(candidates, [self.rank(candidate) for candidate in candidates])
         if self.score(best, "log10_p") > math.log10(self.alpha_split):
-            node.reason = f"no column's adjusted p is within alpha_split = {self.alpha_split:g}"
+            node.reason = f"no split is significant at alpha_split = {self.alpha_split:g}"
             return []
-        node.reason = "least adjusted p"
+        node.reason = "the most significant split, with the lowest adjusted p"
         return [best]

@@ -121,7 +121,7 @@ def _may_split(node: GrowingNode, criterion: Criterion, growth: Growth) -> bool:
     elif growth.max_depth is not None and node.depth >= growth.max_depth:
         node.reason = f"it is at max_depth = {growth.max_depth}"
     elif node.weight < least - SLACK:
-        node.reason = f"a split needs a weight of {least:g} rows, and it has less"
+        node.reason = f"it is smaller than the {least:,g} rows that a split needs"
     elif not steered and criterion.of(node).hopeless(node):
         node.reason = "pruned: too little is left to gain to pay for a split"
     else:
