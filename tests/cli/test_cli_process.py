@@ -63,8 +63,9 @@ def test_an_interrupt_is_one_message_and_leaves_no_scratch(tmp_path, stop):
 def test_a_later_run_removes_what_a_killed_one_left_and_spares_a_live_one(tmp_path):
     model = ID3().fit(WEATHER, "play")
     model.save(tmp_path / "m.json")
+    # The first rows come at once, for the look at unseen values. The last one never does.
     rows = """SELECT 'sunny' AS outlook, 'high' AS humidity, 'weak' AS wind
-        FROM range(20_000_000_000) WHERE HASH(range) % 100_000 = 0"""
+        FROM range(20_000_000_000) WHERE range < 300_000 OR HASH(range) = 0"""
     command = ["predict", "m.json", rows, "-o", "out.csv", "--threads", "1", "--scratch-dir", "."]
     with subprocess.Popen([*SQLTREE, *command], cwd=tmp_path, **PIPES) as child:
         try:

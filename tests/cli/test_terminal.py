@@ -76,7 +76,8 @@ def test_a_terminal_gets_no_line_wider_than_itself(tmp_path, capsys, monkeypatch
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "72")
     saved, rows = str(tmp_path / "m.json"), str(FIXTURES / "customers.csv")
-    assert main(["fit", "cart", rows, "--target", "churned", "--holdout", "0.2", "-o", saved]) == 0
+    fit = ["fit", "cart", rows, "--target", "churned", "--cp", "0.01", "--holdout", "0.2"]
+    assert main([*fit, "-o", saved]) == 0
     assert main(["evaluate", saved, rows]) == 0
     printed = re.sub("\x1b\\[[\\d;]*m", "", capsys.readouterr().out)
     assert printed.count("log_loss") == 2

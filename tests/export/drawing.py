@@ -78,7 +78,7 @@ def model_of_shape(branchings, names=("x",)):
     total = int(nodes[0].rows)
     fitted = Fitted(
         algorithm="cart",
-        options={},
+        options={"min_samples_leaf": 1, "criterion": "gini"},
         target=Column("y", Kind.TEXT, "VARCHAR", categorical=True),
         classes=("no", "yes"),
         features=tuple(Column(name, Kind.INTEGER, "INTEGER") for name in names),

@@ -151,7 +151,7 @@ def test_of_many_classes_a_very_rare_one_is_not_charted(con):
     ("target", "segment", "rates"),
     [
         ("if(hit, 'yes', 'no')", "100.0% yes <g> = b and x", "yes 300 0.0% 300 40.0%"),
-        ("hit::INT * 10.5", "10.5 mean <g> = b and x", "mean 300 0.00 300 4.20"),
+        ("hit::INT * 10.5", "10.50 mean <g> = b and x", "mean 300 0.00 300 4.20"),
     ],
 )
 def test_a_model_with_groups_has_their_strongest_segments_and_trees(con, target, segment, rates):
@@ -164,18 +164,15 @@ def test_a_model_with_groups_has_their_strongest_segments_and_trees(con, target,
     measure, *figures = rates.split()
     listed = "{} leaves first split <g> = a {} {} 1 <g> = b {} {} 2 x any other group"
     assert listed.format(measure, *figures) in words_of(page, "groups")
-    assert [words.count("<tr>") for words in re.findall("<details.*?</details>", page, re.S)][
-        :2
-    ] == [2, 4]
+    trees = re.findall("<details.*?</details>", page, re.S)
+    assert [tree.count('class="branch"') for tree in trees[:2]] == [1, 3]
     assert "<g>" not in page and "data-reveal" not in page
 
 
 def test_few_lucky_rows_do_not_lead_the_segments():
     page = with_leaf(model_of_shape([2]), value=(0.6, 0.4), observed=(0.0, 1.0)).report()
     assert re.findall(r'<tr data-reveal="(\d+)"', page) == ["2", "1"]
-    assert "100.0% yes x < 1 1 row (50.0%) · overall 75.0% · expect 40.0%" in words_of(
-        page, "finding"
-    ).replace("<= 1", "< 1")
+    assert "1 row (50.0%) · overall 75.0% · expect 40.0% of new" in words_of(page, "finding")
 
 
 def test_each_link_of_the_contents_leads_to_a_section():

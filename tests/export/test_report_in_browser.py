@@ -252,7 +252,7 @@ def test_the_tables_agree_with_the_models_own(visit, shop, target, measure):
     assert [row[:2] for row in rows_of(page, "#importances")] == [
         [name, f"{share:.1%}"] for name, share in model.importances.items() if share
     ]
-    segments = model.segments(TEST, con=shop)
+    segments = model.segments(TEST, con=shop).sort_values("estimate", ascending=False)
     assert column(page, "leaf") == list(map(str, segments["leaf"]))
     for name in measure, f"holdout_{measure}":
         texts = column(page, name.replace("_", " "))
@@ -276,6 +276,18 @@ def test_a_phone_and_paper_lose_no_figure(visit, shop):
     page.set_viewport_size(A4)
     page.emulate_media(media="print")
     assert overflowing(page, f"html, #segments th, {figures}") == []
+
+
+def test_a_groups_tree_opens_by_keyboard_and_fits_a_phone_and_paper(visit, shop):
+    rows = "SELECT *, customer_id % 2 AS half FROM customers"
+    learner = sqltree.CART(max_depth=2, cp=0.001)
+    page = visit(learner.fit(rows, "churned", by="half", con=shop), width=390)
+    page.press("summary >> nth=1", "Enter")
+    assert page.locator("details table:visible").count() == 2
+    assert overflowing(page, "html, [open] td") == []
+    page.set_viewport_size(A4)
+    page.emulate_media(media="print")
+    assert overflowing(page, "html, [open] td, #groups .scroll td") == []
 
 
 def test_an_unfolded_tree_prints_as_a_table_of_its_nodes(visit):

@@ -137,7 +137,7 @@ def test_a_screen_gets_the_strongest_branches_within_its_width(model, width):
 def test_a_narrow_screen_counts_a_lists_values_rather_than_cut_one_in_two(con):
     rows = """SELECT 'a rather long name for a value, ' || i % 8 AS v, i % 2 = 0 AS y
         FROM range(800) t(i)"""
-    assert "v in {… 4 values}" in on_a_terminal(sqltree.CART().fit(rows, "y", con=con), 60)
+    assert "v in {… 4 values}" in on_a_terminal(sqltree.CART(cp=0.01).fit(rows, "y", con=con), 60)
 
 
 def test_folded_lines_account_for_every_leaf():
@@ -165,7 +165,7 @@ def test_a_formula_is_the_log_odds_of_the_class_of_interest(con, rare):
 
 def test_long_lists_are_cut_short(con):
     rows = "SELECT 'v' || i % 200 AS v, i % 2 = 0 AS y FROM range(4000) t(i)"
-    for line in node_lines(sqltree.CART().fit(rows, target="y", con=con))[1:]:
+    for line in node_lines(sqltree.CART(cp=0.01, shrinkage=0).fit(rows, target="y", con=con))[1:]:
         listed, more = re.search(r"\{(.*), … (\d+) more\}", line).groups()
         assert len(listed.split(", ")) + int(more) == 100
         assert len(line) < 100
