@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 
 from sqltree import ID3
+from tests.export.drawing import model_of_shape
 from tests.support import FIXTURES
 
 SQLTREE = [sys.executable, "-m", "sqltree"]
@@ -61,11 +62,9 @@ def test_an_interrupt_is_one_message_and_leaves_no_scratch(tmp_path, stop):
 
 @posix_only
 def test_a_later_run_removes_what_a_killed_one_left_and_spares_a_live_one(tmp_path):
-    model = ID3().fit(WEATHER, "play")
+    model = model_of_shape([2])  # with a categorical column, predict would read every row first
     model.save(tmp_path / "m.json")
-    # The first rows come at once, for the look at unseen values. The last one never does.
-    rows = """SELECT 'sunny' AS outlook, 'high' AS humidity, 'weak' AS wind
-        FROM range(20_000_000_000) WHERE range < 300_000 OR HASH(range) = 0"""
+    rows = "SELECT 1 AS x FROM range(20_000_000_000) WHERE HASH(range) % 100_000 = 0"
     command = ["predict", "m.json", rows, "-o", "out.csv", "--threads", "1", "--scratch-dir", "."]
     with subprocess.Popen([*SQLTREE, *command], cwd=tmp_path, **PIPES) as child:
         try:
@@ -76,7 +75,7 @@ def test_a_later_run_removes_what_a_killed_one_left_and_spares_a_live_one(tmp_pa
             assert list(tmp_path.glob(".sqltree-*/out.csv"))
         finally:
             child.kill()
-    command[2] = WEATHER
+    command[2] = "SELECT 1 AS x"
     subprocess.run([*SQLTREE, *command], cwd=tmp_path, check=True, **PIPES)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.json", "out.csv"]
 
