@@ -79,7 +79,7 @@ class GradientBoosting(MonotoneLearner):
     learning_rate: float | Literal["auto"] = option(
         "auto",
         _RATE.or_("auto"),
-        "The share of each tree's step that is taken. auto: 0.1, or 0.3 on a large table.",
+        "The share of each tree's step that is taken. auto: 0.1, and up to 0.3 on large tables.",
     )
     max_depth: int = option(6, whole(1, 16), "Splits on the longest path; a stump is 1.")
     min_samples_leaf: float | None = option(
@@ -185,7 +185,8 @@ class GradientBoosting(MonotoneLearner):
         batched, weight = deal.n_batches > 1, deal.batch_weight
         rounds = BATCHED_ROUNDS if batched or not self.early_stopping else DEFAULT_ROUNDS
         min_leaf = self.min_samples_leaf or min(max(int(deal.batch_rows // 20), 1), DEFAULT_LEAF)
-        rate = 0.3 if batched else 0.1
+        # The more rows a step rests on, the more of it can be trusted.
+        rate = 0.3 if batched else 0.2 if deal.is_large else 0.1
         return Plan(
             rounds=rounds if self.n_estimators == "auto" else self.n_estimators,
             most_sql_bytes=DEFAULT_SQL_BYTES if self.n_estimators == "auto" else math.inf,
@@ -194,9 +195,7 @@ class GradientBoosting(MonotoneLearner):
             min_leaf=min_leaf * weight if min_leaf < 1 else min_leaf,
             smoothing=self.smoothing,
             split_penalty=self.split_penalty,
-            # Of many columns, one will look good by chance too.
-            least_merit=self.split_penalty * math.log(len(deal.pool.layout.fields) or 1),
-            screens=batched,
+            screens=deal.is_large,
             directions=directions,
         )
 

@@ -33,6 +33,10 @@ class Deal:
         return 1 + self.folds
 
     @property
+    def is_large(self) -> bool:
+        return sum(self.pool.sizes) >= SPARE_ROWS
+
+    @property
     def holds_out(self) -> bool:
         return bool(self.folds or self.held_odds)
 

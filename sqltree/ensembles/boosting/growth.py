@@ -33,7 +33,8 @@ class Grower:
     search: SplitSearch
     plan: Plan
 
-    def grow(self, features: tuple[int, ...]) -> Round:
+    def grow(self, features: tuple[int, ...], *, even_weak: bool = False) -> Round:
+        """`even_weak` tries splits that chance could explain, and keeps any above a strong one."""
         batch, plan, longest = self.batch, self.plan, self.batch.objective.loss.longest_step
         units, n_scores = batch.units, batch.objective.target.n_scores
         cells = batch.count_roots(features)
@@ -51,9 +52,7 @@ class Grower:
         steps = dict(zip(roots, newton(level).step_and_gain(totals)[0], strict=True))
         for depth in range(1, plan.max_depth + 1):
             totals = np.array([each.sums for each in level])
-            # A weak first split may uncover columns that matter only together.
-            least = plan.least_merit if depth > 1 else -np.inf
-            choices = self.search.best(cells, totals, newton(level), least)
+            choices = self.search.best(cells, totals, newton(level), even_weak=even_weak)
             families = []
             for parent, own, choice in zip(level, cells, choices, strict=True):
                 if choice:
@@ -64,9 +63,9 @@ class Grower:
             if not families:
                 break
             level, cells = self._count(roots, families, features)
-        for root in roots:
-            if merit(root) < plan.least_merit and not any(c.children for c in root.children):
-                root.make_leaf("")
+        for node in (node for root in roots for node in root.ascend()):
+            if merit(node) < 0 and not any(child.children for child in node.children):
+                node.make_leaf("")
         if batch.objective.loss.leaf_quantile is not None:
             steps = batch.residual_quantiles(roots)
             for root in roots:

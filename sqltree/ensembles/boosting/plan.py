@@ -13,6 +13,5 @@ class Plan:
     min_leaf: float
     smoothing: float  # in rows
     split_penalty: float
-    least_merit: float  # as in splits.Choice
     screens: bool  # whether most trees read only the columns that have proved useful
     directions: Mapping[int, int]  # by feature: 1 if the score may only rise, -1 if only fall

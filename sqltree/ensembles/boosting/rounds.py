@@ -56,10 +56,9 @@ def boost(
     sql_bytes = n_nodes = logged = skipped = 0
     for number in range(1, plan.rounds + 1) if encoding.profile.features else ():
         log.stage = f"round {number:,} of {'up to ' * deal.holds_out}{plan.rounds:,}"
-        for features in screen.choices(number):
-            grown = grower.grow(features)
-            if grown.splits:
-                break
+        grown = grower.grow(screen.features(number))
+        if not grown.splits:  # what is left may lie in columns that matter only together
+            grown = grower.grow(screen.every, even_weak=True)
         screen.record(grown.roots[0])
         tree = _freeze(engine, encoding, grown)
         sql_bytes += _sql_bytes(encoding, tree)

@@ -15,12 +15,15 @@ class Screen:
     screens: bool
     _proven: set[int] = field(default_factory=set)
 
-    def choices(self, number: int) -> list[tuple[int, ...]]:
-        """The features to try in that round, counted from 1, until some give a split."""
-        every = tuple(range(self.n_features))
-        if self.screens and 0 < len(self._proven) < self.n_features and number % FULL_EVERY != 1:
-            return [tuple(sorted(self._proven)), every]
-        return [every]
+    @property
+    def every(self) -> tuple[int, ...]:
+        return tuple(range(self.n_features))
+
+    def features(self, number: int) -> tuple[int, ...]:
+        """For that round, counted from 1."""
+        if self.screens and self._proven and number % FULL_EVERY != 1:
+            return tuple(sorted(self._proven))
+        return self.every
 
     def record(self, root: GrowingNode) -> None:
         self._proven |= {n.rule.feature for n in root.descend() if n.rule and merit(n) > PROOF}

@@ -44,7 +44,7 @@ class SplitSearch:
         self._log_factorials = np.cumsum(np.log([1, *range(1, max(tops, default=0) + 2)]))
 
     def best(
-        self, cells: Sequence[Cells], totals: Whole, newton: Newton, least_merit: float
+        self, cells: Sequence[Cells], totals: Whole, newton: Newton, *, even_weak: bool
     ) -> list[Choice | None]:
         nodes, features, codes, sums = stacked(cells)
         group, _ = _runs(nodes * len(self._ordered) + features)  # a node's cells of one feature
@@ -93,7 +93,7 @@ class SplitSearch:
         allowed = (np.minimum(first[:, 0], second[:, 0]) >= least) & ~(is_cut & (codes[at] == 0))
         allowed &= self._directions[features[at]] * (second_step[:, 0] - first_step[:, 0]) >= 0
         allowed &= gain > LEAST_GAIN * noise[node] * totals[node, 0] * newton.units[0]
-        allowed &= merit >= least_merit
+        allowed &= even_weak | (merit >= 0)
 
         found: list[Choice | None] = [None] * len(cells)
         for index in _best_of_each(node, np.where(allowed, merit, -np.inf), len(cells)):
