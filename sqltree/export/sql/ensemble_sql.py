@@ -14,6 +14,9 @@ from sqltree.sqlkit.build import Expr, double, ref, sql, total
 from sqltree.sqlkit.values import as_type_of
 
 MOST_CASE_NODES = 2_000  # × the values of a leaf; past this DuckDB is quicker with lists
+SHALLOW_FACTOR = (
+    4  # boosting's shallow trees score three times as fast by CASE, which pays for more
+)
 
 
 def forest_outputs(
@@ -45,7 +48,8 @@ def sum_trees(
 ) -> tuple[dict[str, Expr], list[Expr]]:
     """Any steps, and for each wanted place in `Node.value` its sum over a row's leaves."""
     size = sum(len(tree.nodes) for tree in ensemble.trees) * len(wanted)
-    if dialect == "duckdb" and size > MOST_CASE_NODES and can_walk(fitted.needed_columns()):
+    most = MOST_CASE_NODES * (SHALLOW_FACTOR if ensemble.boosted else 1)
+    if dialect == "duckdb" and size > most and can_walk(fitted.needed_columns()):
         return walk_steps(ensemble, fitted.features, wanted)
     as_text = CaseText(fitted.features, dialect) if dialect and dialect != "duckdb" else None
 

@@ -28,7 +28,7 @@ def translate(query: Expr, dialect: str, unchecked: Iterable[Column] = ()) -> st
     if dialect in _RULES:
         query = rewrite(query, _RULES[dialect])
     if dialect == "postgres":
-        query = postgres.in_either_case(query, [of.name for of in unchecked])
+        query = postgres.in_either_case(postgres.reading_once(query), [of.name for of in unchecked])
     return render(query, dialect)
 
 

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from sqltree.sqlkit.build import Expr, column, name, named, sql, text
 from sqltree.sqlkit.dialects.rewriting import cast_to
+from sqltree.sqlkit.dialects.stand_ins import fenced
 from sqltree.sqlkit.relations import subquery
 
 
@@ -34,6 +35,20 @@ def in_either_case(query: Expr, labels: Sequence[str]) -> Expr:
     found.comments = ["Finds each column by its own name, or else in lower case."]
     first_step = query.args["joins"][0].find(exp.Select)
     first_step.set("from_", exp.From(this=subquery(found, "either_case")))
+    return query
+
+
+def reading_once(query: Expr) -> Expr:
+    """Let each step of trees read a column of the outer query once, and not at every split.
+
+    PostgreSQL may cache a lateral's results by all its outer references, and fails past 1,664.
+    """
+    for lateral in list(query.find_all(exp.Lateral)):
+        step = lateral.find(exp.Select)
+        reads = (of for trees in lateral.find_all(exp.Var) for of in trees.args.get("reads", ()))
+        if step and (labels := sorted({of.name for of in reads})):
+            once = fenced(sql("SELECT $columns", columns=[column(label) for label in labels]))
+            step.set("from_", exp.From(this=subquery(once, "inputs")))
     return query
 
 
