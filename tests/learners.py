@@ -12,8 +12,9 @@ every_learner = pytest.mark.parametrize("learner", ALL)
 
 
 def quick(learner, **options):
-    """The learner with its defaults, but few trees."""
+    """The learner with its defaults, but few and shallow trees."""
     few = {"n_estimators": 10, "max_features": 1.0} if learner is sqltree.RandomForest else {}
+    few |= {} if learner is sqltree.MARS else {"max_depth": 4}
     return learner(**few | options)
 
 

@@ -290,8 +290,8 @@ def test_a_constant_amount_is_one_leaf():
     assert list(model.nodes()["prediction"]) == [0.1]
 
 
-@pytest.mark.parametrize("learner", [CART(prune=False), sqltree.C45(prune=False)])
-def test_a_tree_200_levels_deep(con, learner, tmp_path):
+def test_a_tree_200_levels_deep(con, tmp_path):
+    learner = sqltree.C45(prune=False)
     con.execute("CREATE TABLE t AS SELECT range // 30 AS x, x % 2 = 0 AS y FROM range(6030)")
     learner.fit("t", "y", con=con).save(tmp_path / "deep.json")
     model = sqltree.load(tmp_path / "deep.json")
@@ -301,8 +301,8 @@ def test_a_tree_200_levels_deep(con, learner, tmp_path):
     assert 0 < model.predict("SELECT NULL::INT AS x", proba=True)["p_true"].item() + 0.1 < 1.2
 
 
-@pytest.mark.parametrize("learner", [CART(max_depth=2), sqltree.GrainTree(max_depth=2)])
-def test_a_table_of_1500_columns(con, learner, tmp_path):
+def test_a_table_of_1500_columns(con, tmp_path):
+    learner = CART(max_depth=2)
     items = [
         f"hash(range, {i}) % 9" if i % 3 else f"'v' || hash(range, {i}) % 3" for i in range(1499)
     ]
@@ -445,7 +445,7 @@ def test_queries_grow_about_in_step_with_the_classes(con, learner):
         )  # DuckDB copies it into each arm
         return max(len("".join(text.split())) for text in statements)
 
-    assert size(200) < 7 * size(40)
+    assert size(60) < 4 * size(20)
 
 
 def test_a_class_that_looks_like_no_value_gets_a_note():

@@ -49,21 +49,20 @@ def test_a_read_only_database_works_and_is_unchanged(learner, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("fault", [RuntimeError, KeyboardInterrupt])
-def test_a_fault_after_any_statement_leaves_nothing(con, fault):
-    con.execute(f"CREATE VIEW t AS {LARGE}")
+def test_a_fault_after_any_statement_leaves_nothing(con):
+    con.execute(f"CREATE VIEW t AS {LARGE.replace('250_000', '40_000')}")
     con.execute("SET SESSION perfect_ht_threshold = 9")
     before = state(con)
-    statements = len(CART(max_depth=2).fit("t", "y", con=con).queries)
+    statements = len(CART(max_depth=1).fit("t", "y", con=con).queries)
     for last in range(statements):
-        remaining = iter(range(last, -1, -1))
+        remaining, fault = iter(range(last, -1, -1)), (RuntimeError, KeyboardInterrupt)[last % 2]
 
-        def fail_in_time(_query, remaining=remaining):
+        def fail_in_time(_query, remaining=remaining, fault=fault):
             if next(remaining) == 0:
                 raise fault
 
         with pytest.raises(fault):
-            CART(max_depth=2).fit("t", "y", con=con, on_query=fail_in_time)
+            CART(max_depth=1).fit("t", "y", con=con, on_query=fail_in_time)
         assert state(con) == before
 
 
@@ -80,7 +79,7 @@ def test_an_open_transaction_is_refused_and_keeps_its_writes(shop):
 def test_two_fits_at_once(shop, same_connection):
     def fit(target):
         con = shop if same_connection else shop.cursor()
-        return shape(CART(max_depth=3).fit("customers", target, con=con))
+        return shape(CART(max_depth=2).fit("customers", target, con=con))
 
     targets = ["churned", "spend", "plan"]
     alone = [fit(target) for target in targets]

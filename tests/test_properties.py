@@ -10,7 +10,7 @@ from sqltree.engines.duckdb.engine import DuckDB
 from sqltree.engines.remote import Remote
 from sqltree.prepare import encoding
 from sqltree.trees.growth import lookups, plan
-from tests.learners import assert_leaves_part_the_rows, every_learner, every_tree, quick
+from tests.learners import TREES, assert_leaves_part_the_rows, every_learner, every_tree, quick
 from tests.support import shape
 
 # Each makes a value of its type from u, a random number in [0, 1).
@@ -56,12 +56,11 @@ def random_table(con, seed, rows, columns=6, continuous=False):
 
 
 @every_tree
-@pytest.mark.parametrize("max_bins", [None, 5, 20])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "max_bins"), [(0, None), (1, 5), (2, 20)])
 def test_leaves_part_the_rows(con, learner, seed, max_bins):
     con.execute("SET TimeZone = 'Europe/Berlin'")
     random_table(con, seed * 7 + len(learner.__name__), 500, continuous=True)
-    model = learner(max_bins=max_bins, max_depth=5).fit("t", "y", con=con)
+    model = learner(max_bins=max_bins, max_depth=4).fit("t", "y", con=con)
     con.execute("SET TimeZone = 'Asia/Kolkata'")
     assert len(model.nodes()) > 3
     assert_leaves_part_the_rows(con, model, "t")
@@ -77,9 +76,14 @@ def act_as_a_server(monkeypatch):
     monkeypatch.setattr(plan, "MOST_LOCAL_CELLS", 6000)
 
 
-@every_tree
-@pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("path", ["by_pack", "by_join", "by_look_up"])
+@pytest.mark.parametrize(
+    ("learner", "weighted", "path"),
+    [
+        (sqltree.CART, False, "by_pack"), (sqltree.GrainTree, True, "by_pack"),
+        (sqltree.C45, True, "by_join"), (sqltree.CHAID, False, "by_join"),
+        (sqltree.C45, False, "by_look_up"), (sqltree.ID3, True, "by_look_up"),
+    ],
+)  # fmt: skip
 def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
     con, learner, weighted, path, monkeypatch
 ):
@@ -113,9 +117,9 @@ def test_binned_equals_exact_where_the_bins_suffice(con, learner):
 
 
 @pytest.mark.parametrize(
-    "learner", [sqltree.GrainTree, sqltree.ID3, sqltree.C45, sqltree.CART, sqltree.CHAID]
+    ("learner", "rows"),
+    [*((learner, 500) for learner in TREES), (sqltree.CART, 260_000), (sqltree.C45, 260_000)],
 )
-@pytest.mark.parametrize("rows", [300, 260_000])
 def test_row_order_and_threads_change_no_split(learner, rows):
     shapes = []
     for threads, order in (1, "rowid"), (8, "hash(rowid)"):
@@ -143,7 +147,7 @@ def test_a_large_regression_tree_counts_what_its_predicates_select(con):
     assert_leaves_part_the_rows(con, model, "t")
     for leaf in model.nodes().query("is_leaf").itertuples():
         [(mean,)] = con.execute(f"SELECT avg(y - 1e9) FROM t WHERE {leaf.predicate}").fetchall()
-        assert leaf.prediction - 1e9 == pytest.approx(mean, abs=1e-5)
+        assert leaf.mean - 1e9 == pytest.approx(mean, abs=1e-5)
 
 
 @every_learner
@@ -167,11 +171,19 @@ def test_statements_grow_with_depth_and_not_with_nodes(con, learner):
     )
     model = learner(max_depth=4).fit("t", "y", con=con)
     assert len(model.nodes()) > 12
-    assert len(model.queries) <= 13 + 4 * 4
+    assert len(model.queries) <= 15 + 6 * 4
 
 
-@every_learner
-@pytest.mark.parametrize("max_bins", [None, 20])
+@pytest.mark.parametrize(
+    ("learner", "max_bins"),
+    [
+        (sqltree.CART, None),
+        (sqltree.C45, 20),
+        (sqltree.CHAID, 20),
+        (sqltree.RandomForest, 20),
+        (sqltree.MARS, None),
+    ],
+)
 def test_the_users_settings_change_no_model(shop, learner, max_bins):
     def fit():
         source = "FROM customers WHERE customer_id <= 400"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from sqltree.editing.edits import BY_HAND, as_leaf, edited, in_words, renumbered
+from sqltree.editing.edits import as_leaf, edited, in_words, renumbered
 from sqltree.errors import require
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import TIE, ComplexityStep, Tree
@@ -71,12 +71,12 @@ def _depths(tree: Tree) -> list[int]:
 
 
 def _forced(fitted: Fitted, tree: Tree) -> set[int]:
-    """The nodes that split as the user asked."""
+    """The splits that pruning keeps. A file of version 1 marks none, but has `first_splits`."""
     asked = [name.lower() for name in fitted.options.get("first_splits", ())]
     return {
         number
         for number, (node, depth) in enumerate(zip(tree.nodes, _depths(tree), strict=True))
-        if node.reason == BY_HAND
+        if node.forced
         or (node.split and [fitted.features[node.split.feature].name.lower()] == asked[depth:][:1])
     }
 

@@ -8,12 +8,13 @@ from sqltree.export.words import rule
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, Tree
 from sqltree.sqlkit.predicates import path_conditions
-
-BY_HAND = "chosen by hand, with resplit"
+from sqltree.trees.notes import OF_THE_SHAPE
 
 
 def as_leaf(node: Node, reason: str) -> Node:
-    return replace(node, split=None, children=(), gain=0.0, runner_up=None, reason=reason)
+    return replace(
+        node, split=None, children=(), gain=0.0, runner_up=None, forced=False, reason=reason
+    )
 
 
 def renumbered(tree: Tree, nodes: Sequence[Node]) -> Tree:
@@ -37,6 +38,7 @@ def in_words(fitted: Fitted, tree: Tree, number: int) -> str:
 
 def edited(fitted: Fitted, tree: Tree, note: str) -> Fitted:
     """What was measured of the old tree's predictions is void."""
-    summary = replace(fitted.summary, notes=(*fitted.summary.notes, note))
+    notes = [each for each in fitted.summary.notes if not each.startswith(OF_THE_SHAPE)]
+    summary = replace(fitted.summary, notes=(*notes, note), choices=())
     reference = fitted.reference and replace(fitted.reference, prediction=None)
     return replace(fitted, body=tree, holdout=None, summary=summary, reference=reference)

@@ -12,17 +12,18 @@ from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Tree
 from sqltree.prepare.target import Totals, add_up
-from sqltree.sqlkit.build import Expr, Part, all_of, case, own, product, sql
+from sqltree.sqlkit.build import Expr, all_of, own, product, sql
 from sqltree.sqlkit.predicates import Condition, path_conditions, where
 from sqltree.sqlkit.relations import Source, subquery
-from sqltree.sqlkit.values import as_double, literal, operand, usable
+from sqltree.sqlkit.values import literal, operand
+from sqltree.trees.counting import usable_rows, weight_and_sums
 
 LEAVES_AT_ONCE = 100  # for C4.5's shared rows, each of which adds to many leaves
 
 
 @dataclass(frozen=True)
-class Counter:
-    """Totals the usable rows of a source, weighted as they were in training."""
+class Countable:
+    """The usable rows of a source, to be totalled as they were in training."""
 
     engine: Engine
     fitted: Fitted
@@ -30,7 +31,7 @@ class Counter:
     target: Column
     weight: Column | None
 
-    def where(self, conditions: Sequence[Condition]) -> "Counter":
+    def where(self, conditions: Sequence[Condition]) -> "Countable":
         return self._keeping(where(conditions)) if conditions else self
 
     def by(self, key: Expr) -> dict[int | None, Totals]:
@@ -76,36 +77,23 @@ class Counter:
         return totals
 
     def _totals(self, shares: Sequence[Expr]) -> list[Expr]:
-        fitted = self.fitted
-        factors: list[Part] = [*shares]
-        if self.weight:
-            factors += [as_double(self.weight), fitted.summary.weight_scale]
-        exposure = [as_double(fitted.exposure)] if fitted.exposure else []
-        factors += [fitted.tree("edits").exposure_scale] if exposure else []
-        terms = [product(shares), product([*factors, *exposure])]
-        for label in fitted.classes:
-            has = sql("$y = $c", y=operand(self.target), c=literal(label, fitted.target))
-            terms.append(case([(has, product(factors))], 0))
-        if not fitted.is_classifier:
-            terms.append(product([*factors, as_double(self.target)]))
-        return [sql("SUM($x)", x=term) for term in terms]
+        rows = sql("SUM($share)", share=product(shares))
+        return [rows, *weight_and_sums(self.fitted, self.target, self.weight, shares)]
 
-    def _keeping(self, test: Expr) -> "Counter":
+    def _keeping(self, test: Expr) -> "Countable":
         query = sql("SELECT * FROM $rows WHERE $test", rows=self.source.relation, test=test)
         return replace(self, source=replace(self.source, relation=subquery(query)))
 
 
-def counter(engine: Engine, fitted: Fitted, source: Source, also: Column) -> Counter:
-    """Of the rows that training would have used. They have the model's columns, and `also`."""
+def countable(engine: Engine, fitted: Fitted, source: Source, also: Column) -> Countable:
+    """The rows that training would have used. They have the model's columns, and `also`."""
     tree = fitted.tree("nodes to edit")
     data = labelled(engine, fitted, source, fitted.summary.weight_column)
     others = {also, *(fitted.features[f] for f, _ in tree.within)} - {*fitted.needed_columns()}
     source = as_trained(engine, fitted, data.source, list(others))
-    tests = [usable(data.target, data.weight)]
-    if fitted.exposure:
-        tests.append(usable(fitted.exposure, fitted.exposure))
+    tests = usable_rows(fitted, data.target, data.weight)
     if fitted.is_classifier:
         classes = [literal(label, fitted.target) for label in fitted.classes]
         tests.append(sql("$y IN ($classes)", y=operand(data.target), classes=classes))
-    rows = Counter(engine, fitted, source, data.target, data.weight)._keeping(all_of(tests))
+    rows = Countable(engine, fitted, source, data.target, data.weight)._keeping(all_of(tests))
     return rows.where(path_conditions(tree, fitted.features, ()))

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from sqltree.editing import splits
-from sqltree.editing.edits import BY_HAND, edited, in_words, renumbered
-from sqltree.editing.recount import counter
+from sqltree.editing.edits import edited, in_words, renumbered
+from sqltree.editing.recount import countable
 from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.export.nodes import true_shares
@@ -17,14 +17,14 @@ from sqltree.model.assessment import HELD_OUT_NOTE
 from sqltree.model.fitted import Fitted
 from sqltree.model.tree import Node, Tree
 from sqltree.prepare.target import Totals
+from sqltree.sqlkit.build import sql
 from sqltree.sqlkit.predicates import path_conditions
 from sqltree.sqlkit.relations import Source
 from sqltree.trees.criteria.cart import Impurity
 from sqltree.trees.criteria.named import criterion_of
 from sqltree.trees.nodes import GrowingNode
-from sqltree.trees.notes import OF_THE_SHAPE
 from sqltree.trees.sizing.shrinkage import shrunk
-from sqltree.trees.thawing import counted_factors, problem_of
+from sqltree.trees.thawing import counted_factors, problem_of, totals_of
 
 
 def resplit(
@@ -42,7 +42,9 @@ def resplit(
     of, path = fitted.features[feature], tree.path_to(number)
     require(at is None or groups is None, "Give at or groups, not both.")
     require(not fitted.options.get("monotone"), "A split by hand could break monotone.")
-    rows = counter(engine, fitted, engine.stabilise(source, source.columns, "edited"), of)
+    source = engine.stabilise(source, source.columns, "edited")
+    [(n_read,)] = engine.fetch(sql("SELECT COUNT(*) FROM $r", r=source.relation), "Count the rows")
+    rows = countable(engine, fitted, source, of)
     here = rows.where(path_conditions(tree, fitted.features, path, unseen=True))
     if at is not None:
         split, n_branches = splits.at_cuts(here, feature, at)
@@ -54,8 +56,8 @@ def resplit(
     nodes, first = list(tree.nodes), len(tree.nodes)
     children = tuple(range(first, first + n_branches))
     nodes[number] = replace(
-        nodes[number], split=split, children=children, reason=BY_HAND, n_cuts=0, runner_up=None,
-        lookahead=(),
+        nodes[number], split=split, children=children, reason="chosen by hand, with resplit",
+        forced=True, n_cuts=0, runner_up=None, lookahead=(),
     )  # fmt: skip
     nodes += [Node(rows=0, weight=0, value=(), reason="it was made by hand")] * n_branches
     new = renumbered(replace(tree, complexity=()), nodes)
@@ -65,7 +67,7 @@ def resplit(
         f"Edited: {in_words(fitted, tree, number)} was split on {show(of.name)}, and the tree "
         f"counted again on {counted(totals[0].rows, 'row')}."
     )
-    return edited(_described(fitted, source, totals[0]), new, note)
+    return edited(_described(fitted, source, n_read, totals[0]), new, note)
 
 
 def _recounted(fitted: Fitted, tree: Tree, totals: Sequence[Totals], number: int) -> Tree:
@@ -76,7 +78,8 @@ def _recounted(fitted: Fitted, tree: Tree, totals: Sequence[Totals], number: int
     measure = "gini" if fitted.is_classifier else "mse"
     criterion = criterion_of(fitted, problem) or Impurity(problem, measure=measure, prune=False)
     # A gain that training charged for luck stands, unless the rows have changed.
-    same_rows = math.isclose(totals[0].rows, tree.nodes[0].rows)
+    before = totals_of(fitted, tree, tree.nodes[0]).sums
+    same_rows = all(map(math.isclose, grown[0].sums, before))
     nodes = list(tree.nodes)
     for n, (node, own) in enumerate(zip(tree.nodes, totals, strict=True)):
         node, own = nodes[n], own.reweighted(factors) if factors else own
@@ -117,14 +120,17 @@ def _estimate(fitted: Fitted, tree: Tree, parent: Node, own: Totals) -> tuple[fl
     return tuple(estimate)
 
 
-def _described(fitted: Fitted, source: Source, whole: Totals) -> Fitted:
-    """The summary is of the rows that were counted, and drops what it said of the old shape."""
-    summary, rows = fitted.summary, round(whole.rows)
-    notes = [note for note in summary.notes if not note.startswith(OF_THE_SHAPE)]
-    if rows != summary.rows_used:
-        notes = [note for note in notes if note != HELD_OUT_NOTE]
+def _described(fitted: Fitted, source: Source, n_read: int, whole: Totals) -> Fitted:
+    """The summary is now of the rows that were counted."""
+    old, rows = fitted.summary, round(whole.rows)
+    summary = replace(old, source=source.label, weight_used=whole.weight, rates=(*whole.means(),))
+    if (n_read, rows) != (old.rows_read, old.rows_used):
         summary = replace(
-            summary, source=source.label, rows_read=rows, rows_used=rows, rows_left_out={},
-            weight_used=whole.weight, class_rows=(), rates=tuple(whole.means()),
-        )  # fmt: skip
-    return replace(fitted, summary=replace(summary, notes=tuple(notes)))
+            summary,
+            rows_read=n_read,
+            rows_used=rows,
+            rows_left_out={"not usable in training": n_read - rows} if n_read > rows else {},
+            class_rows=(),
+            notes=tuple(note for note in old.notes if note != HELD_OUT_NOTE),
+        )
+    return replace(fitted, summary=summary)

@@ -19,9 +19,7 @@ from sqltree.sources import readers
 from sqltree.sqlkit import relations
 from sqltree.sqlkit.build import (
     Expr,
-    Part,
     case,
-    column,
     described,
     inline,
     name,
@@ -35,7 +33,8 @@ from sqltree.sqlkit.build import (
     with_steps,
 )
 from sqltree.sqlkit.predicates import Clauses, Condition, condition, path_conditions
-from sqltree.sqlkit.values import cast, is_missing, literal, usable, value
+from sqltree.sqlkit.values import cast, is_missing, literal, value
+from sqltree.trees.counting import usable_rows, weight_and_sums
 from sqltree.trees.criteria.formula import last
 from sqltree.trees.criteria.named import criterion_of
 from sqltree.trees.criteria.search import node_totals
@@ -61,9 +60,8 @@ class NodeQueries:
         weight = fitted.summary.weight_column
         self._weight = Column(weight, Kind.FLOAT, "DOUBLE") if weight else None
         left_out = fitted.summary.rows_left_out
-        self._usable = [inline(usable(fitted.target, self._weight))] if left_out else []
-        if fitted.exposure:
-            self._usable.append(inline(sql("$e > 0", e=column(fitted.exposure.name))))
+        tests = usable_rows(fitted, fitted.target, self._weight) if left_out else []
+        self._usable = [inline(test) for test in tests]
         self._criterion = criterion_of(fitted, problem_of(fitted, self.tree))
         self._clauses = Clauses()
         self._sums = cache(self._render_sums)
@@ -114,22 +112,9 @@ class NodeQueries:
         return "SELECT " + ",\n  ".join([*keys, sums]) + "\nFROM node_rows GROUP BY 3, 4"
 
     def _render_sums(self, shared: Path) -> str:
-        fitted, target = self.fitted, column(self.fitted.target.name)
-        factors: list[Part] = [
-            branch_share(self.tree.nodes[at], branch, fitted.features) for at, branch in shared
-        ]
-        factors += [column(self._weight.name)] if self._weight else []
-        factors += [fitted.summary.weight_scale] if fitted.summary.weight_scale != 1 else []
-        exposure = [column(fitted.exposure.name)] if fitted.exposure else []
-        factors += [self.tree.exposure_scale] if exposure else []
-        each = product([*factors, *exposure])
-        sums = [sql("SUM($w)", w=each) if factors else sql("COUNT(*)")]
-        for label in fitted.classes:
-            has = sql("$y = $c", y=target, c=literal(label, fitted.target))
-            weighted = "SUM(CASE WHEN $has THEN $w ELSE 0 END)"
-            sums.append(sql(weighted if factors else "COUNT_IF($has)", has=has, w=each))
-        if not fitted.is_classifier:
-            sums.append(sql("SUM($x)", x=product([*factors, cast(target, "DOUBLE")])))
+        fitted = self.fitted
+        shares = [branch_share(self.tree.nodes[at], b, fitted.features) for at, b in shared]
+        sums = weight_and_sums(fitted, fitted.target, self._weight, shares)
         labels = ["weight", *self._sum_names]
         return ",\n  ".join(inline(named(x, n)) for x, n in zip(sums, labels, strict=True))
 

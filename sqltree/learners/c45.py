@@ -46,16 +46,16 @@ class C45(TreeLearner):
         return GainRatio(problem, prune=self.prune)
 
     def _prune(
-        self, group: Sequence[Dataset], criterion: Criterion, growth: Growth
+        self, datasets: Sequence[Dataset], criterion: Criterion, growth: Growth
     ) -> list[Pruned]:
         from sqltree.trees.freezing import write_cuts
         from sqltree.trees.pruning.error_based import collapse, prune_by_errors
 
         raising = self.subtree_raising
         raising = not criterion.problem.large if raising is None else raising
-        for data in group:
+        for data in datasets:
             collapse(data.root)
-        write_cuts(group[0], [data.root for data in group], on_a_value=True)
+        write_cuts(datasets[0], [data.root for data in datasets], on_a_value=True)
         if self.prune:
-            prune_by_errors(group, self.confidence, raising=raising)
-        return [Pruned({"subtree_raising": raising})] * len(group)
+            prune_by_errors(datasets, self.confidence, raising=raising)
+        return [Pruned({"subtree_raising": raising})] * len(datasets)

@@ -90,7 +90,7 @@ class RandomForest(ImpurityLearner):
 
     def _plan(self, data: Dataset) -> Plan:
         from sqltree.ensembles.forest.grow import Plan, as_sampled
-        from sqltree.trees.decisive import decisive_features
+        from sqltree.trees.decisive import decisive_splits
 
         draws = self._draws(data.totals.weight)
         regression = data.target.task == "regression"
@@ -110,7 +110,7 @@ class RandomForest(ImpurityLearner):
             max_depth=self.max_depth,
             max_leaves=self.max_leaves or (MAX_LEAVES if is_bound else None),
             shrinkage=self.shrinkage if data.judged_by else self.shrinkage or 0.0,
-            first_splits=decisive_features(data, self.max_depth) if data.judged_by else [],
+            first_splits=decisive_splits(data, self.max_depth) if data.judged_by else [],
             seed=self.random_state,
             out_of_bag=self.oob_score,
         )

@@ -19,10 +19,13 @@ if TYPE_CHECKING:
     from sqltree.sqlkit.relations import Source
     from sqltree.trees.criteria.base import Criterion, Problem
     from sqltree.trees.dataset import Dataset, Encoded, Judge
-    from sqltree.trees.growth.grower import Growth
+    from sqltree.trees.growth.grower import FirstSplit, Growth
 
 MAX_LEAVES = 2_000
 MAX_GROUPED_LEAVES = 100_000  # which the trees of all the groups share
+OF_ALL_ROWS = (
+    "Each group's tree was sized on its own rows. What follows is of the tree of all rows."
+)
 
 
 class Pruned(NamedTuple):
@@ -92,39 +95,46 @@ class TreeLearner(GrowingLearner):
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
         from sqltree.model.grouped import Grouped
         from sqltree.trees.dataset import plant_one
-        from sqltree.trees.decisive import decisive_features
+        from sqltree.trees.decisive import decisive_splits
         from sqltree.trees.groups import group_notes, grouping_columns, plant_groups
+        from sqltree.trees.growth.grower import FirstSplit
         from sqltree.trees.notes import tree_notes
 
         named = [source.column(name).name for name in self.first_splits]
         judged_by: Judge | None = "held-out rows" if self._is_validated() else None
         table = self._prepare(engine, source, request, judged_by)
         data = plant_one(table)
-        steered = [data.feature_index(name) for name in named]
+        steered = [FirstSplit(data.feature_index(name)) for name in named]
         if not steered and self._may_leave_the_textbook(data):
-            steered = decisive_features(data, self.max_depth)
-        [whole] = self._grow(data, [data], steered, until=0.5 if request.by else 0.95)
-        body: Tree | Grouped = whole.tree
-        features, notes = data.features, tree_notes(data, whole.tree, self.single_leaf_advice)
+            steered = decisive_splits(data, self.max_depth)
+        [overall] = self._grow(data, [data], steered, until=0.5 if request.by else 0.95)
+        body: Tree | Grouped = overall.tree
+        features, notes = data.features, tree_notes(data, overall.tree, self.single_leaf_advice)
+        choices = list(overall.choices)
         if request.by:
+            choices[:0] = [OF_ALL_ROWS] if choices else []
             features += grouping_columns(table)
-            groups = plant_groups(table)
+            groups = plant_groups(table, shrinks=self.shrinkage != 0)
             grown = self._grow(data, groups, steered, until=0.95) if groups else []
-            body = Grouped(tuple(range(len(data.features), len(features))), (*grown,), whole.tree)
+            body = Grouped(tuple(range(len(data.features), len(features))), (*grown,), overall.tree)
             notes = group_notes(data, body)
         return self._fitted(
             engine,
             data.encoding,
             features,
             body,
-            resolved=whole.options,
+            resolved=overall.options,
             notes=notes,
-            choices=() if request.by else whole.choices,
+            choices=choices,
             class_factors=data.class_factors,
         )
 
     def _grow(
-        self, whole: Dataset, group: Sequence[Dataset], steered: Sequence[int], until: float
+        self,
+        table: Dataset,
+        datasets: Sequence[Dataset],
+        steered: Sequence[FirstSplit],
+        until: float,
     ) -> list[Group]:
         """Grow and prune a tree for each dataset, all in the same statements."""
         from sqltree.model.grouped import Group
@@ -135,23 +145,23 @@ class TreeLearner(GrowingLearner):
         from sqltree.trees.sizing.shrinkage import shrink
         from sqltree.trees.sizing.sized import grow_and_size
 
-        first, roots = group[0], [data.root for data in group]
-        min_leaf = whole.size(self.min_samples_leaf, min(map(self._default_leaf, group)))
-        growth = self._growth(whole, group, min_leaf, steered, until)
-        criteria = [self._criterion(data.problem(min_leaf)) for data in group]
+        first, roots = datasets[0], [data.root for data in datasets]
+        min_leaf = table.size(self.min_samples_leaf, min(map(self._default_leaf, datasets)))
+        growth = self._growth(table, datasets, min_leaf, steered, until)
+        criteria = [self._criterion(data.problem(min_leaf)) for data in datasets]
         criteria[0].of_groups = criteria
         if first.trials:
-            levels, sized = grow_and_size(group, criteria[0], growth, self.shrinkage)
+            levels, sized = grow_and_size(datasets, criteria[0], growth, self.shrinkage)
             pruned = [
                 self._pruned_at(data, criterion, each.choice.price)._replace(
                     shrinkage=each.choice.shrinkage, choices=each.sentences
                 )
-                for data, criterion, each in zip(group, criteria, sized, strict=True)
+                for data, criterion, each in zip(datasets, criteria, sized, strict=True)
             ]
         else:
             levels = grow(first.workspace, criteria[0], growth, roots)
             shrink(first.target, roots, self.shrinkage or 0.0)
-            pruned = self._prune(group, criteria[0], growth)
+            pruned = self._prune(datasets, criteria[0], growth)
         write_cuts(first, roots)
         limits = {
             "min_samples_leaf": min_leaf,
@@ -159,28 +169,27 @@ class TreeLearner(GrowingLearner):
             "max_leaves": growth.max_leaves,
         }
         grown = []
-        for data, criterion, each in zip(group, criteria, pruned, strict=True):
+        for data, criterion, each in zip(datasets, criteria, pruned, strict=True):
             shrinkage = each.shrinkage or self.shrinkage or 0.0
             shrink(data.target, [data.root], shrinkage)  # again, as rows may have moved or joined
             hold_monotone(data.target, data.root, data.directions)
             tree = freeze(data, data.root, criterion, each.complexity)
             options = limits | {"shrinkage": shrinkage} | each.options
             grown.append(Group(tree, options, tuple(each.choices)))
-        narrate(first.engine.log, levels, group, [each.tree for each in grown])
+        narrate(first.engine.log, levels, datasets, [each.tree for each in grown])
         return grown
 
     def _growth(
         self,
-        whole: Dataset,
-        group: Sequence[Dataset],
+        table: Dataset,
+        datasets: Sequence[Dataset],
         min_leaf: float,
-        steered: Sequence[int],
+        steered: Sequence[FirstSplit],
         until: float,
     ) -> Growth:
-        from sqltree.trees import decisive
         from sqltree.trees.growth.grower import Growth, advancing
 
-        log, first = whole.engine.log, group[0]
+        log, first = table.engine.log, datasets[0]
         advance = advancing(log, self.max_depth, until)
 
         def on_level(depth: int) -> None:
@@ -189,13 +198,12 @@ class TreeLearner(GrowingLearner):
 
         # Under the textbook's rules, a small table or a given leaf size is bound enough.
         is_bound = first.trials or (first.large and not self.min_samples_leaf)
-        most_leaves = min(MAX_LEAVES, MAX_GROUPED_LEAVES // len(group))
+        most_leaves = min(MAX_LEAVES, MAX_GROUPED_LEAVES // len(datasets))
         return Growth(
             max_depth=self.max_depth,
-            min_split=whole.size(self.min_samples_split, 2 * min_leaf),
+            min_split=table.size(self.min_samples_split, 2 * min_leaf),
             first_splits=steered,
-            first_reason=Growth.first_reason if self.first_splits else decisive.REASON,
-            explained_trees=len(group),
+            explained_trees=len(datasets),
             on_level=on_level,
             max_leaves=self.max_leaves or (most_leaves if is_bound else None),
         )
@@ -215,10 +223,10 @@ class TreeLearner(GrowingLearner):
     def _criterion(self, problem: Problem) -> Criterion: ...
 
     def _prune(
-        self, group: Sequence[Dataset], criterion: Criterion, growth: Growth
+        self, datasets: Sequence[Dataset], criterion: Criterion, growth: Growth
     ) -> list[Pruned]:
         """Prune the datasets' roots by the textbook's rules."""
-        return [self._prune_one(data, criterion.of(data.root), growth) for data in group]
+        return [self._prune_one(data, criterion.of(data.root), growth) for data in datasets]
 
     def _prune_one(self, data: Dataset, criterion: Any, growth: Growth) -> Pruned:
         from sqltree.trees.pruning.by_price import prune_by_price

@@ -59,6 +59,7 @@ class Summary(Struct, frozen=True, forbid_unknown_fields=True):
     rates: tuple[float, ...] = ()  # each class's share of the weight, or the target's mean alone
     choices: tuple[str, ...] = ()  # sentences on how the size and the shrinkage were chosen
     relative_weights: bool = False  # if not, they are frequencies
+    tamed_to: tuple[float, float] | None = None  # the range that wild targets were held within
     weight_scale: float = 1.0  # the model's weights are the column's times this
     kept_values: dict[str, int] = {}  # by column of many values: how many were not pooled
     scans: int = 0  # of the source, by a fit that had no working tables
@@ -155,6 +156,6 @@ class Fitted(Struct, frozen=True, forbid_unknown_fields=True):
 
     def importances(self) -> dict[str, float]:
         """Each feature's share of what the model gained, the largest first."""
-        gains = self.body.importances(len(self.features))
+        gains = [max(gain, 0) for gain in self.body.importances(len(self.features))]
         ranked = sorted(zip(self.features, gains, strict=True), key=lambda pair: -pair[1])
         return {column.name: gain / (sum(gains) or 1) for column, gain in ranked}

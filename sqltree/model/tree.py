@@ -63,6 +63,7 @@ class Node(
     candidates: tuple[Candidate, ...] = ()  # best first
     lookahead: tuple[Candidate, ...] = ()  # what each column's children could reach
     reason: str = ""  # why this split won, or why the node is a leaf
+    forced: bool = False  # whether the split was required, whatever it scored
     n_cuts: int = 0  # the two-way splits of its column that it was the best of
     runner_up: RunnerUp | None = None
 
@@ -131,7 +132,7 @@ class Tree(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
         for node in self.nodes:
             if node.split:
                 gains[node.split.feature] += node.gain
-        return [max(gain, 0) for gain in gains]
+        return gains
 
     def check(self, features: Sequence[Column], n_classes: int) -> None:
         """Refuse a tree that no fit could have made, as from an edited file."""

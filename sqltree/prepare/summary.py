@@ -27,6 +27,7 @@ def summarise(
         class_rows=profile.class_rows,
         rates=profile.rates,
         relative_weights=profile.relative_weights,
+        tamed_to=profile.target_range if profile.tamed else None,
         weight_scale=profile.weight_scale,
         kept_values={
             profile.features[index].name: len(each.values)

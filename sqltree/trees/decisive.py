@@ -6,14 +6,15 @@ first, they would scatter those few, until no branch had enough of them to show 
 
 from sqltree.sqlkit.build import case, ref, sql
 from sqltree.trees.dataset import FEWEST_CLASS_ROWS, Dataset
+from sqltree.trees.growth.grower import FirstSplit
 
 RARE = 0.01  # of the rows
 PURITY, RECALL = 0.98, 0.9  # how much of the value is the class, and of the class has the value
 REASON = "one of its values decides a rare class"
 
 
-def decisive_features(data: Dataset, max_depth: int | None) -> list[int]:
-    """Those to split on first, in up to a third of the levels. Ask before the root grows."""
+def decisive_splits(data: Dataset, max_depth: int | None) -> list[FirstSplit]:
+    """For up to a third of the levels. Ask before the root grows."""
     if data.target.task != "classification" or not data.features:
         return []
     test = "$own >= $purity * weight AND $own >= $most"
@@ -33,5 +34,6 @@ def decisive_features(data: Dataset, max_depth: int | None) -> list[int]:
         cells=histograms.table,
     )
     found = histograms.engine.fetch(query, "Look for a value that decides a rare class")
-    features = sorted({feature for code, feature in found if code >= 0})
-    return features[: (max_depth or 12) // 3]
+    decided = {feature: code for code, feature in sorted(found) if code >= 0}
+    splits = [FirstSplit(feature, REASON, code) for feature, code in sorted(decided.items())]
+    return splits[: (max_depth or 12) // 3]

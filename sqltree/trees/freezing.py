@@ -80,6 +80,7 @@ def _explained(data: Dataset, node: GrowingNode, frozen: Node, criterion: Criter
         candidates=tuple(Candidate(each.feature, each.scores) for each in best),
         lookahead=tuple(Candidate(*scored) for scored in node.lookahead),
         reason=node.reason,
+        forced=node.forced and bool(node.children),
         n_cuts=node.chosen.n_cuts if node.chosen and node.children else 0,
         runner_up=rival
         and RunnerUp(

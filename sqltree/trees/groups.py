@@ -1,5 +1,7 @@
 """The groups of `by`: a root for each, so that all their trees grow in the same statements."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import msgspec
@@ -9,11 +11,13 @@ from sqltree.export.words import counted
 from sqltree.model.columns import Column
 from sqltree.model.grouped import Grouped
 from sqltree.model.limits import FEWEST_GROUP_ROWS, MAX_GROUPS
-from sqltree.prepare.target import SLACK, Totals
+from sqltree.prepare.target import SLACK, Totals, add_up
 from sqltree.sqlkit.build import all_of, named, ref, sql
 from sqltree.sqlkit.relations import subquery
 from sqltree.trees.dataset import Dataset, Encoded, plant
 from sqltree.trees.notes import leak_notes, pooling_notes
+
+FEWEST_PRIOR_ROWS = 0.5  # so that no group's rate is 0 or 1
 
 
 def _by(table: Encoded) -> range:
@@ -32,7 +36,7 @@ def grouping_columns(table: Encoded) -> tuple[Column, ...]:
     return tuple(msgspec.structs.replace(features[f], missing=float(n)) for f, n in pairs)
 
 
-def plant_groups(table: Encoded) -> list[Dataset]:
+def plant_groups(table: Encoded, *, shrinks: bool) -> list[Dataset]:
     """One for each group that is large enough, in the order of their values."""
     engine, profile, layout = table.engine, table.encoding.profile, table.encoding.rows.layout
     by = _by(table)
@@ -81,11 +85,37 @@ def plant_groups(table: Encoded) -> list[Dataset]:
     stored = engine.store("grouped", query.copy(), "Send each row to the root of its group's tree")
     sizes = [Totals(n_rows, float(weight), ()) for *_, n_rows, weight in found]
     planted = plant(replace(table, rows=replace(table.rows, table=stored)), sizes, at_roots)
+    if shrinks and table.judged_by:
+        prior = _prior(planted)
+        for data in planted:
+            for root in data.root, *(data.trials.held_totals if data.trials else ()):
+                root.prior = prior
     values = {feature: [None, *profile.categories[feature].values] for feature in by}
     return [
         replace(data, within=tuple((f, values[f][code]) for f, code in zip(by, key, strict=True)))
         for data, key in zip(planted, keys, strict=True)
     ]
+
+
+def _prior(groups: Sequence[Dataset]) -> Totals:
+    """Imaginary rows with the rates of all the groups. The less the groups differ beyond chance,
+    the more rows: the variance within them over that between them, as in a one-way ANOVA."""
+    whole, n = add_up(data.totals for data in groups), len(groups)
+    means = whole.means()
+    between = sum(
+        data.totals.weight * math.dist(data.totals.means(), means) ** 2 for data in groups
+    )
+    if scale := groups[0].exposure_scale:
+        within = means[0] * scale  # a count's variance is its mean
+    else:
+        errors = sum(data.problem(1).variance * data.totals.weight for data in groups)
+        within = errors / max(whole.weight - n, 1)
+    spread = whole.weight - sum(data.totals.weight**2 for data in groups) / whole.weight
+    by_chance = (n - 1 + math.sqrt(2 * (n - 1))) * within  # its mean, and one standard error
+    beyond_chance = (between - by_chance) / max(spread, 1)
+    rows = min(within / beyond_chance if beyond_chance > 0 else math.inf, whole.weight)
+    is_rate = scale or groups[0].target.task == "classification"
+    return whole.scaled(max(rows, FEWEST_PRIOR_ROWS if is_rate else 0) / whole.weight)
 
 
 def group_notes(whole: Dataset, body: Grouped) -> list[str]:

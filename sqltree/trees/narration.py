@@ -12,14 +12,23 @@ from sqltree.trees.growth.grower import Level
 
 MOST_NODES = 64  # of a level, told one by one
 MOST_BRANCHES = 12
+_KEY = (
+    "Above, a two-way split is the first `place` codes of an `ordering`, up to `code`: the best of",
+    "`n_cuts`. A split by value has 0 or -1 in those columns.",
+    "Below, each node's best split is totalled, and then its runner-up. A split sorts rows into",
+    "`part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each",
+    "code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.",
+)
 
 
 def narrate(
-    log: Log, levels: Sequence[Level], group: Sequence[Dataset], trees: Sequence[Tree]
+    log: Log, levels: Sequence[Level], datasets: Sequence[Dataset], trees: Sequence[Tree]
 ) -> None:
     """`trees` are the frozen forms of the datasets' roots."""
-    printed = {node: n for data in group for n, node in enumerate(data.root.descend())}
-    features = group[0].encoding.profile.features
+    printed = {node: n for data in datasets for n, node in enumerate(data.root.descend())}
+    features = datasets[0].encoding.profile.features
+    if levels:
+        log.annotate(levels[0].last_statement, before=_KEY)
     for level in levels:
         nodes = [node for node in level.numbers if node in printed]
         lines = [

@@ -142,3 +142,30 @@ def test_the_command_line_edits(loans, model, tmp_path, capsys):
     assert "purpose in {car, boat}" in capsys.readouterr().out
     assert main(["collapse", out, "0", "-o", saved]) == 0
     assert len(sqltree.load(saved).nodes()) == 1
+
+
+def test_a_wild_target_stays_tamed(loans):
+    wild = "SELECT * REPLACE (if(rowid = 7, 999999999, owed) AS owed) FROM loans"
+    model = fit(loans, CART(max_depth=1), "owed", wild)
+    again = model.resplit(0, "income", con=loans)
+    assert list(again.nodes()["prediction"]) == pytest.approx(list(model.nodes()["prediction"]))
+    why = model.explain(0)
+    found = loans.execute(why.sql).df()["improvement"][0]
+    assert found == pytest.approx(why.candidates["income"]["improvement"])
+
+
+def test_the_best_split_heeds_class_weights(loans):
+    few = "FROM loans WHERE rowid < 300"
+    model = fit(
+        loans,
+        CART(max_depth=1, class_weight={True: 30}, first_splits=["opened"], max_bins=None),
+        source=few,
+    )
+    assert shape(model.resplit(0, "opened", con=loans)) == shape(model)
+
+
+def test_explain_leaves_out_the_rows_that_a_recount_did(loans, model):
+    gaps = "SELECT * REPLACE (if(rowid % 6 > 0, bad, NULL) AS bad) FROM loans"
+    edited = model.resplit(0, "income", at=9, source=gaps, con=loans)
+    assert loans.execute(edited.explain(0).sql).df()["weight"].sum() == 500
+    assert "leaves grown" not in edited.summary()

@@ -111,3 +111,10 @@ def test_auc_on_a_noisy_table_is_close_to_carts(con):
         for learner in (GrainTree(max_depth=6), CART(max_depth=6))
     )
     assert grain > max(cart - 0.02, 0.65)
+
+
+def test_looking_ahead_keeps_within_max_leaves(con):
+    rows = """SELECT a::TEXT AS a, b::TEXT AS b, c::TEXT AS c, e::TEXT AS e, (b + c) % 2 = 0 AS y
+        FROM range(2) a(a), range(6) b(b), range(2) c(c), range(6) e(e)"""
+    model = GrainTree(max_leaves=8, prune=False, strict=True, lookahead=4).fit(rows, "y", con=con)
+    assert model.nodes()["is_leaf"].sum() <= 8

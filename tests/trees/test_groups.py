@@ -166,3 +166,11 @@ def test_mistakes_are_named(shops, learner, by, cause):
 def test_an_unknown_group_lists_the_known(model):
     with pytest.raises(SqltreeError, match=r"The groups are: .*north"):
         model.group("tiny")
+
+
+def test_small_groups_of_noise_do_no_worse_than_a_constant(con):
+    rows = """SELECT i % 50 AS g, hash(i + {0}e6) % 7 AS x, hash(-i - {0}e7) % 50 = 0 AS y
+        FROM range({1}) t(i)"""
+    model = CART(max_depth=3).fit(rows.format(1, 3000), "y", con=con, by="g")
+    found = model.evaluate(rows.format(2, 20_000), con=con)
+    assert found["log_loss"] <= 1.01 * found.baseline["log_loss"]

@@ -22,6 +22,7 @@ class Bootstrap:
     rows: Rows  # with row_id
     rate: float
     seed: int
+    weights_are_copies: bool
 
     def drawn(self, trees: Sequence[int], constants: Constants) -> Expr:
         """The rows that these trees draw, at nodes 0, 1, …, with each count as the `share`."""
@@ -71,7 +72,8 @@ class Bootstrap:
         """The mean count of a row's first copy and, with weights, of the rest."""
         if not self.rows.weighted:
             return [self.rate]
-        first = sql("CASE WHEN weight = FLOOR(weight) THEN 1 ELSE weight END")
+        whole = "CASE WHEN weight = FLOOR(weight) THEN 1 ELSE weight END"
+        first = sql(whole if self.weights_are_copies else "weight")
         return [
             sql("$rate * $first", rate=self.rate, first=first),
             sql("$rate * (weight - $first)", rate=self.rate, first=first),

@@ -19,7 +19,7 @@ from sqltree.trees.criteria.base import LARGE_WEIGHT
 from sqltree.trees.dataset import Dataset
 from sqltree.trees.freezing import freeze, write_cuts
 from sqltree.trees.growth import counts
-from sqltree.trees.growth.grower import Growth, advancing, grow, no_garbage_collection
+from sqltree.trees.growth.grower import FirstSplit, Growth, advancing, grow, no_garbage_collection
 from sqltree.trees.monotone import hold_monotone
 from sqltree.trees.nodes import GrowingNode
 from sqltree.trees.sizing.shrinkage import shrink
@@ -46,7 +46,7 @@ class Plan:
     max_depth: int | None
     max_leaves: int | None
     shrinkage: float | None  # None, to choose it
-    first_splits: Sequence[int]  # the features that every tree starts with
+    first_splits: Sequence[FirstSplit]  # that every tree starts with
     seed: int
     out_of_bag: bool
 
@@ -70,7 +70,8 @@ def grow_forest(data: Dataset, plan: Plan) -> Grown:
     engine, log = data.engine, data.engine.log
     purpose = "Number the rows in order of their values"
     numbered = replace(data.rows, table=engine.store("numbered", data.rows.numbered(), purpose))
-    bootstrap = Bootstrap(numbered, plan.draws / data.totals.weight, plan.seed)
+    copies = data.encoding.profile.weights_are_copies
+    bootstrap = Bootstrap(numbered, plan.draws / data.totals.weight, plan.seed, copies)
     factors = data.class_factors if data.reweights_afterwards else ()
     votes = Votes(engine, bootstrap, data.encoding.profile.rows_used, factors)
     scout = _scout(data, plan, bootstrap)
@@ -165,9 +166,8 @@ def _grow(
         GrowingNode(totals.get(number, rows.target.nothing()), tree=tree)
         for number, tree in enumerate(trees)
     ]
-    draws = ColumnDraws(
-        trees, len(data.features), plan.columns_per_node, plan.seed, plan.first_splits
-    )
+    first = [each.feature for each in plan.first_splits]
+    draws = ColumnDraws(trees, len(data.features), plan.columns_per_node, plan.seed, first)
     problem = as_sampled(data, plan.draws).problem(plan.min_leaf)
     grow(
         SampledWorkspace(engine, rows, roots, draws),

@@ -27,21 +27,23 @@ class Budget:
         """Count a level's splits in, and return those that remain."""
         for split in splits:
             self._leaves[split.node.tree] += len(split.children) - 1
-        removed = self.cut_back(OVERDRAFT)
+        over = [r for r in self.roots if self._leaves[r.tree] > OVERDRAFT * self.max_leaves]
+        removed = {node for root in over for node in self._cut_back(root)}
         return [split for split in splits if split.node not in removed]
 
-    def cut_back(self, overdraft: float = 1) -> set[GrowingNode]:
-        """Keep the best splits of each tree that is too large. Returns those that are gone."""
-        removed: set[GrowingNode] = set()
-        for root in self.roots:
-            if self._leaves[root.tree] > overdraft * self.max_leaves:
-                before = {node for node in root.descend() if node.children}
-                kept = keep_best_splits(root, self.max_leaves, lambda node: self.reason, math.inf)
-                removed |= before.difference(kept)
-                self._leaves[root.tree] = 1 + sum(len(node.children) - 1 for node in kept)
-                if self._leaves[root.tree] == self.max_leaves:
-                    self._weakest[root.tree] = min(node.gain for node in kept) * (1 - 1e-6)
-        return removed
+    def settle(self) -> None:
+        for root in self.roots if self.max_leaves < math.inf else ():
+            if root.n_leaves() > self.max_leaves:
+                self._cut_back(root)
+
+    def _cut_back(self, root: GrowingNode) -> set[GrowingNode]:
+        """Keep a tree's best splits. Returns those that are gone."""
+        before = {node for node in root.descend() if node.children}
+        kept = keep_best_splits(root, self.max_leaves, lambda node: self.reason, math.inf)
+        self._leaves[root.tree] = 1 + sum(len(node.children) - 1 for node in kept)
+        if self._leaves[root.tree] == self.max_leaves:
+            self._weakest[root.tree] = min(node.gain for node in kept) * (1 - 1e-6)
+        return before.difference(kept)
 
 
 def keep_best_splits(

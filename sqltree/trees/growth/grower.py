@@ -22,18 +22,31 @@ from sqltree.trees.growth.workspace import Workspace
 from sqltree.trees.nodes import Contender, GrowingNode, Split, SplitCandidate
 
 
+class FirstSplit(NamedTuple):
+    """A feature to split on, whatever it scores."""
+
+    feature: int
+    reason: str = "named in first_splits"
+    for_class: int | None = None  # only at nodes that have rows of this class
+
+
 @dataclass(frozen=True)
 class Growth:
     """What limits and steers growth, whatever the criterion."""
 
     max_depth: int | None
     min_split: float
-    first_splits: Sequence[int] = ()  # the feature to split on at each of the first depths
-    first_reason: str = "named in first_splits"
+    first_splits: Sequence[FirstSplit] = ()  # one for each of the first depths
     explained_trees: int = 0  # the first so many trees keep each split's runner-up
     on_level: Callable[[int], object] = lambda depth: None
     max_leaves: int | None = None  # of each tree; the splits of greatest gain are kept
     finished_trees: Callable[[], Container[int]] = set  # asked when the splits so far are settled
+
+    def first_split(self, node: GrowingNode) -> FirstSplit | None:
+        for first in self.first_splits[node.depth :][:1]:
+            if first.for_class is None or node.sums[first.for_class] > SLACK:
+                return first
+        return None
 
 
 class Level(NamedTuple):
@@ -86,7 +99,7 @@ def grow(
         if level:
             workspace.partition(splits, level, last=depth + 2 == growth.max_depth)
     _look_ahead(splits, [], criterion)
-    budget.cut_back()
+    budget.settle()
     return levels
 
 
@@ -111,7 +124,6 @@ def _may_split(node: GrowingNode, criterion: Criterion, growth: Growth) -> bool:
     """If not, the node says why."""
     problem = criterion.problem
     least = max(growth.min_split, 2 * problem.min_leaf)
-    steered = node.depth < len(growth.first_splits)
     if node.weight <= 0:
         node.reason = "no training row arrives"
     elif problem.target.is_pure(node.totals):
@@ -122,7 +134,7 @@ def _may_split(node: GrowingNode, criterion: Criterion, growth: Growth) -> bool:
         node.reason = f"it is at max_depth = {growth.max_depth}"
     elif node.weight < least - SLACK:
         node.reason = f"it is smaller than the {least:,g} rows that a split needs"
-    elif not steered and criterion.of(node).hopeless(node):
+    elif not growth.first_split(node) and criterion.of(node).hopeless(node):
         node.reason = "pruned: too little is left to gain to pay for a split"
     else:
         return True
@@ -133,10 +145,10 @@ def _choose(
     node: GrowingNode, criterion: Criterion, growth: Growth, budget: Budget
 ) -> Sequence[SplitCandidate]:
     """None for a leaf, one to split, or several to look ahead on."""
-    if node.depth < len(growth.first_splits):
-        wanted = [c for c in node.candidates if c.feature == growth.first_splits[node.depth]]
+    if first := growth.first_split(node):
+        wanted = [c for c in node.candidates if c.feature == first.feature]
         if wanted:
-            node.forced, node.reason = True, growth.first_reason
+            node.forced, node.reason = True, first.reason
             return wanted
     if not node.candidates:
         node.reason = "no column can part its rows into branches that are large enough"

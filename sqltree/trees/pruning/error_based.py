@@ -49,9 +49,9 @@ def _allowance(confidence: float, weight: float, wrong: float) -> float:
     return weight * (p + z * z / (2 * weight) + spread) / (1 + z * z / weight) - wrong
 
 
-def prune_by_errors(group: Sequence[Dataset], confidence: float, *, raising: bool) -> None:
+def prune_by_errors(datasets: Sequence[Dataset], confidence: float, *, raising: bool) -> None:
     decided: set[GrowingNode] = set()
-    while roots := [d.root for d in group if d.root.children and d.root not in decided]:
+    while roots := [d.root for d in datasets if d.root.children and d.root not in decided]:
         pending = [n for root in roots for n in root.ascend() if n.children and n not in decided]
         stand_ins = {
             node: _copy(_largest_child(node))
@@ -59,7 +59,7 @@ def prune_by_errors(group: Sequence[Dataset], confidence: float, *, raising: boo
             if raising and not node.forced and _largest_child(node).children
         }
         if stand_ins:
-            _recount(group, stand_ins)
+            _recount(datasets, stand_ins)
         for node in pending:
             ready = all(child in decided or not child.children for child in node.children)
             if ready and _decide(node, stand_ins.get(node), partial(estimated_errors, confidence)):
@@ -76,14 +76,14 @@ def _copy(root: GrowingNode) -> GrowingNode:
     return top
 
 
-def _recount(group: Sequence[Dataset], stand_ins: Mapping[GrowingNode, GrowingNode]) -> None:
+def _recount(datasets: Sequence[Dataset], stand_ins: Mapping[GrowingNode, GrowingNode]) -> None:
     """Give each node's stand-in, which is another subtree, all of that node's rows."""
     needed = {node for stand_in in stand_ins.values() for node in stand_in.descend()}
-    roots = {data.root: data.root.totals for data in group}
+    roots = {data.root: data.root.totals for data in datasets}
     for node in (node for root in roots for node in root.ascend()):
         if any(child in stand_ins or child in needed for child in node.children):
             needed.add(node)
-    recount = Recount(group[0].engine, group[0].at_roots, roots, "Try raising subtrees")
+    recount = Recount(datasets[0].engine, datasets[0].at_roots, roots, "Try raising subtrees")
     while splits := [
         Split.of(splitter)._replace(node=node)
         for node in recount.frontier

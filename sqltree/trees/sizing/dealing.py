@@ -1,7 +1,7 @@
 """Dealing rows into those that grow a tree and those that test it.
 
-A row's lot follows from its values alone, by plain arithmetic. So it is the same in any row order,
-on any engine, and for a whole weight as for so many copies.
+A row's lot follows from the table's values alone, by plain arithmetic. So it is the same in any
+row order, on any engine, and for a whole weight as for so many copies.
 """
 
 import math

@@ -3,6 +3,10 @@
 A node's estimate is the mean of its own rows and of `shrinkage` imaginary ones that hold its
 parent's estimate. With a shrinkage of 10, a node of 5 rows that are all "bad", under a parent
 estimated at 4%, gets (5 × 100% + 10 × 4%) / 15 = 36%.
+
+For classes there are two more terms. A twentieth of a row with the root's rates keeps every class
+possible. And strong evidence counts for more: at a chi-square of 300 against the parent, half of
+the imaginary rows are dropped, and at 900, nine tenths.
 """
 
 from collections.abc import Sequence
@@ -10,7 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sqltree.prepare.target import Target
+from sqltree.prepare.target import Target, add_up
 from sqltree.trees.nodes import GrowingNode
 
 Floats = NDArray[np.float64]
@@ -53,13 +57,18 @@ def shrunk(
     return estimates
 
 
+def _start(root: GrowingNode) -> list[float]:
+    totals = add_up([root.totals, root.prior]) if root.prior else root.totals
+    return totals.means() if totals.weight else list(totals.sums)
+
+
 class Estimates:
     """A walk down some trees, a level at a time, under several shrinkages at once."""
 
     def __init__(self, target: Target, roots: Sequence[GrowingNode], shrinkages: Floats) -> None:
         self.target, self.shrinkages = target, shrinkages
         self.level = list(roots)
-        self.roots = own_means(roots)[1]  # the mean at each node's root
+        self.roots = np.array([_start(root) for root in roots])  # the estimate at each node's root
         self.values = np.broadcast_to(self.roots, (len(shrinkages), *self.roots.shape))
         self.parents = np.zeros(0, np.intp)  # each node's parent's place in the level before
         self.moves = np.zeros_like(self.values)  # from the parent's estimate
@@ -84,6 +93,8 @@ def shrink(target: Target, roots: Sequence[GrowingNode], shrinkage: float) -> No
     """Give every node its estimate, and note what is then left of each split."""
     walk = Estimates(target, roots, np.array([shrinkage]))
     above = walk.level
+    for root in roots:
+        root.estimate = _start(root) if root.prior else ()
     while shrinkage and walk.descend():
         [values], [moves] = walk.values, walk.moves
         weights, means = own_means(walk.level)

@@ -27,10 +27,10 @@ class Sized(NamedTuple):
 
 
 def grow_and_size(
-    group: Sequence[Dataset], criterion: Criterion, growth: Growth, shrinkage: float | None
+    datasets: Sequence[Dataset], criterion: Criterion, growth: Growth, shrinkage: float | None
 ) -> tuple[list[Level], list[Sized]]:
     """Grow the datasets' roots, and prune each if the criterion does."""
-    first, trials = group[0], [data.trials for data in group if data.trials]
+    first, trials = datasets[0], [data.trials for data in datasets if data.trials]
     # In the order of their nodes: every tree's first trial, then every tree's second.
     totals = dict(chain(*zip(*(each.held_totals.items() for each in trials), strict=True)))
     held = Recount(first.engine, trials[0].held, totals, "Test on the held-out rows")
@@ -43,7 +43,7 @@ def grow_and_size(
             sum(map(squares.__getitem__, own.held_totals)),
             shrinkage=shrinkage,
         )
-        for data, own in zip(group, trials, strict=True)
+        for data, own in zip(datasets, trials, strict=True)
     }
     finished: set[int] = set()
 
@@ -57,7 +57,7 @@ def grow_and_size(
     growth = replace(growth, finished_trees=finished_trees) if criterion.prunes else growth
     levels = grow(first.workspace, criterion, growth, list({**validations, **totals}))
     held.catch_up()
-    return levels, [_size(data, validations[data.root], held) for data in group]
+    return levels, [_size(data, validations[data.root], held) for data in datasets]
 
 
 def _squares(
@@ -76,8 +76,7 @@ def _size(data: Dataset, validation: Validation, held: Recount) -> Sized:
     choice, grown = validation.choice(), root.n_leaves()
     shrink(data.target, [root], choice.shrinkage)
     if criterion.prunes:
-        price = min(choice.price, criterion.highest_price)
-        choice = choice._replace(price=price)
+        price = choice.price
         prune_by_price(root, criterion, lambda node: price * (len(node.children) - 1), NO_BETTER)
     if root in validation.roots:
         _rejoin(data, held)

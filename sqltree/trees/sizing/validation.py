@@ -16,7 +16,8 @@ from sqltree.trees.sizing.shrinkage import Estimates, Floats, shrink
 
 SHRINKAGES = 2.0 ** np.arange(-1, 15)
 PRICES = np.array([0, *2.0 ** np.arange(-24, 32, 0.5), np.inf])  # in rows' worth of the variance
-CAUTION = 1.0  # the standard errors by which a tree's lead over a constant is doubted
+# A tree's lead over a constant is doubted by one standard error, and by two on this few rows.
+FEW_ROWS = 60
 # A smaller tree wins if it loses less than this share, and this many rows' worth for each leaf.
 TOLERANCE, ROWS_PER_LEAF = 0.003, 1.0
 PATIENCE = 3  # levels without improvement, after which growth stops
@@ -47,7 +48,8 @@ class Validation:
         else:  # a rate is always shrunk, but a number can be exact
             exact = [0.0] if criterion.may_be_exact else []
             self.shrinkages = np.array([*exact, *SHRINKAGES])
-        self.prices = PRICES * (problem.variance or 1) if criterion.prunes else np.array([-np.inf])
+        prices = np.unique(np.minimum(PRICES * (problem.variance or 1), criterion.highest_price))
+        self.prices = prices if criterion.prunes else np.array([-np.inf])
         self.held_weight = sum(held.totals[root].weight for root in self.roots)
         self._walk = Estimates(problem.target, self.roots, self.shrinkages)
         self._figures = self._level_figures()
@@ -114,7 +116,8 @@ class Validation:
         losses = self._raw_losses = np.maximum(self._constant + kept @ effects[:, 0], 0)
         distances = np.maximum(kept @ effects[:, 1], 0)
         doubt = 2 * np.sqrt(losses / max(self.held_weight, 1) * distances)
-        return losses + CAUTION * doubt, kept @ np.array([len(n.children) - 1 for n in splits])
+        doubt *= 1 + FEW_ROWS / max(self.held_weight, 1)
+        return losses + doubt, kept @ np.array([len(n.children) - 1 for n in splits])
 
     def _kept(self, levels: Sequence[Sequence[GrowingNode]]) -> Floats:
         """For each split and price, whether cost-complexity pruning keeps it."""
