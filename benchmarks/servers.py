@@ -1,14 +1,16 @@
-"""Time a depth-8 tree on PostgreSQL and on Spark, against what one would otherwise use there.
+"""Time a depth-8 tree on each other engine, against what one would otherwise use there.
 
-    python -m benchmarks.servers --rows 2000000
+    python -m benchmarks.servers --engine clickhouse
 
 It starts its own servers. Contenders alternate, each time is a median, and AUC is on unseen rows.
 """
 
 import argparse
 import re
+import sqlite3
 import statistics
 import time
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -48,8 +50,57 @@ def with_sqltree(con, unseen, on_query=None):
     return 0, lambda: roc_auc_score(unseen["label"], model.predict(unseen, proba=True)["p_true"])
 
 
-def on_postgres(train, unseen, folder, options):
+def with_lightgbm(fetch, unseen):
+    """`fetch` gives the features, the labels and its own seconds."""
     import lightgbm
+
+    x, y, seconds = fetch()
+    settings = {"objective": "l2", "learning_rate": 1, "max_depth": DEPTH, "verbose": -1}
+    tree = lightgbm.train(settings | {"num_leaves": 2**DEPTH}, lightgbm.Dataset(x, y), 1)
+    features = unseen.drop(columns="label").to_numpy()
+    return seconds, lambda: roc_auc_score(unseen["label"], tree.predict(features))
+
+
+def against_fetching(database, train, unseen, options, columns=None):
+    """`columns` fetches the table as arrays. By default, that is through the driver's rows."""
+
+    def fetch():
+        started = time.perf_counter()
+        *x, y = columns() if columns else np.array(database.rows("SELECT * FROM train"), float).T
+        x, y = np.array(x, np.float32).T, np.asarray(y, float)
+        return x, y, time.perf_counter() - started
+
+    database.load("train", train)
+    contenders = {
+        "sqltree": lambda: with_sqltree(database.con, unseen),
+        "fetch + LightGBM": lambda: with_lightgbm(fetch, unseen),
+    }
+    race(contenders, dict.fromkeys(contenders, options.repeats))
+
+
+def on_clickhouse(train, unseen, folder, options):
+    import clickhouse_connect
+
+    def columns():
+        return [each.to_numpy() for each in con.query_arrow("SELECT * FROM train").columns]
+
+    with closing(clickhouse_connect.get_client(interface="chdb", path=f"{folder}/chdb")) as con:
+        against_fetching(databases.ClickHouse(con, folder), train, unseen, options, columns)
+
+
+def on_sqlite(train, unseen, folder, options):
+    with closing(sqlite3.connect(folder / "bench.sqlite")) as con:
+        against_fetching(databases.SQLite(con), train, unseen, options)
+
+
+def on_trino(train, unseen, folder, options):
+    from sqltree.engines.trino import open_url
+
+    with servers.trino_server(java_options=()) as url, open_url(url) as con:
+        against_fetching(databases.Trino(con), train, unseen, options)
+
+
+def on_postgres(train, unseen, folder, options):
     import psycopg
     from sklearn.tree import DecisionTreeClassifier
 
@@ -72,18 +123,18 @@ def on_postgres(train, unseen, folder, options):
         tree = DecisionTreeClassifier(max_depth=DEPTH, random_state=0).fit(x, y)
         return seconds, lambda: roc_auc_score(unseen["label"], tree.predict_proba(features)[:, 1])
 
-    def with_lightgbm():
-        x, y, seconds = fetch()
-        settings = {"objective": "l2", "learning_rate": 1, "max_depth": DEPTH, "verbose": -1}
-        tree = lightgbm.train(settings | {"num_leaves": 2**DEPTH}, lightgbm.Dataset(x, y), 1)
-        return seconds, lambda: roc_auc_score(unseen["label"], tree.predict(features))
-
-    with servers.postgres_server() as url, psycopg.connect(url, autocommit=True) as con:
+    with (
+        servers.postgres_server() as url,
+        psycopg.connect(url, autocommit=True) as con,
+        psycopg.connect(url) as reader,
+    ):
+        reader.read_only = True
         databases.Postgres(con, folder).load("train", train)
         contenders = {
             "sqltree": lambda: with_sqltree(con, unseen),
+            "sqltree, SELECT alone": lambda: with_sqltree(reader, unseen),
             "fetch + scikit-learn": with_sklearn,
-            "fetch + LightGBM": with_lightgbm,
+            "fetch + LightGBM": lambda: with_lightgbm(fetch, unseen),
         }
         repeats = dict.fromkeys(contenders, options.repeats)
         race(contenders, repeats | {"fetch + scikit-learn": options.sklearn_repeats})
@@ -117,7 +168,7 @@ def on_spark(train, unseen, folder, options):
         database.load("unseen", duckdb.from_df(unseen))
         contenders = {"sqltree": lambda: with_sqltree(spark, unseen), "MLlib": with_mllib}
         race(contenders, dict.fromkeys(contenders, options.repeats))
-        print_traffic(spark, unseen, options.rows)
+        print_traffic(spark, unseen, spark.table("train").count())
 
 
 def print_traffic(spark, unseen, n_rows):
@@ -152,20 +203,27 @@ def print_traffic(spark, unseen, n_rows):
 
 
 def main():
-    engines = {"postgres": on_postgres, "spark": on_spark}
+    engines = {
+        "postgres": (on_postgres, 2_000_000),
+        "spark": (on_spark, 2_000_000),
+        "clickhouse": (on_clickhouse, 5_000_000),
+        "sqlite": (on_sqlite, 200_000),
+        "trino": (on_trino, 200_000),
+    }
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--rows", type=int, help="The default depends on the engine.")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--sklearn-repeats", type=int, default=1, help="It takes the longest.")
-    parser.add_argument("--engine", choices=engines, help="The default is both.")
+    parser.add_argument("--engine", choices=engines, help="The default is all of them.")
     options = parser.parse_args()
     with duckdb.connect() as duck, TemporaryDirectory() as folder:
         load_bench_macros(duck)
         table = "SELECT * EXCLUDE (amount) FROM bench_num({}, {})"
         unseen = duck.sql(table.format(UNSEEN_ROWS, 2)).df()
         for name in [options.engine] if options.engine else engines:
-            print(f"\n## {name}: bench_num, {options.rows:,} rows, depth {DEPTH}", flush=True)
-            engines[name](duck.sql(table.format(options.rows, 1)), unseen, Path(folder), options)
+            run, n_rows = engines[name][0], options.rows or engines[name][1]
+            print(f"\n## {name}: bench_num, {n_rows:,} rows, depth {DEPTH}", flush=True)
+            run(duck.sql(table.format(n_rows, 1)), unseen, Path(folder), options)
 
 
 if __name__ == "__main__":

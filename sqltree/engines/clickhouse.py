@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from uuid import uuid4
 
@@ -30,6 +30,8 @@ except ImportError:
 # A large tree makes a long query. These are raised for our own queries, if the user may do so.
 _LIMITS = {"max_query_size": 1 << 26, "max_ast_elements": 1 << 24}
 _LIMITS |= {"max_expanded_ast_elements": 1 << 24}
+# Binning takes half as long if every branch of a CASE is worked out for a whole block of rows.
+_FOR_SPEED = {"short_circuit_function_evaluation": "disable"}
 _MOMENTS = Kind.TIMESTAMP, Kind.TIMESTAMPTZ
 
 
@@ -46,20 +48,31 @@ class ClickHouse(Client):
     """It needs no setting, since a user with readonly = 1 may change none."""
 
     dialect, title = "clickhouse", "ClickHouse"
+    pack_bits = 14
 
     def __init__(self, con: Connection, log: Log) -> None:
         super().__init__(log)
         if not isinstance(con, Connection):
             raise SqltreeError(f"con must be a ClickHouse Client, not {type(con).__name__}.")
         self.con = con
-        known = con.server_settings
-        self._limits = {k: v for k, v in _LIMITS.items() if k in known and not known[k].readonly}
+        self._limits, self._speed = self._allowed(_LIMITS), self._allowed(_FOR_SPEED)
+
+    def _allowed(self, settings: Mapping[str, object]) -> dict[str, object]:
+        known = self.con.server_settings
+        return {k: v for k, v in settings.items() if k in known and not known[k].readonly}
 
     def begin(self) -> None:
         self.take_turn(self.con)  # a session runs one query at a time
         # The client would add its LIMIT to our counts.
         self.cleanup.callback(setattr, self.con, "query_limit", self.con.query_limit)
         self.con.query_limit = 0
+        lossy = """SELECT name, value FROM system.settings
+            WHERE name LIKE '%overflow_mode%' AND value IN ('break', 'any') AND changed"""
+        for setting, value in self.execute(lossy):
+            raise SqltreeError(
+                f"With {setting} = '{value}', ClickHouse may leave rows out and not say so. "
+                "Set it to 'throw'."
+            )
 
     @contextmanager
     def stream(self, statement: str) -> Iterator[Result]:
@@ -77,9 +90,16 @@ class ClickHouse(Client):
                     yield names or [row[0] for row in self._types(statement)], rows
 
     def numbers(self, statement: str, labels: Sequence[str]) -> tuple[object, int]:
-        with self._cancelling() as settings:
-            counts = self.con.query_df(statement, settings=settings)
-        return counts.reindex(columns=list(labels)).astype(float), len(counts)
+        def run(speed: Mapping[str, object]) -> tuple[object, int]:
+            with self._cancelling() as settings:
+                counts = self.con.query_df(statement, settings={**settings, **speed})
+            return counts.reindex(columns=list(labels)).astype(float), len(counts)
+
+        if self._speed:
+            with suppress(SqltreeError):  # the user's own SQL may need its short circuits
+                return run(self._speed)
+            self._speed = {}
+        return run({})
 
     def describe(self, relation: Expr, hints: Hints) -> list[Column]:
         found = self._types(f"SELECT * FROM {self.translate(relation)}")

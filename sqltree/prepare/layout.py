@@ -19,7 +19,7 @@ HALF_WORD_BITS = 31
 _OUR_COLUMNS = frozenset(
     {"node", "target", "weight", "exposure", "share", "row_id", "slot", "code", "cut", "test"}
     | {"root", "edge", "copies", "fold", "own_fold", "each_weight", "in_each_fold", "held_copies"}
-    | {"mean", "codes", "word", "feature"}
+    | {"mean", "word", "feature"}
 )
 
 
@@ -124,6 +124,7 @@ class Rows:
     weighted: bool  # whether there is a `weight` column
     shared: bool = False  # whether there is a `share` column
     subtractable: bool = True  # whether no row is so light that rounding in a sum could hide it
+    is_held: Expr | None = None  # a test for held-out rows, if they travel with the others
 
     @property
     def weight_names(self) -> list[str]:

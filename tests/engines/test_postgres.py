@@ -93,6 +93,15 @@ def test_a_standby_holds_one_snapshot_but_an_open_transaction_may_not(pg, standb
         fit(standby.con, on_query=write)
 
 
+def test_select_alone_counts_in_parallel(pg, another):
+    con = another(options="-c parallel_setup_cost=0 -c min_parallel_table_scan_size=0")
+    con.read_only = True
+    pg.rows("INSERT INTO t SELECT t.* FROM t, generate_series(1, 30); ANALYZE t")
+    model = CART(max_depth=2, max_bins=15, cp=0).fit("t", "y", con=con, plans=True)
+    plans = [q.plan for q in model.queries if q.purpose.startswith("Depth") and not q.local]
+    assert ["Partial HashAggregate" in plan for plan in plans] == [True, True]
+
+
 def test_transaction_pooling(pg, postgres_url):
     import psycopg
 

@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 import sqltree
-from sqltree import C45, CART, MARS, RandomForest, SqltreeError
+from sqltree import CART, MARS, GrainTree, RandomForest, SqltreeError
 from sqltree.engines import connect, read_only
 from sqltree.learners.boosting import GradientBoosting
 from sqltree.sqlkit.build import verbatim
-from sqltree.trees.growth import inline
+from sqltree.trees.growth import inline, plan
 from sqltree.trees.sizing import dealing
 from tests.engines.conformance import READ_ONLY, assert_same_tree, fit_both, load, on_engines
 
@@ -62,15 +62,18 @@ def test_a_deep_tree(db, con):
     assert model.nodes()["depth"].max() > inline.MOST_LEVELS
 
 
-@on_engines("learner", [CART, C45], READ_ONLY, read_only=[CART], trino=[])
+@on_engines("learner", [CART, GrainTree], READ_ONLY, read_only=[CART], trino=[])
 def test_a_held_out_slice_is_duckdbs(db, con, monkeypatch, learner):
     monkeypatch.setattr(dealing, "SLICE_FROM_ROWS", 1_000)
     monkeypatch.setattr("sqltree.prepare.encoding.PACKED_ROWS", 1_000)
+    monkeypatch.setattr(plan, "MANY_ROWS", 500)
     noise = ", ".join(f"(hash(x, z, g, rowid, {k}) % 50)::INT AS n{k}" for k in range(2))
     con.execute(f"CREATE TABLE plain AS {ROWS.format(2_000)}")
     load(db, con, f"SELECT *, {noise} FROM plain")
     model, expected = fit_both(db, con, learner(max_depth=4, max_bins=63), "y")
     assert "held out while it grew" in model.fitted.summary.choices[0]
+    assert model.fitted.summary.choices == expected.fitted.summary.choices
+    assert not any(query.scans for query in model.queries if query.purpose.startswith("Test on"))
     assert_same_tree(model, expected)
 
 

@@ -195,6 +195,7 @@ RULES: Rules = {
     exp.Cast: _cast,
     exp.Case: _case,
     exp.Select: _select,
+    exp.CTE: stand_ins.plain_step,
     exp.Values: _values,
     exp.Window: _window,
     exp.BitwiseAnd: _as_call("bitAnd"),

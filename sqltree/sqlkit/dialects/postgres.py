@@ -61,6 +61,12 @@ def _cast(node: exp.Cast) -> Expr:
     return node
 
 
+def _select(select: exp.Select) -> Expr:
+    if stand_ins.is_fence(select):  # a bare 0 needs a cast, and then rules out parallel workers
+        select.args["offset"].set("expression", text("0"))
+    return stand_ins.steps_in_laterals(select, fence=True)
+
+
 def _hash(node: exp.Anonymous) -> Expr:
     # A record's hash is a weighted sum of its fields' hashes, so it is mixed once more.
     mixed = call(
@@ -73,7 +79,7 @@ RULES: Rules = {
     exp.Identifier: _identifier,
     exp.Literal: _literal,
     exp.Cast: _cast,
-    exp.Select: lambda node: stand_ins.steps_in_laterals(node, fence=True),
+    exp.Select: _select,
     exp.DataType: types(
         TINYINT="SMALLINT",
         UTINYINT="SMALLINT",

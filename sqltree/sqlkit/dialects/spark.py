@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from sqltree.model.columns import Kind
 from sqltree.sqlkit.build import Expr, binary, own, text
+from sqltree.sqlkit.dialects import stand_ins
 from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, kind_of, types
 
 # As DuckDB and PostgreSQL compare intervals.
@@ -108,11 +109,6 @@ def _is_text(value: Expr) -> bool:
     return value.sql("spark").startswith("'")
 
 
-def _plain_step(node: exp.CTE) -> Expr:
-    node.set("materialized", None)
-    return node
-
-
 def _window(node: exp.Window) -> Expr:
     """Spark would read `OVER so_far - n` as one name with a hyphen."""
     return exp.Paren(this=node) if node.alias and isinstance(node.parent, exp.Binary) else node
@@ -124,7 +120,7 @@ RULES: Rules = {
     exp.Identifier: _identifier,
     exp.Cast: _cast,
     exp.Join: _join,
-    exp.CTE: _plain_step,
+    exp.CTE: stand_ins.plain_step,
     exp.TimeToUnix: _epoch,
     exp.DataType: types(
         UTINYINT="SMALLINT",

@@ -2,8 +2,9 @@
 
 from sqlglot import exp
 
-from sqltree.sqlkit.build import Expr, own
+from sqltree.sqlkit.build import Expr, own, sql
 from sqltree.sqlkit.dialects.rewriting import call, cast_to
+from sqltree.sqlkit.relations import subquery
 
 
 def list_position(node: exp.Anonymous) -> Expr:
@@ -22,10 +23,22 @@ def without_last_zeros(clock: Expr, replace: str, group: str) -> Expr:
     return call(replace, clock, r"\.0*$|(\.\d*[1-9])0+$", group)
 
 
+def plain_step(node: exp.CTE) -> Expr:
+    node.set("materialized", None)
+    return node
+
+
 def fenced(select: Expr) -> Expr:
     """OFFSET 0 keeps a planner from copying each item into every place that reads it."""
     select.set("offset", exp.Offset(expression=own(0)))
     return select
+
+
+def once(rows: Expr) -> Expr:
+    """The same rows, fit for FROM, with each column computed once however often it is read."""
+    if isinstance(rows, exp.Subquery) and isinstance(rows.this, exp.Select) and is_fence(rows.this):
+        return rows
+    return subquery(fenced(sql("SELECT * FROM $rows", rows=rows.copy())), "computed")
 
 
 def is_fence(select: exp.Select) -> bool:

@@ -80,6 +80,7 @@ RULES: Rules = {
     exp.Cast: _cast,
     exp.TimeToUnix: _epoch,
     exp.Select: _select,
+    exp.CTE: stand_ins.plain_step,
     exp.Subquery: _subquery,
     exp.DataType: types(
         UTINYINT="SMALLINT",

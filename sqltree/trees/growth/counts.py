@@ -146,6 +146,22 @@ def with_subtraction(rows: Rows, counted: Expr, parents: Expr, lineage: Expr) ->
     return with_steps(query, counted=counted)
 
 
+def held_apart(rows: Rows, both: Expr, nodes: NodeRange) -> tuple[Expr, Expr]:
+    """From histograms that have held-out rows at further nodes: the others', and theirs.
+
+    At the top they also stay among the others, as roots of their own.
+    """
+    end = nodes.first + nodes.size
+    others = "SELECT * FROM $both WHERE node < $end" if nodes.first else "SELECT * FROM $both"
+    return sql(others, both=both, end=end), sql(
+        "SELECT node - $size AS node, feature, code, $totals FROM $both WHERE node >= $end",
+        size=nodes.size,
+        totals=[ref(label) for label in rows.total_names],
+        both=both,
+        end=end,
+    )
+
+
 def census(rows: Rows, histograms: Expr) -> Expr:
     """From the roots' histograms: (node, feature, missing rows, top code, totals…)."""
     return sql(

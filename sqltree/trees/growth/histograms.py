@@ -31,13 +31,19 @@ class Part(NamedTuple):
 
 
 class Histograms:
-    def __init__(self, engine: Engine, rows: Rows, numbers: Mapping[GrowingNode, int]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        rows: Rows,
+        numbers: Mapping[GrowingNode, int],
+        role: str = "histograms",
+    ) -> None:
         self.engine, self.rows, self.numbers = engine, rows, numbers
-        self.table = engine.table("histograms")
+        self.role, self.table = role, engine.table(role)
         self._scoring: Expr | None = None  # the same at every level, so it is built once
 
     def store(self, query: Expr, purpose: str) -> None:
-        self.engine.store("histograms", query, purpose)
+        self.engine.store(self.role, query, purpose)
 
     def score(self, level: Sequence[GrowingNode], criterion: Criterion) -> None:
         """Give each node its candidates: each feature's best split."""

@@ -13,8 +13,10 @@ from sqlglot import exp
 
 from sqltree.engines.base import ARRAY_BITS
 from sqltree.prepare.layout import Field, Rows, packed_layout
-from sqltree.sqlkit.build import Expr, column, named, ref, sql, total, union_all, with_steps
+from sqltree.sqlkit.build import Expr, case, column, named, ref, sql, total, union_all, with_steps
+from sqltree.sqlkit.dialects.stand_ins import fenced, once
 from sqltree.sqlkit.relations import Constants
+from sqltree.sqlkit.values import cast
 from sqltree.trees.growth.counts import NodeRange, aggregates, class_key, only_at
 from sqltree.trees.growth.lookups import WORDS_PER_SCAN, look_up, numbers, records
 
@@ -96,36 +98,48 @@ def by_look_up(rows: Rows, nodes: NodeRange, key_bits: int) -> Scan:
 
 
 def by_list(rows: Rows, nodes: NodeRange, key_bits: int) -> tuple[Scan, Rows]:
-    """One scan of rows that have a column for each code. Also gives the rows as it packs them."""
-    layout, n_slots = rows.layout, _n_slots(rows, nodes)
-    packed = replace(
-        rows, layout=packed_layout(layout.top_codes or [f.mask for f in layout.fields])
-    )
+    """One scan of rows that have a column for each code. Also gives the rows as it packs them.
+
+    Any held-out rows count as at further nodes: their own, plus the number of nodes.
+    """
+    layout, place, table = rows.layout, _place(nodes), rows.table
+    if rows.is_held:
+        place = total([place, case([(rows.is_held.copy(), nodes.size)], 0)])
+        nodes, table = nodes._replace(size=2 * nodes.size), once(table)
+    top_codes = layout.top_codes or [field.mask for field in layout.fields]
+    packed = replace(rows, layout=packed_layout(top_codes))
     packs, fields = _packs(packed, nodes, key_bits), packed.layout.fields
     width = max(pack.width for pack in packs)
+    size = _n_slots(rows, nodes) << width
+
+    def narrow(key: Expr) -> Expr:
+        return cast(key, "INT" if size * len(packs) < 2**31 else "BIGINT")
 
     def codes(index: int, pack: _Pack) -> Expr:
         (lowest, _), *others = ((f, fields[f].shift - pack.field.shift) for f in pack.features)
         terms = [sql("$code * $place", code=layout.code(f), place=1 << at) for f, at in others]
-        return total([layout.code(lowest), *terms, *([index * n_slots << width] if index else [])])
+        return total([layout.code(lowest), *terms, *([index * size] if index else [])])
 
-    listed = sql(
-        """SELECT CAST($slot AS BIGINT) * $size AS slot, $summed, UNNEST($codes) AS codes
-        FROM $rows AS r""",
-        slot=_slot(rows, _place(nodes)),
-        size=1 << width,
-        summed=[ref(label) for label in (*rows.weight_names, *rows.target.summed)],
-        codes=exp.Array(expressions=[codes(index, pack) for index, pack in enumerate(packs)]),
-        rows=rows.table,
+    labels = [f"pack_{index}" for index in range(len(packs))]
+    summed = [ref(label) for label in (*rows.weight_names, *rows.target.summed)]
+    slots = sql(
+        "SELECT $slot AS slot, $summed, $packs FROM $rows AS r",
+        slot=sql("$slot * $step", slot=narrow(_slot(rows, place)), step=1 << width),
+        summed=summed,
+        packs=[named(codes(index, pack), labels[index]) for index, pack in enumerate(packs)],
+        rows=table,
     )
     query = sql(
-        """WITH counted AS (SELECT slot + codes AS k, $sums FROM listed GROUP BY 1)
+        """WITH listed AS (SELECT $summed, UNNEST($keys) AS k FROM slots),
+        counted AS (SELECT k, $sums FROM listed GROUP BY 1)
         SELECT k // $size AS pack, k % $size AS cell, $labels FROM counted""",
+        summed=summed,
+        keys=exp.Array(expressions=[narrow(total([ref("slot"), ref(x)])) for x in labels]),
         sums=aggregates(rows),
-        size=n_slots << width,
+        size=size,
         labels=[ref(item.alias) for item in aggregates(rows)],
     )
-    query = with_steps(query, listed=only_at(listed, nodes))
+    query = with_steps(query, slots=fenced(only_at(slots, nodes)))
     return Scan(query, [pack._replace(width=width) for pack in packs]), packed
 
 

@@ -5,10 +5,11 @@ from functools import cache
 
 from sqltree.engines.base import Engine, SourceChanged
 from sqltree.prepare.layout import Rows
-from sqltree.sqlkit.build import Expr
+from sqltree.prepare.target import Totals
+from sqltree.sqlkit.build import Expr, sql
 from sqltree.trees.growth import counts, packed_counts
 from sqltree.trees.growth.counts import NodeRange
-from sqltree.trees.growth.histograms import Histograms
+from sqltree.trees.growth.histograms import Histograms, Question
 from sqltree.trees.growth.partition import Partition
 from sqltree.trees.growth.plan import LevelPlan, Shape, plan_level
 from sqltree.trees.nodes import GrowingNode, Split
@@ -24,9 +25,13 @@ class Workspace:
         self.engine = engine
         self.placed = Partition(engine, rows, roots)
         self.plan = self._plan(roots, (), None)
-        self._nodes = NodeRange(0, len(roots), self.plan.counted_rows, whole_table=True)
+        size = len(roots) // 2 if rows.is_held else len(roots)  # the others are the slices
+        self._nodes = NodeRange(0, size, self.plan.counted_rows, whole_table=True)
         self._lineage: list[tuple[int, int, int]] = []
         self._histograms_in = cache(lambda scorer: Histograms(scorer, rows, self.placed.numbers))
+        self._held: Histograms | None = None  # of every level, if held-out rows are counted here
+        if rows.is_held:
+            self._held = Histograms(engine.local, rows, self.placed.numbers, "held_histograms")
         self._is_counted = False
 
     def histograms(self, level: Sequence[GrowingNode]) -> Histograms:
@@ -84,13 +89,30 @@ class Workspace:
         rows, scorer = self.placed.rows, into.engine
         packed = self.plan.shape in (Shape.BY_PACK, Shape.BY_LOOK_UP, Shape.BY_LIST)
         query = counts.cells(rows, self._class_counts(scorer, purpose), packed=packed)
-        if self._lineage:
-            node, heir, sign = zip(*self._lineage, strict=True)
-            lineage = scorer.constants("lineage", node=node, heir=heir, sign=sign)
-            query = counts.with_subtraction(rows, query, into.table, lineage)
-        into.store(query, purpose)
+        if self._held:
+            both = scorer.store("both", query, purpose)
+            query, held = counts.held_apart(rows, both, self._nodes)
+            held = self._with_derived(held, self._held)
+            if level[0].depth:
+                held = sql("FROM $above UNION ALL FROM ($held)", above=self._held.table, held=held)
+            self._held.store(held, "Keep the held-out rows' counts")
+        into.store(self._with_derived(query, into), purpose)
         if self.engine.may_change and level[0].depth:
             self._check(level, into)
+
+    def _with_derived(self, counted: Expr, parents: Histograms) -> Expr:
+        if not self._lineage:
+            return counted
+        node, heir, sign = zip(*self._lineage, strict=True)
+        lineage = parents.engine.constants("lineage", node=node, heir=heir, sign=sign)
+        return counts.with_subtraction(self.placed.rows, counted, parents.table, lineage)
+
+    def held_parts(self, splits: Sequence[Split]) -> list[dict[int, Totals]] | None:
+        """For each split, the held-out rows' totals in its parts, if they were counted here."""
+        if not self._held:
+            return None
+        questions = [Question(each.node, each.rule.feature, each.rule.cut, 0) for each in splits]
+        return [{part.number: part.totals for part in own} for own in self._held.parts(questions)]
 
     def _check(self, level: Sequence[GrowingNode], histograms: Histograms) -> None:
         """Each node must have the rows that the scan before promised it."""

@@ -14,6 +14,7 @@ from sqltree.prepare.layout import Rows
 from sqltree.prepare.profile import Profile
 from sqltree.prepare.target import Numeric
 from sqltree.sqlkit.build import Expr, Part, column, described, own, ref, sql, total, with_steps
+from sqltree.sqlkit.dialects.stand_ins import once
 from sqltree.sqlkit.draws import LOTS, lot, stream
 from sqltree.sqlkit.relations import subquery
 
@@ -78,6 +79,12 @@ def _row_lot(rows: Rows) -> Expr:
 
 def _slice(engine: Engine, rows: Rows, shares: Sequence[float]) -> Deal:
     n, purpose = len(shares), "Hold out a slice of the rows, to choose the size"
+    if engine.read_only and n == 1:
+        # Each scan counts the slice too, apart from the rest, so that it needs no scans of its own.
+        is_held = sql("$lot < $edge", lot=_row_lot(rows), edge=round(shares[0] * LOTS))
+        query = sql("SELECT * FROM $rows WHERE $held", rows=once(rows.table), held=is_held.copy())
+        held = engine.store("held", query, purpose)
+        return Deal(replace(rows, is_held=is_held), replace(rows, table=held), folds=0)
     edges = engine.constants("slices", root=range(n), edge=[round(s * LOTS) for s in shares])
     parts: dict[str, Part] = {"rows": rows.table, "edges": edges, "lot": _row_lot(rows), "n": n}
     if engine.moves_by == "update":

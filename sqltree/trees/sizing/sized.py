@@ -33,7 +33,8 @@ def grow_and_size(
     first, trials = datasets[0], [data.trials for data in datasets if data.trials]
     # In the order of their nodes: every tree's first trial, then every tree's second.
     totals = dict(chain(*zip(*(each.held_totals.items() for each in trials), strict=True)))
-    held = Recount(first.engine, trials[0].held, totals, "Test on the held-out rows")
+    purpose, counted = "Test on the held-out rows", first.workspace.held_parts
+    held = Recount(first.engine, trials[0].held, totals, purpose, counted)
     squares = _squares(first.engine, trials[0].held, totals)
     validations = {
         data.root: Validation(
