@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from sqltree.model.columns import Kind
-from sqltree.sqlkit.build import Expr, chain, ref
+from sqltree.sqlkit.build import Expr, case, chain, ref, sql
 from sqltree.sqlkit.dialects import stand_ins
 from sqltree.sqlkit.dialects.literals import finite_moment, is_huge
 from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, kind_of, types
@@ -18,6 +18,11 @@ def _literal(node: exp.Literal) -> Expr:
 def _cast(node: exp.Cast) -> Expr:
     finite_moment(node, "trino")
     value, kind = node.this, kind_of(node)
+    if node.is_type("text") and kind in (None, Kind.FLOAT) and not isinstance(value, exp.Null):
+        # A cast would write 0.5 as 5.0E-1.
+        test = "TYPEOF($x) IN ('double', 'real') AND $x IS NOT NULL"
+        is_float = sql(test, x=value)
+        return case([(is_float, call("FORMAT", "%s", value.copy()))], node.copy())
     if kind not in (Kind.TIMESTAMP, Kind.TIMESTAMPTZ, Kind.TIME):
         return node
     if kind is Kind.TIMESTAMPTZ:
