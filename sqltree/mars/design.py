@@ -17,6 +17,7 @@ from sqltree.mars.sums import Factors, Product, Step, term
 from sqltree.model.columns import NUMBERS, Column, Kind, canonical
 from sqltree.model.splines import Axis, Levels
 from sqltree.prepare.encoding import Encoding
+from sqltree.prepare.stacking import is_worth_stacking
 from sqltree.sqlkit.build import Expr
 
 Array = NDArray[np.float64]
@@ -155,6 +156,8 @@ def make_design(engine: Engine, encoding: Encoding) -> Design:
 
 def _blocks(engine: Engine, n_features: int, n_rows: int) -> dict[range, Expr]:
     """Joined to more features than it has rows in a batch, an engine works a row at a time."""
+    if is_worth_stacking(engine, n_features):
+        return {}
     size = min(max(n_rows // 2, 20), 1000)
     runs = [range(n_features)[start : start + size] for start in range(0, n_features, size)]
     return {run: engine.constants("features", sqltree_feature=run) for run in runs}
@@ -166,7 +169,9 @@ def _origins(engine: Engine, encoding: Encoding) -> dict[int, str]:
     exact = [
         index
         for index, column in enumerate(features)
-        if column.kind in (Kind.INTEGER, Kind.DECIMAL) and not column.categorical
+        if column.kind in (Kind.INTEGER, Kind.DECIMAL)
+        and not column.categorical
+        and _may_be_crowded(encoding.survey.tiles[index].tops)
     ]
     if not exact:
         return {}
@@ -179,12 +184,18 @@ def _origins(engine: Engine, encoding: Encoding) -> dict[int, str]:
     return origins
 
 
+def _may_be_crowded(some: Sequence[str]) -> bool:
+    """Given some of a column's values, in order."""
+    return not some or Decimal(some[-1]) - Decimal(some[0]) < abs(Decimal(some[0])) * CROWDED
+
+
 def _census(engine: Engine, encoding: Encoding, origins: Mapping[int, str]) -> list[_Census]:
     features = encoding.profile.features
     if not features:
         return []
     by_code: list[dict[int, Sequence[float]]] = [{} for _ in features]
-    query = queries.census(encoding.rows, features, origins)
+    stacked = is_worth_stacking(engine, len(features))
+    query = queries.census(encoding.rows, features, origins, stacked=stacked)
     for feature, code, *facts in engine.fetch(query, "Describe each bin and category"):
         by_code[feature][int(code)] = facts
     empty = (0, 0, 0, np.nan, np.nan)

@@ -14,6 +14,7 @@ from sqltree.model.columns import Column
 from sqltree.model.splines import HUGE, Among, Axis, Factor, Hinge
 from sqltree.prepare.codes import kept_value
 from sqltree.prepare.layout import Rows
+from sqltree.prepare.stacking import unnested
 from sqltree.sqlkit import hinges
 from sqltree.sqlkit.build import (
     Expr,
@@ -21,6 +22,7 @@ from sqltree.sqlkit.build import (
     column,
     double,
     named,
+    own,
     pick,
     product,
     ref,
@@ -44,7 +46,7 @@ class Table:
     rows: Rows
     features: Sequence[Column]
     first_cells: Sequence[int]  # the number of each feature's cell for code 0
-    blocks: Mapping[range, Expr]  # runs of features, each also as a table fit for FROM
+    blocks: Mapping[range, Expr]  # runs of features, each also as a table; none to unnest them
     axes: Mapping[int, Axis]
     codes: Mapping[int, Mapping[str, int]]  # for each categorical feature
     gappy: frozenset[int] = frozenset()  # the ordered features with missing or infinite values
@@ -66,13 +68,19 @@ class Table:
 
     def cells(self, rows: Expr, carried: Sequence[str]) -> Expr:
         """Each row once for each feature, with that feature's `cell` and `x`."""
-        code, chosen = self.rows.layout.code, ref("sqltree_feature")
+        code, every = self.rows.layout.code, range(len(self.features))
+        cells = [total([code(i), self.first_cells[i]]) for i in every]
+        offsets = [self._offset(i) for i in every]
+        labels, chosen = [ref(label) for label in carried], ref("sqltree_feature")
+        if not self.blocks:
+            lists = unnested(cell=cells, x=offsets)
+            return sql("SELECT $lists, $labels FROM $rows", lists=lists, labels=labels, rows=rows)
         return union_all(
             sql(
-                "SELECT $cell AS cell, $x AS x, $carried FROM $rows CROSS JOIN $features",
-                cell=pick(chosen, [total([code(i), self.first_cells[i]]) for i in some], some[0]),
-                x=pick(chosen, [self._offset(i) for i in some], some[0]),
-                carried=[ref(label) for label in carried],
+                "SELECT $cell AS cell, $x AS x, $labels FROM $rows CROSS JOIN $features",
+                cell=pick(chosen, cells[some.start : some.stop], some.start),
+                x=pick(chosen, offsets[some.start : some.stop], some.start),
+                labels=labels,
                 rows=rows,
                 features=listed,
             )
@@ -121,31 +129,38 @@ def ends(rows: Rows, features: Sequence[Column], wanted: Sequence[int]) -> Expr:
     )
 
 
-def census(rows: Rows, features: Sequence[Column], origins: Mapping[int, str]) -> Expr:
+def census(
+    rows: Rows, features: Sequence[Column], origins: Mapping[int, str], *, stacked: bool
+) -> Expr:
     """(feature, code, rows, weight, rows with a finite place, least and greatest such place)."""
+    numbers = [own(i) for i in range(len(features))]
+    codes = [rows.layout.code(i) for i in range(len(features))]
     places = [
         double(0.0) if of.categorical else hinges.place(_kept(features, i), origins.get(i, ""))
         for i, of in enumerate(features)
     ]
+    scans = (
+        [unnested(feature=numbers, code=codes, place=places)]
+        if stacked
+        else [
+            [named(i, "feature"), named(code, "code"), named(x, "place")]
+            for i, code, x in zip(numbers, codes, places, strict=True)
+        ]
+    )
     return union_all(
         sql(
             """
-            SELECT $feature AS feature, code, COUNT(*) AS n_rows, SUM(weight) AS weight,
-                COUNT(x) AS n_finite, MIN(x) AS low, MAX(x) AS high
-            FROM (
-                SELECT $code AS code, $weight AS weight, CASE WHEN ABS($x) < $huge THEN $x END AS x
-                FROM $rows
-            ) AS places
-            GROUP BY code
+            SELECT feature, code, COUNT(*) AS n_rows, SUM(weight) AS weight,
+                COUNT($x) AS n_finite, MIN($x) AS low, MAX($x) AS high
+            FROM (SELECT $items, $weight AS weight FROM $rows) AS places
+            GROUP BY feature, code
             """,
-            feature=feature,
-            code=rows.layout.code(feature),
+            x=sql("CASE WHEN ABS(place) < $huge THEN place END", huge=HUGE),
+            items=items,
             weight=ref("weight") if rows.weighted else 1.0,
-            x=x,
-            huge=HUGE,
             rows=rows.table,
         )
-        for feature, x in enumerate(places)
+        for items in scans
     )
 
 

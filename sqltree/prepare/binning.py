@@ -83,6 +83,12 @@ class _Scale:
             value = (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
         return float(value) if abs(value) < self.limit else math.nan
 
+    def positions(self, texts: Sequence[str]) -> np.ndarray:
+        if self.kind is not Kind.FLOAT:
+            return np.array([self.position(text) for text in texts])
+        values = np.array(texts, dtype=float)
+        return np.where(abs(values) < self.limit, values, math.nan)
+
     def text(self, position: float) -> str:
         if self.kind in NUMBERS:
             digits = str(int(position)) if self.kind is Kind.INTEGER else repr(position)
@@ -170,7 +176,7 @@ class _Cover:
     ) -> None:
         self.scale = _Scale(column)
         self.points, self.budget = points, budget
-        self.at = np.array([self.scale.position(point) for point in points])
+        self.at = self.scale.positions(points)
         self.mass = mass / (mass.sum() or 1)
         self.before = np.concatenate([[0], np.cumsum(self.mass)])
         self.heaviest = 0 if exact else HEAVIEST_BIN / budget

@@ -11,6 +11,7 @@ from sqltree.sqlkit.build import (
     Expr,
     Part,
     all_of,
+    binary,
     case,
     column,
     name,
@@ -94,10 +95,11 @@ def _ramp_code(of: Column, stretch: Stretch) -> Part:
     if of.kind is Kind.DECIMAL:
         # Half a last place keeps every value clear of the cuts, however the product rounds.
         nudge = 10.0**-of.places / 2 * scale
-        template = "FLOOR($x * $scale + $nudge) + $offset"
-        return sql(template, x=x, scale=scale, nudge=nudge, offset=offset)
+        template = "FLOOR($steps + $nudge) + $offset"
+        return sql(template, steps=_scaled(exp.Mul, x, scale), nudge=nudge, offset=offset)
     if divides_cleanly or of.kind is not Kind.FLOAT:
-        return sql("FLOOR($x / $step) + $offset", x=x, step=step / divisor, offset=offset)
+        steps = _scaled(exp.Div, x, step / divisor)
+        return sql("FLOOR($steps) + $offset", steps=steps, offset=offset)
     # Rounding could put a value on the wrong side of a cut such as 0.3. So take the nearest cut,
     # and compare the value with the very double that the model will hold.
     nearest = sql("FLOOR($x * $scale + 5e-1)", x=x, scale=scale)
@@ -109,6 +111,15 @@ def _ramp_code(of: Column, stretch: Stretch) -> Part:
         nearest=nearest.copy(),
         cut=sql(cut, k=nearest, scale=scale, step=step, divisor=divisor),
     )
+
+
+def _scaled(operator: type[exp.Binary], x: Expr, factor: float) -> Expr:
+    return x if factor == 1 else binary(operator, x, factor)
+
+
+def from_zero(place: Expr) -> Expr:
+    """A place that counts from 1, less 1."""
+    return own(place.this) if isinstance(place, exp.Add) else binary(exp.Sub, place, 1)
 
 
 def rank_code(of: Column) -> Expr:
@@ -155,12 +166,12 @@ def words(layout: Layout, codes: Sequence[Expr]) -> list[Expr]:
     halves: dict[int, dict[int, list[Expr]]] = {}
     for code, field in zip(codes, layout.fields, strict=True):
         base = HALF_WORD_BITS * (field.shift >= HALF_WORD_BITS)
-        term = sql("$code * $place", code=code, place=float(1 << field.shift - base))
+        term = _scaled(exp.Mul, code, float(1 << field.shift - base))
         halves.setdefault(field.word, {}).setdefault(base, []).append(term)
     return [
         named(
             total(
-                sql("CAST($half AS BIGINT) * $place", half=total(terms), place=1 << base)
+                _scaled(exp.Mul, sql("CAST($half AS BIGINT)", half=total(terms)), 1 << base)
                 for base, terms in halves[index].items()
             ),
             name(word),

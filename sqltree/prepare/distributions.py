@@ -10,7 +10,7 @@ from sqltree.model.columns import Column, Kind, canonical
 from sqltree.model.reference import SCORE, Distribution
 from sqltree.prepare import profile_queries
 from sqltree.prepare.columns import Categories
-from sqltree.prepare.profile import SAMPLE_ROWS, Profile, is_sampled
+from sqltree.prepare.profile import Profile, is_sampled
 from sqltree.prepare.tiles import Sample, Tiles, read_tiles
 from sqltree.sqlkit.build import Expr, column, name, sql, union_all
 from sqltree.sqlkit.relations import free_name
@@ -22,6 +22,7 @@ LEAST_SHARE = 0.01  # of a bin of its own: the shares of smaller ones are mostly
 SCORE_TILES = 200
 FEWEST_FAIR_ROWS = 1_000  # the effective size of a sample; chance then adds 0.01 to a PSI
 _PLACES = 6  # of a share, so that the order of a sum does not show
+_FULL = 1 / BINS - 10.0**-_PLACES / 2
 
 
 class Survey(NamedTuple):
@@ -35,7 +36,8 @@ def take_survey(
     engine: Engine, profile: Profile, tiles: Mapping[int, Tiles], default_bins: int
 ) -> Survey:
     """`tiles` are those that placed the bins, if any did. As a rule they serve here too."""
-    share = SAMPLE_ROWS / profile.rows_used if is_sampled(profile.rows_used) else 1
+    size, used = profile.sample_size, profile.rows_used
+    share = size / used if is_sampled(used, size) else 1
     sample = Sample(profile.sample, profile.weight, profile.weight_used * share)
     if share < 1 and profile.features and not _is_fair(engine, profile, sample):
         sample = _weighted_sample(engine, profile)
@@ -57,12 +59,15 @@ def _is_fair(engine: Engine, profile: Profile, sample: Sample) -> bool:
         columns=[column(of.name) for of in profile.features],
     )
     [(total, squares)] = engine.fetch(query, "Check that repeated rows do not skew the sample")
-    return bool(abs(total / sample.total - 1) < 0.05 and total**2 >= squares * FEWEST_FAIR_ROWS)
+    by_chance = 4.5 / math.sqrt(profile.sample_size)
+    return bool(
+        abs(total / sample.total - 1) < by_chance and total**2 >= squares * FEWEST_FAIR_ROWS
+    )
 
 
 def _weighted_sample(engine: Engine, profile: Profile) -> Sample:
     """Each distinct row, picked with a chance in proportion to its weight."""
-    step = profile.weight_used / SAMPLE_ROWS
+    step = profile.weight_used / profile.sample_size
     weight = Column(free_name("weight", profile.features), Kind.FLOAT, "DOUBLE")
     query = sql(
         """
@@ -156,9 +161,9 @@ def _of_tiles(tops: Sequence[str], weights: Sequence[float], missing: float) -> 
     for top, (share, following) in zip(tops, pairwise([*shares, 0.0]), strict=True):
         bins[-1] += share
         left -= share
-        filled = _rounded(bins[-1]) * BINS >= 1 or _rounded(following) * BINS >= 1
+        filled = bins[-1] >= _FULL or following >= _FULL
         # After a last value that is common, an empty bin waits for any greater ones.
-        ends_in_a_spike = not following and _rounded(share) * BINS >= 1
+        ends_in_a_spike = not following and share >= _FULL
         if ends_in_a_spike or (filled and _rounded(min(bins[-1], left)) >= LEAST_SHARE):
             cuts.append(top)
             bins.append(0.0)
@@ -187,7 +192,7 @@ def of_scores(scores: Iterable[tuple[float, float]]) -> Distribution:
 
 def measure_scores(engine: Engine, rows: Expr, weight: Column | None) -> Distribution | None:
     """Of the column SCORE in these rows, if there are any."""
-    query = profile_queries.quantiles(rows, {0: SCORE}, weight, SCORE_TILES, 1e300, columnar=True)
+    query = profile_queries.quantiles(rows, [{0: SCORE}], weight, SCORE_TILES, 1e300)
     found = engine.fetch(query, "For drift: find the quantiles of the predictions")
     return of_scores((float(row[2]), float(row[4])) for row in found) if found else None
 

@@ -7,7 +7,7 @@ from typing import Literal
 from sqltree.engines.base import Engine
 from sqltree.model.columns import Column
 from sqltree.prepare import codes as queries
-from sqltree.prepare import profile_queries
+from sqltree.prepare import profile_queries, stacking
 from sqltree.prepare.binning import Bins, choose_bins
 from sqltree.prepare.distributions import Survey, take_survey
 from sqltree.prepare.layout import Rows, named_layout, packed_layout
@@ -103,7 +103,8 @@ def encode(
     A numeric target has its median taken off if `centred`. With `tame`, a few wild values of it
     count as the others' extreme.
     """
-    packed = packed or profile.rows_used >= PACKED_ROWS
+    wide = len(profile.features) > MOST_EXACT_COLUMNS and not keep_values
+    packed = packed or wide or profile.rows_used >= PACKED_ROWS
     median = 0.0
     if not profile.target.categorical:
         middle = profile_queries.middle(profile.sample, profile.target)
@@ -116,6 +117,7 @@ def encode(
     if automatic:
         bins = refine(engine, profile, bins, median, read_all=_is_modest(profile))
     survey = take_survey(engine, profile, tiles, DEFAULT_BINS)
+    source, listed_codes = _with_stacked_codes(engine, profile, bins, keep_values)
     joins: list[Expr] = []
 
     def place(column: Column, values: Sequence[str], table: Expr | None = None) -> Expr:
@@ -139,8 +141,10 @@ def encode(
             codes.append(queries.category_code(column, found, pooled_code))
         elif max_bins:
             top_codes.append(len(bins[index].edges) + 1)
-            code = queries.bin_code(column, bins[index].stretches)
-            codes.append(queries.with_extra_cuts(code, column, bins[index].extra_cuts))
+            code = listed_codes.get(index) or queries.with_extra_cuts(
+                queries.bin_code(column, bins[index].stretches), column, bins[index].extra_cuts
+            )
+            codes.append(code)
         else:
             codes.append(queries.rank_code(column))
         if not categories and (keep_values or not max_bins):
@@ -155,8 +159,7 @@ def encode(
     kind: Target
     if profile.target.categorical:
         kind = Classes((1.0,) * len(profile.classes))
-        code = sql("$place - 1", place=place(profile.target, profile.classes))
-        target = cast(code, "SMALLINT")
+        target = cast(queries.from_zero(place(profile.target, profile.classes)), "SMALLINT")
     else:
         centre = median if centred else 0.0
         kind, target = Numeric(centre), profile.number(centre)
@@ -167,7 +170,7 @@ def encode(
         exposure=[named(as_double(profile.exposure), "exposure")] if profile.exposure else [],
         words=queries.words(layout, codes),
         kept=kept,
-        rows=profile.rows,
+        rows=source,
     )
     query.set("joins", joins)
     if packed:
@@ -178,3 +181,18 @@ def encode(
         engine.drop("source")
     rows = Rows(table, layout, kind, weighted=bool(profile.weight))
     return Encoding(profile, rows, max_bins, bins, survey)
+
+
+def _with_stacked_codes(
+    engine: Engine, profile: Profile, bins: Mapping[int, Bins], keep_values: bool
+) -> tuple[Expr, dict[int, Expr]]:
+    """The rows to encode, and any codes that they already have."""
+    stacked = stacking.to_stack(engine, profile.features, bins, profile.rows_used)
+    if not stacked or engine.read_only:
+        return profile.rows, {}
+    others = [of for i, of in enumerate(profile.features) if keep_values or i not in stacked]
+    others += filter(None, [profile.target, profile.weight, profile.exposure])
+    names = list(dict.fromkeys(of.name for of in others))
+    return stacking.with_codes(
+        engine, profile.rows, profile.features, stacked, names, profile.prefix
+    )

@@ -33,6 +33,7 @@ from sqltree.sqlkit.types import describe
 from sqltree.sqlkit.values import as_double, as_text, usable, value
 
 SAMPLE_ROWS = 8_000  # on average
+SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 1_000_000, 3_000  # a wide table has a smaller sample
 MOST_AMBIGUOUS_VALUES = 20
 ROW_LABELS = "a saved index or row names (name it in features to use it)"
 KEY = "a key: every row has its own value (name it in features to use it)"
@@ -57,6 +58,7 @@ class Profile:
     rows: Expr  # the rows that take part; within Engine.snapshot, the same at each reading
     sample: Expr  # some of them, or all of a small table
     sample_rows: int
+    sample_size: int  # the rows that a sample is meant to have
     target: Column
     classes: tuple[str, ...]  # empty for regression
     class_rows: tuple[int, ...]
@@ -141,13 +143,14 @@ def profile(
         rows = weights.scaled(rows, needed, weight, counted.weights.scale, working.name)
         weight, needed = working, [*needed, working]
 
+    size = min(max(SAMPLE_VALUES // (len(columns) or 1), FEWEST_SAMPLE_ROWS), SAMPLE_ROWS)
     sample = rows
-    if is_sampled(used):
-        picked = queries.sample(rows, needed, [*columns, target], SAMPLE_ROWS / used)
+    if is_sampled(used, size):
+        picked = queries.sample(rows, needed, [*columns, target], size / used)
         sample = engine.store("sample", picked, "Sample the rows, to choose bins and spot keys")
     facts = overview(engine, sample, [*columns, target])
     # Equal rows are all in or all out, so a table of few distinct rows may give next to none.
-    if sample is not rows and facts[target.name].known < SAMPLE_ROWS / 4:
+    if sample is not rows and facts[target.name].known < size / 4:
         sample, facts = rows, overview(engine, rows, [*columns, target])
     sample_rows = facts[target.name].known
     classes = _classes(engine, rows, sample, target, task, only_classes, whole_amounts)
@@ -194,6 +197,7 @@ def profile(
         rows=rows,
         sample=sample,
         sample_rows=sample_rows,
+        sample_size=size,
         target=replace(target, categorical=bool(classes)),
         classes=tuple(classes),
         class_rows=tuple(classes.values()),
@@ -218,8 +222,8 @@ def profile(
     )
 
 
-def is_sampled(n_rows: int) -> bool:
-    return n_rows >= 4 * SAMPLE_ROWS
+def is_sampled(n_rows: int, sample_size: int) -> bool:
+    return n_rows >= 4 * sample_size
 
 
 def _target_and_weight(source: Source, request: Request) -> tuple[Column, Column | None]:
@@ -292,7 +296,8 @@ def _count_rows(
     engine: Engine, rows: Expr, target: Column, weight: Column | None, weight_type: str | None
 ) -> _Count:
     [found] = engine.fetch(queries.row_totals(rows, target, weight), "Count the rows")
-    read, without_target, used, amount, low, high, *of_weights = found
+    read, without_target, used, *facts = found
+    amount, low, high, *of_weights = facts if target.kind in NUMBERS else (0, 0, 0, *facts)
     if not read:
         raise SqltreeError("The source has no rows.")
     if weight:

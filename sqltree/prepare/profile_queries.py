@@ -2,45 +2,44 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from sqltree.model.columns import NUMBERS, Column, Kind
-from sqltree.prepare import weights
-from sqltree.sqlkit.build import Expr, column, named, own, ref, sql, union_all
+from sqltree.prepare import stacking, weights
+from sqltree.sqlkit.build import Expr, column, named, own, ref, sql, union_all, with_steps
 from sqltree.sqlkit.values import as_double, as_text, is_known, is_missing, usable, value
 
 DRAWS = 1 << 40
 
 
 def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
-    """(rows read, without a target, used, a numeric target's weighted sum, least and greatest,
-    facts of any weights)."""
-    amount = low = high = sql("NULL")
+    """(rows read, without a target, used), then a number's weighted sum, least and greatest, and
+    then facts of any weights."""
+    facts = []
     if target.kind in NUMBERS:
         y = sql("CASE WHEN $usable THEN $y END", usable=usable(target, weight), y=as_double(target))
         # The bounds keep the sum from overflowing. A larger value is refused later.
-        amount = sql(
-            "SUM(CASE WHEN $usable AND ABS($y) <= 1e100 AND $w <= 1e30 THEN $w * $y END)",
+        weighted = "AND $w <= 1e30 THEN $w * $y" if weight else "THEN $y"
+        total = sql(
+            f"SUM(CASE WHEN $usable AND ABS($y) <= 1e100 {weighted} END) AS target_total",
             usable=usable(target, weight),
             y=as_double(target),
             w=as_double(weight) if weight else 1.0,
         )
-        low, high = sql("MIN($y)", y=y), sql("MAX($y)", y=y)
+        facts = [total, sql("MIN($y) AS least_target", y=y), sql("MAX($y) AS greatest_target", y=y)]
     return sql(
         """
         SELECT COUNT(*) AS rows_read,
             COUNT(CASE WHEN $no_target THEN 1 END) AS without_target,
             COUNT(CASE WHEN $usable THEN 1 END) AS rows_used,
-            $amount AS amount, $low AS least_target, $high AS greatest_target,
-            $weights
+            $facts, $weights
         FROM $rows
         """,
         rows=rows,
         no_target=is_missing(target),
         usable=usable(target, weight),
-        amount=amount,
-        low=low,
-        high=high,
+        facts=facts,
         weights=weights.aggregates(weight, usable(target, weight)) if weight else [],
     )
 
@@ -48,7 +47,7 @@ def row_totals(rows: Expr, target: Column, weight: Column | None) -> Expr:
 def weights_by(rows: Expr, index: int, label: Expr, weight: Column) -> Expr:
     """(index, label, weight) for each value of `label`."""
     return sql(
-        "SELECT $index AS feature, $label AS label, SUM($weight) AS n FROM $rows GROUP BY 2",
+        "SELECT $index AS listed, $label AS label, SUM($weight) AS n FROM $rows GROUP BY 2",
         index=index,
         label=label,
         weight=as_double(weight),
@@ -57,7 +56,9 @@ def weights_by(rows: Expr, index: int, label: Expr, weight: Column) -> Expr:
 
 
 def too_large(rows: Expr, target: Column) -> Expr:
-    return sql("SELECT COUNT(*) FROM $rows WHERE ABS($y) > 1e100", rows=rows, y=as_double(target))
+    return sql(
+        "SELECT COUNT(*) AS n FROM $rows WHERE ABS($y) > 1e100", rows=rows, y=as_double(target)
+    )
 
 
 def draw(columns: Sequence[Column]) -> Expr:
@@ -92,21 +93,36 @@ def overview(rows: Expr, columns: Sequence[Column]) -> Expr:
     return sql("SELECT $items FROM $rows", items=items, rows=rows)
 
 
-def _value_counts(rows: Expr, columns: Mapping[int, Column], weight: Column | None = None) -> Expr:
+def _count(weights: Expr | None) -> Expr:
+    # In single precision, a sum does not depend on the order of its terms.
+    return sql("CAST(SUM($w) AS FLOAT)", w=weights) if weights else sql("COUNT(*)")
+
+
+def _value_counts(rows: Expr, of: Column, weight: Column | None = None) -> Expr:
+    """(v, n)."""
+    return sql(
+        "SELECT $x AS v, $count AS n FROM $rows WHERE $known GROUP BY 1",
+        count=_count(as_double(weight) if weight else None),
+        x=value(of),
+        rows=rows,
+        known=is_known(of),
+    )
+
+
+def _shared_counts(
+    rows: Expr, columns: Mapping[int, Column], weight: Column | None, *, unnested: bool
+) -> Expr:
     """(feature, v, n) for columns of one type, in one scan."""
-
-    def count(weights: Expr | None) -> Expr:
-        # In single precision, a sum does not depend on the order of its terms.
-        return sql("CAST(SUM($w) AS FLOAT)", w=weights) if weights else sql("COUNT(*)")
-
-    if len(columns) == 1:
-        [(index, of)] = columns.items()
+    weights = [named(as_double(weight), "w")] if weight else []
+    count = _count(ref("w") if weight else None)
+    if unnested:
+        names = exp.Array(expressions=[column(of.name) for of in columns.values()])
+        of = replace(columns[min(columns)], name="v")
         return sql(
-            "SELECT $index AS feature, $x AS v, $count AS n FROM $rows WHERE $known GROUP BY 2",
-            index=index,
-            count=count(as_double(weight) if weight else None),
+            "SELECT feature, $x AS v, $count AS n FROM $rows WHERE $known GROUP BY 1, 2",
             x=value(of),
-            rows=rows,
+            count=count,
+            rows=stacking.stacked(rows, list(columns), names, weights),
             known=is_known(of),
         )
     values = [named(value(of), f"x_{index}") for index, of in columns.items()]
@@ -114,12 +130,12 @@ def _value_counts(rows: Expr, columns: Mapping[int, Column], weight: Column | No
     return sql(
         """SELECT * FROM (
             SELECT feature, $x AS v, $count AS n
-            FROM (SELECT $values, $weight FROM $rows) AS wide CROSS JOIN $features GROUP BY 1, 2
+            FROM (SELECT $values, $weights FROM $rows) AS wide CROSS JOIN $features GROUP BY 1, 2
         ) AS stacked WHERE v IS NOT NULL""",
         x=exp.Case(this=ref("feature"), ifs=arms),
-        count=count(ref("w") if weight else None),
+        count=count,
         values=values,
-        weight=[named(as_double(weight), "w")] if weight else [],
+        weights=weights,
         rows=rows,
         features=listed("features", feature=list(columns)),
     )
@@ -134,11 +150,11 @@ def common_values(rows: Expr, columns: Mapping[int, Column], limit: int) -> Expr
     return union_all(
         sql(
             """
-            (SELECT $index AS feature, $label AS label, n, COUNT(*) OVER () AS n_values
+            (SELECT $index AS listed, $label AS label, n, COUNT(*) OVER () AS n_values
             FROM ($counts) AS value_counts ORDER BY n DESC, $order LIMIT $limit)
             """,
             index=index,
-            counts=_value_counts(rows, {index: of}),
+            counts=_value_counts(rows, of),
             limit=limit,
             label=as_text(ref("v"), of),
             order=_order(of),
@@ -177,53 +193,59 @@ def dictionary_labels(table: Expr, of: Column) -> Expr:
 
 def quantiles(
     rows: Expr,
-    columns: Mapping[int, Column],
+    groups: Sequence[Mapping[int, Column]],
     weight: Column | None,
     tiles: int,
     cap: float,
     *,
-    columnar: bool,
+    unnested: bool = False,
 ) -> Expr:
     """(column, tile, top value, mass, weight) for tiles of about equal mass.
 
     No value has more mass than `cap` rows, so a spike leaves tiles for the other values. A column
-    with few values gets a tile for each.
+    with few values gets a tile for each. A group's columns are of one type, and share a scan.
     """
-    # Where every scan and branch of a query is dear, columns of one type share theirs.
-    groups: dict[object, dict[int, Column]] = {}
-    for index, of in columns.items():
-        groups.setdefault(index if columnar else (of.type, index // 50), {})[index] = of
-    return union_all(
-        sql(
-            """
-            SELECT feature, tile, $top AS top, SUM(mass) AS mass, SUM(n) AS weight
-            FROM (
-                SELECT feature, v, n, mass,
-                    CASE WHEN COUNT(*) OVER whole <= $tiles THEN ROW_NUMBER() OVER ascending
-                    ELSE FLOOR((SUM(mass) OVER ascending - mass) * $tiles / SUM(mass) OVER whole)
-                    END AS tile
-                FROM (SELECT feature, v, n, LEAST(CAST(n AS DOUBLE), $cap) AS mass
-                    FROM ($counts) AS value_counts) AS capped
-                WINDOW whole AS (PARTITION BY feature),
-                    ascending AS (PARTITION BY feature ORDER BY v
-                        ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-            ) AS tiled
-            GROUP BY feature, tile
-            """,
-            top=as_text(sql("MAX(v)"), group[min(group)]),
-            counts=_value_counts(rows, group, weight),
-            tiles=tiles,
-            cap=cap,
+    steps, selects = {}, []
+    for group in groups:
+        first, shared = min(group), len(group) > 1
+        counted, tiled = f"value_counts_{first}", f"tiled_{first}"
+        steps[counted] = (
+            _shared_counts(rows, group, weight, unnested=unnested)
+            if shared
+            else _value_counts(rows, group[first], weight)
         )
-        for group in groups.values()
-    )
+        each = "PARTITION BY feature" if shared else ""
+        steps[tiled] = sql(
+            f"""
+            SELECT *, $mass AS mass,
+                CASE WHEN COUNT(*) OVER whole <= $tiles THEN ROW_NUMBER() OVER ascending
+                ELSE FLOOR((SUM($mass) OVER ascending - $mass) * $tiles / SUM($mass) OVER whole)
+                END AS tile
+            FROM $counted
+            WINDOW whole AS ({each}),
+                ascending AS ({each} ORDER BY v ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+            """,
+            mass=sql("LEAST(CAST(n AS DOUBLE), $cap)", cap=cap),
+            counted=exp.table_(counted),
+            tiles=tiles,
+        )
+        select = sql(
+            """SELECT $number AS listed, tile, $top AS top, SUM(mass) AS mass, SUM(n) AS weight
+            FROM $tiled GROUP BY $keys""",
+            number=ref("feature") if shared else first,
+            top=as_text(sql("MAX(v)"), group[first]),
+            tiled=exp.table_(tiled),
+            keys=[*[ref("feature")] * shared, ref("tile")],
+        )
+        selects.append(select)
+    return with_steps(union_all(selects), **steps)
 
 
 def middle(rows: Expr, of: Column) -> Expr:
     """The median, as one of the column's own values."""
     return sql(
         """
-        SELECT MAX(v)
+        SELECT MAX(v) AS median
         FROM (SELECT $x AS v, NTILE(2) OVER (ORDER BY $x) AS half FROM $rows) AS halves
         WHERE half = 1
         """,

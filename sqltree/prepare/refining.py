@@ -14,7 +14,7 @@ from sqltree.engines.base import Engine, Row
 from sqltree.model.columns import canonical
 from sqltree.prepare import refining_queries as queries
 from sqltree.prepare.binning import Bins, cut_between
-from sqltree.prepare.profile import SAMPLE_ROWS, Profile
+from sqltree.prepare.profile import Profile
 from sqltree.prepare.refining_queries import Region, Stratum
 from sqltree.sqlkit.build import any_of, sql
 from sqltree.sqlkit.values import as_double, literal, value
@@ -24,7 +24,9 @@ Array = NDArray[np.float64]
 CERTAIN = 16  # a difference's square over its variance: four standard errors
 JUMP_SHARE = 0.2  # of the squared steps in the target's mean from each bin to the next
 NOISIER = 5  # times the variance of a nearby bin
-RARE_ROWS = 1_000  # that the sample should have of each class, or of a numeric target's extremes
+RARE_SHARE, RARE_ROWS = 1 / 8, 2_000  # a class of less is sampled apart, for this many rows
+MOST_RARE_CLASSES = 32
+FEWEST_TABLE_ROWS = 400  # in fewer, a bin has too few rows to cut
 EXTREME = 6  # standard deviations
 MOST_REGIONS = 8
 MOST_CUTS = 6  # in a region
@@ -44,7 +46,8 @@ def refine(
 ) -> dict[int, Bins]:
     """With `read_all`, the table is small enough to need no sample."""
     coarse = {index: each for index, each in bins.items() if not each.exact}
-    regions = _regions(engine, profile, coarse, centre, read_all) if coarse else []
+    is_worth_it = coarse and max(profile.rows_used, profile.weight_used) >= FEWEST_TABLE_ROWS
+    regions = _regions(engine, profile, coarse, centre, read_all) if is_worth_it else []
     if not regions:
         return dict(bins)
     tiles: list[list[Row]] = [[] for _ in regions]
@@ -67,13 +70,13 @@ def refine(
 
 def _strata(engine: Engine, profile: Profile, centre: float) -> list[Stratum]:
     """The kinds of rows that the profile's sample has too few of."""
-    share = SAMPLE_ROWS / profile.rows_used
+    share = profile.sample_size / profile.rows_used
     if profile.target.categorical:
         y = profile.target
         return [
-            Stratum(sql("$y = $k", y=value(y), k=literal(label, y)), min(2 * RARE_ROWS / rows, 1.0))
+            Stratum(sql("$y = $k", y=value(y), k=literal(label, y)), min(RARE_ROWS / rows, 1.0))
             for label, rows in zip(profile.classes, profile.class_rows, strict=True)
-            if rows * share < RARE_ROWS and len(profile.classes) * RARE_ROWS <= 4 * SAMPLE_ROWS
+            if rows < RARE_SHARE * profile.rows_used and len(profile.classes) <= MOST_RARE_CLASSES
         ]
     query = queries.spread(profile, centre)
     [(spread,)] = engine.fetch(query, "Measure the target's spread")
@@ -92,7 +95,8 @@ def _regions(
     whole = read_all or profile.sample is profile.rows
     strata = [] if whole else _strata(engine, profile, centre)
     rows = queries.weighed_sample(profile, list(bins), strata, centre, whole=whole)
-    query = queries.bin_totals(profile, bins, rows, columnar=engine.columnar and len(bins) <= 50)
+    n_rows = profile.rows_used if whole else profile.sample_size
+    query = queries.bin_totals(engine, profile, bins, rows, n_rows)
     totals: dict[int, list[Sequence[float]]] = {}
     for feature, *cell in engine.fetch(query, "Look for bins where the target changes sharply"):
         totals.setdefault(feature, []).append(cell)

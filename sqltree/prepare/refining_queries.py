@@ -6,11 +6,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from sqlglot import exp
 
+from sqltree.engines.base import Engine
 from sqltree.model.columns import Column
-from sqltree.prepare import profile_queries
+from sqltree.prepare import profile_queries, stacking
 from sqltree.prepare.binning import Bins
-from sqltree.prepare.codes import bin_code
-from sqltree.prepare.profile import SAMPLE_ROWS, Profile
+from sqltree.prepare.codes import bin_code, from_zero
+from sqltree.prepare.profile import Profile
 from sqltree.sqlkit.build import (
     Expr,
     all_of,
@@ -69,7 +70,7 @@ def weighed_sample(
 ) -> Expr:
     """Rows with the features, the target `y`, the weight `w`, and how many each `stands_for`."""
     if profile.target.categorical:
-        y = sql("$place - 1", place=list_position(profile.target, profile.classes))
+        y = from_zero(list_position(profile.target, profile.classes))
     else:
         y = profile.number(centre)
 
@@ -90,7 +91,7 @@ def weighed_sample(
     is_rare = any_of(stratum.test.copy() for stratum in strata)
     share = case([(each.test.copy(), each.share) for each in strata], 1.0)
     is_usual = sql("NOT $is_rare", is_rare=is_rare.copy())
-    usual = rows_of(profile.sample, profile.rows_used / SAMPLE_ROWS, is_usual)
+    usual = rows_of(profile.sample, profile.rows_used / profile.sample_size, is_usual)
     hashed = [*(profile.features[i] for i in features), profile.target]
     picked = sql(
         "CASE WHEN $is_rare THEN $draw < $share * $draws ELSE FALSE END",
@@ -103,38 +104,47 @@ def weighed_sample(
     return union_all([usual, rare])
 
 
-def bin_totals(profile: Profile, bins: Mapping[int, Bins], rows: Expr, *, columnar: bool) -> Expr:
+def bin_totals(
+    engine: Engine, profile: Profile, bins: Mapping[int, Bins], rows: Expr, n_rows: int
+) -> Expr:
     """(feature, code, class or 0, sums…). The sums are of the weight that rows stand for, and then
     of that times `stands_for` again, for standard errors: each times 1, and any y and y²."""
-    powers = [""] if profile.target.categorical else ["", " * y", " * y * y"]
+    has_classes = profile.target.categorical
+    powers = {"": ""} if has_classes else {"": "", "_y": " * y", "_yy": " * y * y"}
+    weights = {"weight": "w * stands_for", "noise": "w * stands_for * stands_for"}
     sums = [
-        sql(f"SUM({weight}{power})")
-        for weight in ("w * stands_for", "w * stands_for * stands_for")
-        for power in powers
+        sql(f"SUM({weight}{power}) AS {label}{suffix}")
+        for label, weight in weights.items()
+        for suffix, power in powers.items()
     ]
-    codes = {i: bin_code(_renamed(profile, i), each.stretches) for i, each in bins.items()}
-    template = "SELECT $feature AS feature, $code AS code, $k AS class, $sums FROM sampled "
-    k = ref("y") if profile.target.categorical else sql("MIN(0)")
-    keys = [2, 3] if profile.target.categorical else [2]
-    if columnar:
-        query = union_all(
-            sql(
-                f"{template} GROUP BY $keys", feature=i, code=code, k=k.copy(), sums=sums, keys=keys
-            )
-            for i, code in codes.items()
-        )
-    else:
-        places, listed = range(len(codes)), list(codes)
-        query = sql(
-            f"{template} CROSS JOIN $features GROUP BY 1, $keys",
-            feature=ref("listed_feature"),
-            code=pick(ref("place"), list(codes.values())),
-            k=k,
+
+    def totals(feature: Expr | int, code: Expr, source: str, **parts: Expr) -> Expr:
+        return sql(
+            f"SELECT $feature AS feature, $code AS code, $k AS class, $sums FROM {source} "
+            "GROUP BY $keys",
+            feature=feature,
+            code=code,
+            k=ref("y") if has_classes else 0,
             sums=sums,
-            features=profile_queries.listed("features", place=places, listed_feature=listed),
-            keys=keys,
+            keys=[*[1] * isinstance(feature, Expr), 2, *[3] * has_classes],
+            **parts,
         )
-    return with_steps(query, sampled=rows)
+
+    selects = []
+    if stacked := stacking.to_stack(engine, profile.features, bins, n_rows):
+        values = stacking.doubles([_renamed(profile, i) for i in stacked])
+        carried = ["y", "w", "stands_for"]
+        coded = stacking.coded(engine, exp.table_("sampled"), stacked, values, carried)
+        selects.append(totals(ref("feature"), ref("code"), "($coded) AS coded", coded=coded))
+    rest = [i for i in bins if i not in stacked]
+    codes = [bin_code(_renamed(profile, i), bins[i].stretches) for i in rest]
+    if engine.columnar and len(rest) <= stacking.FEW_COLUMNS:
+        selects += [totals(i, code, "sampled") for i, code in zip(rest, codes, strict=True)]
+    else:
+        features = profile_queries.listed("features", place=range(len(rest)), listed_feature=rest)
+        code, source = pick(ref("place"), codes), "sampled CROSS JOIN $features"
+        selects.append(totals(ref("listed_feature"), code, source, features=features))
+    return with_steps(union_all(selects), sampled=rows)
 
 
 def fine_tiles(

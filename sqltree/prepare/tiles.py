@@ -1,11 +1,14 @@
 """Ordered columns' quantiles. They place the bins, and give drift its reference."""
 
 from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from sqltree.engines.base import Engine
 from sqltree.model.columns import Column, canonical
 from sqltree.prepare import profile_queries
+from sqltree.prepare.stacking import FEW_COLUMNS, is_worth_stacking
 from sqltree.sqlkit.build import Expr
 
 
@@ -31,16 +34,25 @@ def read_tiles(
     tiles = {index: Tiles([], [], []) for index in columns}
     if not columns:
         return tiles
+    # Where every scan and branch of a query is dear, columns of one type share theirs.
+    unnested = is_worth_stacking(engine, len(columns))
+    apart = not unnested and engine.columnar and len(columns) <= FEW_COLUMNS
+    groups: dict[object, dict[int, Column]] = {}
+    for index, of in columns.items():
+        block = index if apart else 0 if unnested else index // FEW_COLUMNS
+        groups.setdefault((of.type, block), {})[index] = of
     query = profile_queries.quantiles(
         sample.rows,
-        columns,
+        list(groups.values()),
         sample.weight,
         8 * max_bins,
         sample.total / max_bins,
-        columnar=engine.columnar and len(columns) <= 50,
+        unnested=unnested,
     )
-    for index, _, top, mass, weight in sorted(engine.fetch(query, "Find quantiles")):
-        tiles[index].tops.append(canonical(top, columns[index].kind))
-        tiles[index].masses.append(float(mass))
-        tiles[index].weights.append(float(weight))
+    found = sorted(engine.fetch(query, "Find quantiles"), key=itemgetter(0))
+    for index, own in groupby(found, itemgetter(0)):
+        _, _, tops, masses, weights = zip(*sorted(own, key=itemgetter(1)), strict=True)
+        kind = columns[index].kind
+        spelt = [canonical(top, kind) for top in tops]
+        tiles[index] = Tiles(spelt, [*map(float, masses)], [*map(float, weights)])
     return tiles

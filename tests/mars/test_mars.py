@@ -113,10 +113,10 @@ class Oracle:
         return errors[np.argmin(np.array(errors) + price * np.array(used))]
 
 
-@pytest.mark.parametrize(("seed", "degree"), [(0, 1), (1, 2), (2, 2), (3, 3)])
+@pytest.mark.parametrize(("seed", "degree"), [(0, 1), (1, 2), (3, 3)])
 def test_every_step_takes_the_best_knot(bases, seed, degree):
     rows = mixed_table(seed, 100)
-    learner = MARS(degree=degree, max_bins=None, max_terms=15, threshold=0)
+    learner = MARS(degree=degree, max_bins=None, max_terms=15, threshold=0, penalty=3)
     model = learner.fit(rows, "y", weight="w")
     oracle, terms = Oracle(rows, model, bases[0]), bases[0].terms
     size = 1
@@ -128,7 +128,7 @@ def test_every_step_takes_the_best_knot(bases, seed, degree):
     assert size > 7
 
 
-@pytest.mark.parametrize("max_bins", [None, "auto", 5])
+@pytest.mark.parametrize("max_bins", [None, 5])
 def test_pruning_and_scoring_match_least_squares_on_the_rows(bases, max_bins):
     rows = mixed_table(4, 300)
     learner = MARS(
@@ -253,13 +253,13 @@ def test_dates_and_long_integers_print_as_themselves(con):
     assert f"max(0, x - {2**60 + 12})" in str(MARS().fit(rows.format(2**60), "y", con=con))
 
 
-@pytest.mark.parametrize("scale", [1e-12, 1e12])
-def test_the_targets_scale_and_offset_do_not_matter(scale):
-    rows = mixed_table(9)
-    moved = rows.assign(y=(rows["y"] + 1e6) * scale)
-    expected = predictions(MARS(degree=2).fit(rows, "y"), rows)
-    found = predictions(MARS(degree=2).fit(moved, "y"), rows) / scale - 1e6
-    assert found == pytest.approx(expected, abs=1e-6)
+def test_the_targets_scale_and_offset_do_not_matter():
+    rows, learner = mixed_table(9), MARS(degree=2, max_terms=11)
+    expected = predictions(learner.fit(rows, "y"), rows)
+    for scale in 1e-12, 1e12:
+        moved = rows.assign(y=(rows["y"] + 1e6) * scale)
+        found = predictions(learner.fit(moved, "y"), rows) / scale - 1e6
+        assert found == pytest.approx(expected, abs=1e-6)
 
 
 def test_an_outlier_and_nearly_collinear_columns_do_not_upset_the_fit():

@@ -60,7 +60,9 @@ def test_columns_named_like_our_own_train_like_any_other(con, learner):
     def predictions(prefix):
         items = ", ".join(f"{v} AS {prefix}{n}" for v, n in zip(values, ours, strict=True))
         rows = f"SELECT {items}, 0.5 + i % 2 AS w, i % 7 + i % 10 > 7 AS y FROM range(350) r(i)"
-        model = quick(learner).fit(rows, "y", con=con, weight="w")
+        model = quick(learner, **{} if learner is MARS else {"max_depth": 2}).fit(
+            rows, "y", con=con, weight="w"
+        )
         return list(model.predict(rows, con=con, proba=True).iloc[:, -1])
 
     assert predictions("sqltree_") == pytest.approx(predictions("their_"))

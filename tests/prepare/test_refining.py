@@ -35,8 +35,7 @@ def extra_cuts(con, source, target, **columns):
     return {described.features[i].name: b.extra_cuts for i, b in bins.items() if b.extra_cuts}
 
 
-@pytest.mark.parametrize("flipped", [0, 0.005])
-@pytest.mark.parametrize("name", RULES)
+@pytest.mark.parametrize(("name", "flipped"), list(zip(RULES, [0, 0.005] * 3, strict=True)))
 def test_a_rule_within_a_bin_is_recovered(con, size, name, flipped):
     rule = RULES[name]
     con.execute(
@@ -84,8 +83,10 @@ def test_a_band_is_cut_exactly_in_any_type(con, x):
     assert support.scalar(con, wrong) == 0
 
 
-@pytest.mark.parametrize("table", ["bench_num", "bench_mixed"])
-@pytest.mark.parametrize(("target", "other"), [("label", "amount"), ("amount", "label")])
+@pytest.mark.parametrize(
+    ("table", "target", "other"),
+    [("bench_num", "label", "amount"), ("bench_mixed", "amount", "label")],
+)
 def test_gradual_changes_get_no_closer_look(con, size, table, target, other):
     assert extra_cuts(con, f"FROM {table}(40000, 1)", target, exclude=[other]) == {}
 

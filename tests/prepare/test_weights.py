@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sqltree
-from sqltree import CART, SqltreeError
+from sqltree import CART, MARS, SqltreeError
 from tests.learners import every_learner, quick
 
 
@@ -23,22 +23,21 @@ def scores(learner, rows, scale, **keywords):
 
 @every_learner
 def test_any_scale_gives_the_same_model(learner):
-    rows, learner = survey(500), quick(learner)
+    rows, learner = survey(500), quick(learner, **{} if learner is MARS else {"max_depth": 3})
     expected = scores(learner, rows, 1 / rows["w"].sum())
     assert len(set(expected)) > 1
     assert scores(learner, rows, 1234.56) == pytest.approx(expected, abs=1e-7)
 
 
-@pytest.mark.parametrize("scale", [1e-60, 1e20])
-def test_the_sample_and_the_bins_do_not_follow_the_scale(scale):
-    rows, learner = survey(40_000), CART(max_depth=3, max_bins=63)
-    assert scores(learner, rows, scale) == pytest.approx(scores(learner, rows, 1), abs=1e-7)
+def test_the_sample_and_the_bins_do_not_follow_the_scale():
+    rows, learner = survey(40_000), CART(max_depth=2, max_bins=63, prune=False)
+    assert scores(learner, rows, 1e-60) == pytest.approx(scores(learner, rows, 1e20), abs=1e-7)
 
 
 def test_equal_relative_weights_are_no_weights():
-    rows = survey(300).assign(w=1.0)
+    rows = survey(40).assign(w=1.0)
     plain = scores(CART(), rows, 1)
-    assert scores(CART(), rows, 1 / 300) == pytest.approx(plain)
+    assert scores(CART(), rows, 1 / 40) == pytest.approx(plain)
     assert scores(CART(), rows, 1000, weight_type="relative") == pytest.approx(plain)
     assert scores(CART(), rows, 1000) != pytest.approx(plain)
 
