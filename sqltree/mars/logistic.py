@@ -70,7 +70,9 @@ def _step(start: Array, slope: Array, curvature: Array, effects: Array) -> Array
     step: Array = np.zeros(len(start))
     for _ in range(RIDGE_ROUNDS):
         ridge = effects.T * (2 / (1 + (effects @ (start + step)) ** 2)) @ effects
-        step = np.linalg.lstsq(curvature + ridge, slope - ridge @ start, rcond=None)[0]
+        step = np.linalg.lstsq(curvature + ridge, slope - ridge @ start, rcond=None)[0].astype(
+            float
+        )
     return step
 
 
