@@ -79,7 +79,7 @@ class GradientBoosting(MonotoneLearner):
     learning_rate: float | Literal["auto"] = option(
         "auto",
         _RATE.or_("auto"),
-        "The share of each tree's step that is taken. auto: 0.1, and up to 0.3 on large tables.",
+        "The share of each tree's step that is taken. auto: 0.1, and up to 0.25 on large tables.",
     )
     max_depth: int = option(6, whole(1, 16), "Splits on the longest path; a stump is 1.")
     min_samples_leaf: float | None = option(
@@ -159,7 +159,7 @@ class GradientBoosting(MonotoneLearner):
         )
         objective = objective_of(engine, encoding.profile, dealt, loss)
         plan = self._plan(dealt, directions)
-        boosted = boost(engine, encoding, dealt, objective, plan)
+        boosted = boost(engine, encoding, features, dealt, objective, plan)
         resolved = {
             "task": encoding.rows.target.task,
             "loss": loss.name,
@@ -186,7 +186,7 @@ class GradientBoosting(MonotoneLearner):
         rounds = BATCHED_ROUNDS if batched or not self.early_stopping else DEFAULT_ROUNDS
         min_leaf = self.min_samples_leaf or min(max(int(deal.batch_rows // 20), 1), DEFAULT_LEAF)
         # The more rows a step rests on, the more of it can be trusted.
-        rate = 0.3 if batched else 0.2 if deal.is_large else 0.1
+        rate = 0.25 if batched else 0.2 if deal.is_large else 0.1
         return Plan(
             rounds=rounds if self.n_estimators == "auto" else self.n_estimators,
             most_sql_bytes=DEFAULT_SQL_BYTES if self.n_estimators == "auto" else math.inf,

@@ -45,8 +45,10 @@ def test_held_rows_and_batches(db, con, monkeypatch, batched):
 
 
 def test_postgres_scores_thousands_of_splits(postgres, con):
-    load(postgres, con, "SELECT range % 250 AS x, sin(x * x) AS y FROM range(5000)")
-    options = {"max_depth": 8, "split_penalty": 0, "early_stopping": False}
-    model = GradientBoosting(n_estimators=25, **options).fit("t", "y", con=con, features=["x"])
+    load(
+        postgres, con, "SELECT range % 50 AS x, range // 50 AS z, sin(x * z) AS y FROM range(3000)"
+    )
+    options = {"max_depth": 12, "split_penalty": 0, "early_stopping": False}
+    model = GradientBoosting(n_estimators=25, **options).fit("t", "y", con=con, features=["x", "z"])
     assert model.to_sql("t", dialect="postgres").count("WHEN") > 1_700
     assert_scores_alike(postgres, con, model)

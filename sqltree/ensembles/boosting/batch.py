@@ -1,7 +1,7 @@
 """The working table: a batch of rows with their scores and gradients, rewritten once a round."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,12 +39,13 @@ class Progress(NamedTuple):
 
 
 class Batch:
-    def __init__(self, engine: Engine, deal: Deal, objective: Objective) -> None:
+    def __init__(
+        self, engine: Engine, deal: Deal, objective: Objective, gapless: Collection[int]
+    ) -> None:
         self._engine, self._deal, self.objective = engine, deal, objective
         self._table, target = engine.table("batch"), objective.target
         self._scores = [ref(f"score_{k}") for k in range(target.n_scores)]
         self._kept = [ref("lane"), *deal.pool.values, ref("share"), ref("held")]
-        self._router = Router(engine, deal.pool.layout)
         start = objective.at_start()
         terms = [objective.row_loss(start), *objective.gradients(start)]
         self._loss_size, *sizes = greatest_sizes(engine, deal.pool.table, terms)
@@ -56,6 +57,7 @@ class Batch:
         sizes.append(square)
         self.units = np.array([deal.pool.unit, *(unit_for(self._weight * s) for s in sizes)])
         rows = Rows(self._table, deal.pool.layout, target, weighted=False, shared=True)
+        self._router = Router(engine, rows, gapless)
         self._counter = Counter(engine, rows, self.units)
 
     def load(self, number: int, rounds: Sequence[Round]) -> None:
@@ -77,36 +79,41 @@ class Batch:
     def add(self, rounds: Sequence[Round]) -> None:
         """Add these rounds' values to the scores. With several scores, one round at a time."""
         router = self._router
+        rows = router.rows(root for each in rounds for root in each.roots)
         if len(self._scores) == 1:
             cases = (
                 router.by_lane(roots, {n: router.number(values[n][0]) for n in _leaves(roots)})
                 for roots, values in rounds
             )
-            query = self._adding.filled(value="\n+ ".join(cases))
+            query = self._adding.filled(rows=rows, value="\n+ ".join(cases))
         else:
             [(roots, values)] = rounds
             leaves = _leaves(roots)
-            rows = (
+            listed = (
                 ", ".join([str(number), *map(router.number, values[leaf])])
                 for number, leaf in enumerate(leaves)
             )
             query = self._adding.filled(
-                leaf=self._numbered(roots, leaves), values="),\n(".join(rows)
+                rows=rows, leaf=self._numbered(roots, leaves), values="),\n(".join(listed)
             )
         self._engine.store("batch", query, "Add the trees to the scores, and take new gradients")
 
     def count_roots(self, features: tuple[int, ...]) -> list[Cells]:
-        return self._counter.count("lane", self._deal.lanes, features, "Depth 0: sum the gradients")
+        rows, purpose = self._router.rows([]), "Depth 0: sum the gradients"
+        return self._counter.count(rows, "lane", self._deal.lanes, features, purpose)
 
     def count(
         self, roots: Sequence[GrowingNode], nodes: Sequence[GrowingNode], features: tuple[int, ...]
     ) -> list[Cells]:
         purpose = f"Depth {nodes[0].depth}: sum the gradients at {len(nodes):,} node(s)"
-        return self._counter.count(self._numbered(roots, nodes), len(nodes), features, purpose)
+        rows, node = self._router.rows(roots), self._numbered(roots, nodes)
+        return self._counter.count(rows, node, len(nodes), features, purpose)
 
     def residual_quantiles(self, roots: Sequence[GrowingNode]) -> dict[GrowingNode, Real]:
         leaves = _leaves(roots)
-        query = self._quantiles.filled(leaf=self._numbered(roots, leaves))
+        query = self._quantiles.filled(
+            rows=self._router.rows(roots), leaf=self._numbered(roots, leaves)
+        )
         purpose = "Find each leaf's quantile of the residuals"
         found: dict[int, float] = dict(self._engine.fetch(query, purpose))
         return {leaf: np.array([found.get(number, 0.0)]) for number, leaf in enumerate(leaves)}
@@ -157,7 +164,7 @@ class Batch:
             template,
             kept=self._kept,
             scores=scores,
-            rows=self._table,
+            rows=gap("rows"),
             leaf=gap("leaf"),
             values=gap("values"),
         )
@@ -168,7 +175,7 @@ class Batch:
         rows = sql(
             "SELECT $leaf AS node, target - score_0 AS residual, share FROM $rows WHERE share > 0",
             leaf=gap("leaf"),
-            rows=self._table,
+            rows=gap("rows"),
         )
         quantile = self.objective.loss.leaf_quantile or 0.0
         return Stencil(self._engine, residual_quantiles(subquery(rows, "residuals"), quantile))

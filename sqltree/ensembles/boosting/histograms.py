@@ -44,10 +44,10 @@ class Counter:
         self._stencil = cache(lambda features: Stencil(engine, self._query(features)))
 
     def count(
-        self, node: str, n_nodes: int, features: tuple[int, ...], purpose: str
+        self, rows: str, node: str, n_nodes: int, features: tuple[int, ...], purpose: str
     ) -> list[Cells]:
-        """`node` is SQL that numbers the nodes from 0, and is NULL for any other row."""
-        query = self._stencil(features).filled(node=node)
+        """`node` is SQL on the `rows` that numbers the nodes from 0, and is NULL elsewhere."""
+        query = self._stencil(features).filled(rows=rows, node=node)
         found = self._engine.fetch_numbers(query, purpose).reshape(-1, 1 + len(self._units))
         found = found[np.argsort(found[:, 0])]
         nodes, places = np.divmod(found[:, 0].astype(np.int64), self._starts[-1])
@@ -74,7 +74,7 @@ class Counter:
             sums=counts.aggregates(rows, "r"),
             n_cells=starts[-1],
             node=gap("node"),
-            rows=rows.table,
+            rows=gap("rows"),
             features=self._engine.constants("f", start=[starts[i] for i in features], **columns),
         )
 

@@ -1,5 +1,6 @@
 """The rounds of boosting, from the dealt rows to a frozen ensemble."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqltree.engines.base import Engine
@@ -13,6 +14,7 @@ from sqltree.ensembles.boosting.screening import Screen
 from sqltree.ensembles.boosting.splits import SplitSearch
 from sqltree.ensembles.boosting.stopping import Stopping
 from sqltree.errors import require
+from sqltree.model.columns import Column
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.limits import MAX_NODES
 from sqltree.model.tree import Cuts, Node, Tree
@@ -21,7 +23,7 @@ from sqltree.prepare.encoding import Encoding
 from sqltree.trees.freezing import frozen_split
 from sqltree.trees.nodes import GrowingNode
 
-ROUNDS_PER_BATCH = 15
+ROUNDS_PER_BATCH = 20
 LOGGED_ROUNDS = 1
 LAST_PROGRESS = 0.98
 SPLIT_BYTES = 90  # of scoring SQL, about, beside the column's name and the values
@@ -37,24 +39,29 @@ class Boosted(NamedTuple):
 
 
 def boost(
-    engine: Engine, encoding: Encoding, deal: Deal, objective: Objective, plan: Plan
+    engine: Engine,
+    encoding: Encoding,
+    features: Sequence[Column],
+    deal: Deal,
+    objective: Objective,
+    plan: Plan,
 ) -> Boosted:
     if objective.n_classes == 1:
         certain = Ensemble((_no_tree(deal, 1),), boosted=True, base=(1.0,))
         return Boosted(certain, 0, "the target has one class")
     log, start = engine.log, engine.log.progress
-    batch = Batch(engine, deal, objective)
+    batch = Batch(engine, deal, objective, {k for k, of in enumerate(features) if not of.missing})
     grower = Grower(batch, SplitSearch(encoding, plan), plan)
     batch.load(0, [])
     first = progress = batch.measure()
     stopping = Stopping(plan.learning_rate)
     stopping.record(progress)
-    screen = Screen(len(encoding.profile.features), plan.screens)
+    screen = Screen(len(features), plan.screens)
     rounds: list[Round] = []
     trees: list[Tree] = []
-    ending = "n_estimators allows no more" if encoding.profile.features else "there is no column"
+    ending = "n_estimators allows no more" if features else "there is no column"
     sql_bytes = n_nodes = logged = skipped = 0
-    for number in range(1, plan.rounds + 1) if encoding.profile.features else ():
+    for number in range(1, plan.rounds + 1) if features else ():
         log.stage = f"round {number:,} of {'up to ' * deal.holds_out}{plan.rounds:,}"
         grown = grower.grow(screen.features(number))
         if not grown.splits:  # what is left may lie in columns that matter only together
