@@ -25,7 +25,7 @@ from sqltree.sqlkit.relations import Source
 
 def prepare(engine: Engine, source: Source, request: Request, max_bins: MaxBins) -> Encoding:
     with engine.snapshot():
-        described = profile(engine, source, request, None, whole_amounts=True)
+        described = profile(engine, source, request, None, regresses_whole=True)
         require(
             len(described.classes) <= 2,
             f"MARS predicts a number or one of two classes, but {described.target.name!r} has "

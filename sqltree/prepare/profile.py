@@ -115,10 +115,10 @@ def profile(
     task: Task | None,
     only_classes: str = "",
     *,
-    whole_amounts: bool = False,
+    regresses_whole: bool = False,
     takes_exposure: bool = False,
 ) -> Profile:
-    """`only_classes` is the name of a learner that cannot do regression. With `whole_amounts`, a
+    """`only_classes` is the name of a learner that cannot do regression. With `regresses_whole`, a
     target of a few whole numbers is regressed, and not taken as ambiguous."""
     target, weight = _target_and_weight(source, request)
     exposure, unexposed = None, 0
@@ -153,7 +153,7 @@ def profile(
     if sample is not rows and facts[target.name].known < size / 4:
         sample, facts = rows, overview(engine, rows, [*columns, target])
     sample_rows = facts[target.name].known
-    classes = _classes(engine, rows, sample, target, task, only_classes, whole_amounts)
+    classes = _classes(engine, rows, sample, target, task, only_classes, regresses_whole)
     if not classes and max(map(abs, counted.target_range)) > 1e100:
         [(too_large,)] = engine.fetch(queries.too_large(rows, target), "Check the target's size")
         raise SqltreeError(
@@ -339,7 +339,7 @@ def _classes(
     target: Column,
     task: Task | None,
     only_classes: str,
-    whole_amounts: bool,
+    regresses_whole: bool,
 ) -> dict[str, int]:
     """Each class and its rows, or none for regression."""
     name = repr(target.name)
@@ -361,15 +361,15 @@ def _classes(
             break
     if by_values and distinct > 2:
         whole = distinct <= MOST_AMBIGUOUS_VALUES and all(float(v).is_integer() for v in classes)
-        whole = whole and not whole_amounts
+        whole = whole and not regresses_whole
         if whole and not only_classes:
             raise SqltreeError(
                 f"The target {name} holds {distinct} whole numbers, which could be classes or "
-                "amounts. Set task to 'classification' or 'regression'."
+                "quantities. Set task to 'classification' or 'regression'."
             )
         if only_classes and not whole:
             raise SqltreeError(
-                f"{only_classes} predicts classes, but {name} looks like an amount. Use CART, "
+                f"{only_classes} predicts classes, but {name} looks like a quantity. Use CART, "
                 f"RandomForest or MARS for regression, or list {name} in categorical."
             )
         if not whole:
