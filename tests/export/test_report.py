@@ -158,7 +158,8 @@ def test_a_model_with_groups_has_their_strongest_segments_and_trees(con, target,
     rows = f"""SELECT "<g>", x, {target} AS y FROM (
         SELECT if(i % 2, 'b', 'a') AS "<g>", i // 2 % 10 AS x, i % 2 = 1 AND x > 5 AS hit
         FROM range(600) t(i))"""
-    learner = sqltree.CART(max_depth=2, cp=0.01, shrinkage=0)
+    task = "regression" if "mean" in rates else "classification"
+    learner = sqltree.CART(max_depth=2, cp=0.01, shrinkage=0, task=task)
     page = learner.fit(rows, "y", by="<g>", con=con).report()
     assert segment in words_of(page, "finding")
     measure, *figures = rates.split()
@@ -172,7 +173,9 @@ def test_a_model_with_groups_has_their_strongest_segments_and_trees(con, target,
 def test_few_lucky_rows_do_not_lead_the_segments():
     page = with_leaf(model_of_shape([2]), value=(0.6, 0.4), observed=(0.0, 1.0)).report()
     assert re.findall(r'<tr data-reveal="(\d+)"', page) == ["2", "1"]
-    assert "1 row (50.0%) · overall 75.0% · expect 40.0% of new" in words_of(page, "finding")
+    assert "1 row (50.0%) · overall 75.0% · estimate for new rows 40.0%" in words_of(
+        page, "finding"
+    )
 
 
 def test_each_link_of_the_contents_leads_to_a_section():

@@ -129,6 +129,7 @@ def test_folding_and_unfolding(visit, shop):
 
 def test_a_large_tree_opens_folded_and_unfolds_without_overlap(visit):
     model = balanced_model(6)
+    assert len(shown(visit(model, width=1025))) == 7  # the third level would be cut through
     page = visit(model)
     assert len(shown(page)) == 15
     page.click("#unfold")

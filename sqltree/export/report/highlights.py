@@ -95,7 +95,7 @@ def _segment(view: TreeView, entry: Entry, whole: Entry) -> str:
         f"overall {view.write(whole.rates[index])}",
     ]
     if estimate != rate:
-        facts.append(f"expect {estimate} of new rows")
+        facts.append(f"estimate for new rows {estimate}")
     if view.held_out and (held := view.held_out[entry.number]).rows:
         facts.append(f"{view.write(held.rate(index))} on {counted(held.rows, 'held-out row')}")
     small_print = escape(" · ".join(facts))

@@ -23,6 +23,11 @@ const nodes = [...svg.querySelectorAll(".node")].map((group, number) => {
 });
 tree.open.forEach((number) => (nodes[number].open = true));
 nodes.forEach((node) => (node.depth = node.parent === null ? 0 : nodes[node.parent].depth + 1));
+// Past the second level, a column of cards that the box would cut through starts folded.
+const roomAcross = canvas.clientWidth - tree.margin;
+for (const node of sideways ? nodes : []) {
+  if (node.depth > 2 && node.x + node.width > roomAcross) nodes[node.parent].open = false;
+}
 
 // A sideways tree closes up around what is folded. An upright one is small, and keeps its places.
 function draw() {
