@@ -33,4 +33,4 @@ class GroupedPresenter(Presenter):
     def sections(self, findings: Findings) -> Sections:
         views = [TreeView(self.fitted, tree, findings) for tree in self.trees]
         *own, whole = views
-        return Sections([groups_section(views)], strongest_segments(own or views, whole.entries[0]))
+        return Sections([groups_section(views)], strongest_segments(own or views, whole))

@@ -34,7 +34,7 @@ class TreePresenter(Presenter):
 
     def sections(self, findings: Findings) -> Sections:
         view = TreeView(self.fitted, self.tree, findings)
-        highlights = strongest_segments([view], view.entries[0])
+        highlights = strongest_segments([view], view)
         return Sections([explorer_section(view), segments_section(view)], highlights)
 
     def recounted_nodes(self) -> dict[int, Path]:

@@ -18,10 +18,10 @@ MOST_HIGHLIGHTS = 4
 Segment = tuple[TreeView, Entry]
 
 
-def strongest_segments(views: Sequence[TreeView], whole: Entry) -> str:
-    """Of all these trees. `whole` is the node of all rows."""
+def strongest_segments(views: Sequence[TreeView], whole: TreeView) -> str:
+    """Of all these trees. `whole` is the tree of all rows."""
     about = "The segments that differ most from the whole, for their size."
-    items = [_segment(*each, whole) for each in _chosen(views, whole)]
+    items = [_segment(*each, whole) for each in _chosen(views, whole.entries[0])]
     return _listed("Strongest segments", about, items)
 
 
@@ -86,18 +86,18 @@ def _ends(view: TreeView) -> list[Segment]:
     return [(view, each) for each in shown if each.number not in opened]
 
 
-def _segment(view: TreeView, entry: Entry, whole: Entry) -> str:
-    index = view.rated_class(entry)
+def _segment(view: TreeView, entry: Entry, whole: TreeView) -> str:
+    index, root, write = view.rated_class(entry), whole.entries[0], whole.write
     measure = class_names(view.fitted)[index] if view.fitted.is_classifier else "mean"
-    rate, estimate = view.write(entry.rates[index]), view.write(entry.estimates[index])
+    rate, estimate = write(entry.rates[index]), write(entry.estimates[index])
     facts = [
-        f"{counted(entry.node.rows, 'row')} ({percent(entry.weight / whole.weight)})",
-        f"overall {view.write(whole.rates[index])}",
+        f"{counted(entry.node.rows, 'row')} ({percent(entry.weight / root.weight)})",
+        f"overall {write(root.rates[index])}",
     ]
     if estimate != rate:
         facts.append(f"estimate for new rows {estimate}")
     if view.held_out and (held := view.held_out[entry.number]).rows:
-        facts.append(f"{view.write(held.rate(index))} on {counted(held.rows, 'held-out row')}")
+        facts.append(f"{write(held.rate(index))} on {counted(held.rows, 'held-out row')}")
     small_print = escape(" · ".join(facts))
     if view.fitted.single_tree:  # which the page can show the node in
         number = entry.number
