@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from sqlglot import exp
 
 from sqltree.engines.base import ARRAY_BITS, Engine, Row
-from sqltree.engines.duckdb import replacing, scratch
+from sqltree.engines.duckdb import joins, replacing, scratch
 from sqltree.engines.log import Log
 from sqltree.errors import SqltreeError
 from sqltree.folders import private_folder
@@ -61,7 +62,10 @@ class DuckDB(Engine):
 
     def open(self, source: object, hints: Hints = NO_HINTS) -> Source:
         with plain_errors():
-            return open_source(self, source, hints)
+            opened = open_source(self, source, hints)
+        if hints.training and not opened.stable and joins.is_star_join(self, opened.relation):
+            return replace(opened, stable=True)
+        return opened
 
     def execute(self, statement: str) -> list[Row]:
         return self._interruptibly(lambda: self.con.execute(statement).fetchall())
@@ -109,9 +113,9 @@ class DuckDB(Engine):
         return bool(self.execute(self.translate(namesakes)))
 
     def create_or_replace(self, target: exp.Table, query: Expr, *, view: bool) -> None:
-        replace = replacing.replace_view if view else replacing.replace_table
+        swap = replacing.replace_view if view else replacing.replace_table
         with self.snapshot():
-            replace(self, target, query)
+            swap(self, target, query)
 
     def keeps_order(self, query: Expr) -> bool:
         [(preserved,)] = self.execute("SELECT current_setting('preserve_insertion_order')")
