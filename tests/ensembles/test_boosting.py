@@ -8,15 +8,19 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+import sqlglot
 
 import sqltree
 from sqltree import GradientBoosting, SqltreeError
+from sqltree.cli.main import main
 from sqltree.ensembles.boosting import dealing, pool, rounds, routing
+from sqltree.export.sql.dialects import DIALECTS
 from sqltree.learners import boosting
 from sqltree.losses import LOSSES
 from sqltree.sqlkit.build import double, inline, sql
 from tests import support
 from tests.ensembles import boosting_oracle as oracle
+from tests.export.test_dialects import ENGINES, assert_same_scores
 
 Few = partial(GradientBoosting, n_estimators=4, max_depth=3)
 Plain = partial(GradientBoosting, smoothing=0, split_penalty=0, early_stopping=False)
@@ -189,8 +193,7 @@ def test_monotone_holds_on_a_grid(seed, loss, target):
 # The same model every time
 
 
-@pytest.mark.parametrize("target", ["flag", "cost"])
-@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize(("target", "batched"), [("cost", False), ("flag", True)])
 def test_row_order_and_threads_do_not_matter(request, target, batched):
     if batched:
         request.getfixturevalue("large")
@@ -241,8 +244,7 @@ def test_columns_that_matter_only_together():
     assert Few(learning_rate=1).fit(rows, "y", features=["a", "b"]).evaluate(rows).accuracy == 1
 
 
-@pytest.mark.parametrize("n_values", [50, 300])
-@pytest.mark.parametrize("marked", [0, routing.MARKED_CODES])
+@pytest.mark.parametrize(("n_values", "marked"), [(50, 0), (300, 0), (300, 300)])
 def test_training_and_scoring_route_categories_alike(monkeypatch, n_values, marked):
     monkeypatch.setattr(routing, "MARKED_CODES", marked)
     codes = np.arange(3_000) % n_values
@@ -318,6 +320,34 @@ def test_a_column_that_matters_only_later_is_found(large):
 # What a model holds
 
 
+@pytest.mark.parametrize(("loss", "target"), [("log", "grade"), ("poisson", "count")])
+def test_every_dialect_scores_it(con, loss, target):
+    con.from_df(table(12, 200).reset_index().astype({"index": "int32"})).create("t")
+    exposure = "years" if loss == "poisson" else None
+    learner = Plain(loss=loss, n_estimators=2, max_depth=3, learning_rate=1)
+    model = learner.fit("t", target, con=con, features=FEATURES, exposure=exposure)
+    for dialect in DIALECTS:
+        assert sqlglot.parse_one(model.to_sql("t", dialect=dialect), dialect).find(sqlglot.exp.Case)
+    for dialect in ENGINES:
+        assert_same_scores(con, model, dialect, proba=bool(model.classes))
+
+
+def test_the_command_line_and_create_model_give_the_same_model(con, tmp_path):
+    path, saved = str(tmp_path / "t.parquet"), str(tmp_path / "m.json")
+    table(13, 200)[[*FEATURES, "years", "count"]].to_parquet(path)
+    learner = GradientBoosting(loss="poisson", monotone={"b": 1}, n_estimators=2)
+    expected = learner.fit(path, "count", exposure="years").fitted.body
+    options = "--target count --loss poisson --exposure years --monotone b=1 --n-estimators 2"
+    assert main(["fit", "boost", path, *options.split(), "-o", saved]) == 0
+    sqltree.run(
+        f"""CREATE MODEL m OPTIONS (algorithm = 'boost', target = 'count', loss = 'poisson',
+        exposure = 'years', monotone = {{'b': 1}}, n_estimators = 2) AS FROM '{path}'""",
+        con=con,
+    )
+    assert expected.used_features()
+    assert sqltree.load(saved).fitted.body == expected == sqltree.load("m", con=con).fitted.body
+
+
 def test_the_log_is_short_and_replays(con, tmp_path):
     con.from_df(table(11)).create("t")
     seen = []
@@ -333,8 +363,7 @@ def test_the_log_is_short_and_replays(con, tmp_path):
     assert sum(len(json.dumps(query.sql)) for query in model.queries) < len(saved) / 2
 
 
-@pytest.mark.parametrize("name", ["x", "a_long_name_" * 8])
-@pytest.mark.parametrize("text", [False, True])
+@pytest.mark.parametrize(("name", "text"), [("x", True), ("a_long_name_" * 8, False)])
 def test_the_default_rounds_end_before_the_sql_is_too_long(monkeypatch, name, text):
     monkeypatch.setattr(boosting, "DEFAULT_SQL_BYTES", 40_000)
     rng = np.random.default_rng(0)

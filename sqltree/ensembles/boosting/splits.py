@@ -60,6 +60,8 @@ class SplitSearch:
         doubt = by_chance / np.maximum(spread, by_chance)  # the share of it that chance explains
         # Smoothing keeps a rare category from sorting first by chance.
         smoothed = hessian[listable] + newton.smoothing[nodes[listable]]
+        # Where only a few of many can be listed, those that gain most go first.
+        smoothed = np.where(sizes[listable, None] > 2 * MOST_LISTED, np.sqrt(smoothed), smoothed)
         keys = _sort_keys(excess[listable], smoothed, group[listable])
         rising = listable[np.lexsort((keys, group[listable]))]
         orders = [
@@ -85,10 +87,12 @@ class SplitSearch:
         choices = np.where(
             is_cut, np.log(np.maximum(n - 1, 1)), factorial[n] - factorial[k] - factorial[n - k]
         )
-        # A branch of a few large gradients is less sure than its node's noise would suggest.
+        # A few large gradients gain more by chance. For a rare class, the root turns the gain
+        # into about the deviance, whose tail is a normal one.
         lighter = np.where(first[:, :1] < second[:, :1], first, second)
-        chance = 2 * choices * doubt[at] * np.maximum(newton.noise(lighter), noise[node])
-        merit = (gain - self._plan.split_penalty * chance) / noise[node]
+        skew = np.sqrt(np.maximum(newton.noise(lighter) / noise[node], 1))
+        chance = 2 * choices * doubt[at] * skew
+        merit = gain / noise[node] - self._plan.split_penalty * chance
         least = max(self._plan.min_leaf * (1 - 1e-9) / newton.units[0], 1)
         allowed = (np.minimum(first[:, 0], second[:, 0]) >= least) & ~(is_cut & (codes[at] == 0))
         allowed &= self._directions[features[at]] * (second_step[:, 0] - first_step[:, 0]) >= 0
