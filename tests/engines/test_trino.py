@@ -2,13 +2,8 @@
 
 import pytest
 
-from sqltree import CART
+from sqltree import C45, CART
 from sqltree.cli.main import main
-from sqltree.engines import connect
-from sqltree.prepare.layout import Rows, named_layout
-from sqltree.prepare.target import Classes
-from sqltree.sqlkit.build import sql
-from sqltree.trees.growth import inline
 from tests.engines.conformance import assert_same_tree, fit_both, load
 
 pytestmark = pytest.mark.xdist_group("trino")
@@ -20,17 +15,18 @@ def test_more_columns_than_a_query_has_stages_for(trino, con):
     assert_same_tree(*fit_both(trino, con, CART(max_depth=1), "y"))
 
 
-def test_the_largest_case_compiles(trino, con):
-    load(trino, con, "SELECT 0 AS node, 0 AS target, NULLIF(i, 9) AS x FROM range(5) AS r(i)")
-    size = inline.MOST_BRANCHES // 2
-    forks = {
-        n: inline.Fork(0, n, {0: 2 * n + 2, 1: 2 * n + 1, 2: 2 * n + 2}, 0) for n in range(size)
-    }
-    assert inline.fits(forks)
-    with connect(trino.con) as engine:
-        rows = Rows(engine.open("t").relation, named_layout(["x"]), Classes((1.0,)), False)
-        query = sql("SELECT MAX(node) FROM $rows", rows=inline.routed(rows, forks, size).table)
-        assert engine.fetch(query, "Route")[0][0] >= size
+@pytest.mark.parametrize("learner", [CART, C45])
+def test_a_tree_too_large_for_one_java_method_scores(trino, con, learner):
+    rows = "SELECT hash(i) % 999 / 7 AS a, hash(i, 1) % 999 / 7 AS b, hash(i, 2) % 2 = 0 AS y"
+    con.execute(f"CREATE TABLE noise AS {rows}, 'v' || i % 700 AS g FROM range(2100) AS r(i)")
+    features = ["a", "b"] if learner is CART else ["g"]
+    model = learner(prune=False, min_samples_leaf=1, max_bins=31).fit(
+        "noise", "y", con=con, features=features
+    )
+    assert len(model.nodes()) > 700
+    load(trino, con, "SELECT a, NULLIF(g, 'v3') AS g, b FROM noise LIMIT 200")
+    ours, expected = (model.predict("t", con=c, proba=True) for c in (trino.con, con))
+    assert list(ours.sort_values("id")["p_true"]) == pytest.approx(list(expected["p_true"]))
 
 
 def test_the_command_line_and_its_password(trino, trino_url, con, tmp_path, monkeypatch, capsys):

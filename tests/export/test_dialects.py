@@ -298,7 +298,7 @@ def test_sql_past_an_engines_limit_is_refused(con):
     )
     model = sqltree.ID3().fit("t", "y", con=con)
     fitted, wanted = model.fitted, Wanted(segments=True)
-    for dialect in set(DIALECTS) - {"clickhouse", "bigquery"}:
+    for dialect in set(DIALECTS) - {"clickhouse", "bigquery", "trino"}:
         assert len(export_sql(fitted, "t", wanted, dialect, "view", "v")) > 1 << 20
     with pytest.raises(SqltreeError, match="clickhouse's limit of 262,144"):
         model.to_sql("t", dialect="clickhouse", segments=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sqltree.export.sql.case_text import CaseText
+from sqltree.export.sql.dialects import check_size
 from sqltree.export.sql.ensemble_walk import can_walk, walk_steps
 from sqltree.export.sql.outputs import Outputs, likeliest_class
 from sqltree.export.sql.tree_sql import lookup
@@ -51,7 +52,10 @@ def sum_trees(
     most = MOST_CASE_NODES * (SHALLOW_FACTOR if ensemble.boosted else 1)
     if dialect == "duckdb" and size > most and can_walk(fitted.needed_columns()):
         return walk_steps(ensemble, fitted.features, wanted)
-    as_text = CaseText(fitted.features, dialect) if dialect and dialect != "duckdb" else None
+    if dialect == "trino":  # its rules must see each CASE, to part a long one
+        check_size(size * len("WHEN THEN"), dialect)
+    is_text = dialect not in ("duckdb", "trino")
+    as_text = CaseText(fitted.features, dialect) if dialect and is_text else None
 
     def value(tree: Tree, index: int) -> Expr:
         values = [node.value[index] for node in tree.nodes]

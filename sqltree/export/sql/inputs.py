@@ -76,6 +76,9 @@ _UNZONED: Templates = {
     "  + MAKE_DT_INTERVAL(0, 0, 0, UNIX_MICROS(CAST({x} AS TIMESTAMP_LTZ)) * 0.000001)\n"
     "  ELSE CAST({x} AS TIMESTAMP_NTZ) END",
     "sqlite": "NULLIF({x}, '')",
+    "trino": "CASE WHEN TYPEOF({x}) LIKE '%with time zone' THEN CAST(AT_TIMEZONE(\n"
+    "  CAST({x} AS TIMESTAMP(6) WITH TIME ZONE), 'UTC') AS TIMESTAMP(6))\n"
+    "  ELSE CAST({x} AS TIMESTAMP(6)) END",
 }
 _ZONED: Templates = {
     "duckdb": "IF(ISFINITE({x}), MAKE_TIMESTAMPTZ(EPOCH_US({x})), CAST({x} AS TIMESTAMPTZ))",
@@ -84,6 +87,9 @@ _ZONED: Templates = {
     "spark": "CASE WHEN TYPEOF({x}) = 'timestamp' THEN CAST({x} AS TIMESTAMP_LTZ)\n"
     "  ELSE CAST(STRING(CAST({x} AS TIMESTAMP_NTZ)) || 'Z' AS TIMESTAMP_LTZ) END",
     "sqlite": _UNZONED["sqlite"],
+    "trino": "CASE WHEN TYPEOF({x}) LIKE '%with time zone'\n"
+    "  THEN CAST({x} AS TIMESTAMP(6) WITH TIME ZONE)\n"
+    "  ELSE WITH_TIMEZONE(CAST({x} AS TIMESTAMP(6)), 'UTC') END",
 }
 _BY_KIND: Mapping[Kind, Templates] = {
     Kind.INTEGER: _NUMBER,

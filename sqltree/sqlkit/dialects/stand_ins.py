@@ -7,7 +7,7 @@ from sqltree.sqlkit.dialects.rewriting import call, cast_to
 from sqltree.sqlkit.relations import subquery
 
 
-def list_position(node: exp.Anonymous) -> Expr:
+def list_position(node: exp.Anonymous) -> exp.Case:
     # Unlike a search of an array, this compares by the column's own type.
     listed, value = node.expressions
     arms = [exp.If(this=item, true=own(place)) for place, item in enumerate(listed.expressions, 1)]

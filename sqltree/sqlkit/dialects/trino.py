@@ -3,12 +3,13 @@
 from sqlglot import exp
 
 from sqltree.model.columns import Kind
-from sqltree.sqlkit.build import Expr, case, chain, ref, sql
+from sqltree.sqlkit.build import Expr, any_of, case, chain, ref, sql
 from sqltree.sqlkit.dialects import stand_ins
 from sqltree.sqlkit.dialects.literals import finite_moment, is_huge
 from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, kind_of, types
 
 MOST_ARGUMENTS = 100  # of a function, or of an array
+MOST_TESTS = 80  # in a piece of an expression, which may hold two smaller pieces
 
 
 def _literal(node: exp.Literal) -> Expr:
@@ -58,6 +59,34 @@ def _select(select: exp.Select) -> Expr:
     return stand_ins.steps_in_laterals(select, fence=False)
 
 
+def _n_tests(node: Expr) -> int:
+    """The WHENs that would be compiled along with a node."""
+    return sum(isinstance(n, exp.If) for n in node.walk(prune=lambda n: isinstance(n, exp.Try)))
+
+
+def _apart(node: Expr) -> Expr:
+    """An expression becomes one Java method, of at most 64 kB. What TRY holds gets its own."""
+    return exp.Try(this=node.copy()) if _n_tests(node) > MOST_TESTS else node
+
+
+def _case(node: exp.Case) -> Expr:
+    subject, arms = node.this, node.args["ifs"]
+    if len(arms) > MOST_TESTS:  # each WHEN is also a level of the compiler's recursion
+        outer = []
+        for start in range(0, len(arms), MOST_TESTS):
+            run = arms[start : start + MOST_TESTS]
+            tests = [arm.this.copy() for arm in run]
+            passes = sql("$x IN ($v)", x=subject, v=tests) if subject else any_of(tests)
+            inner = _case(exp.Case(this=subject and subject.copy(), ifs=run))
+            outer.append(exp.If(this=exp.Try(this=passes), true=inner))
+        node = exp.Case(ifs=outer, default=node.args.get("default"))
+    if _n_tests(node) > MOST_TESTS:
+        for result in [*(arm.args["true"] for arm in node.args["ifs"]), node.args.get("default")]:
+            if result and _n_tests(result):
+                result.replace(exp.Try(this=result.copy()))
+    return node
+
+
 def _subquery(node: exp.Subquery) -> Expr:
     """sqlglot looks into each subquery for this dialect, and cannot read the user's own text."""
     if not isinstance(node.this, exp.Var):
@@ -85,6 +114,8 @@ RULES: Rules = {
     exp.Cast: _cast,
     exp.TimeToUnix: _epoch,
     exp.Select: _select,
+    exp.Case: _case,
+    exp.Add: _apart,
     exp.CTE: stand_ins.plain_step,
     exp.Subquery: _subquery,
     exp.DataType: types(
@@ -113,5 +144,5 @@ RULES: Rules = {
     ),
     exp.BitwiseRightShift: lambda node: call("BITWISE_RIGHT_SHIFT", node.this, node.expression),
     "HASH": _hash,
-    "LIST_POSITION": stand_ins.list_position,
+    "LIST_POSITION": lambda node: _case(stand_ins.list_position(node)),
 }

@@ -18,7 +18,7 @@ from sqltree.trees.nodes import NO_CUT
 
 DROPPED = -1
 MOST_LEVELS = 10  # of one CASE: SQLite's parser has a short stack
-MOST_BRANCHES = 600  # likewise: Trino compiles it into one Java method, of at most 64 kB
+MOST_BRANCHES = 600  # likewise: more would make every later statement long
 
 
 class Fork(NamedTuple):

@@ -20,7 +20,11 @@ _LACKS = {
     "clickhouse": frozenset({Kind.INTERVAL, Kind.TIME}),
 }
 # Of a SELECT's text, and of a view's.
-_MOST_BYTES = {"clickhouse": (256 << 10, 256 << 10), "bigquery": (1024 << 10, 256 << 10)}
+_MOST_BYTES = {
+    "clickhouse": (256 << 10, 256 << 10),
+    "bigquery": (1024 << 10, 256 << 10),
+    "trino": (1_000_000, 1_000_000),
+}
 
 
 def translate(query: Expr, dialect: str, unchecked: Iterable[Column] = ()) -> str:
