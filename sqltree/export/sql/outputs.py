@@ -80,7 +80,8 @@ def tree_outputs(
         return Outputs(as_type_of(prediction, fitted.target), shares, trees.steps)
     # Only the rows that lack a value pay for blending.
     lacks = tree_sql.lacks_a_value(trees.trees, features)
-    # To choose a class, it is exact enough that the commonest takes what the others leave.
+    # To choose a class, it is exact enough that the commonest takes what the others leave. If it
+    # were shown, though, rounding would give the rows of one leaf two probabilities.
     rest = None if proba else majority(trees.trees[0].nodes[0].value)
     blends = {k: blend(k) for k in classes if k != rest}
     if rest is not None:
