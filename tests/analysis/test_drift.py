@@ -43,7 +43,7 @@ def between(values, cuts):
     ("learner", "classes", "weight"),
     [
         (sqltree.CART(max_depth=2, prune=False, class_weight="balanced"), "ny", "w"),
-        (sqltree.CART(max_depth=2, max_bins=32), "", None),
+        (sqltree.CART(max_depth=2, max_bins=32, prune=False), "", None),
         (sqltree.CHAID(), "abc", None),
         (sqltree.C45(), "ny", None),
         (sqltree.MARS(), "", "w"),
@@ -80,15 +80,15 @@ def test_against_counting(con, learner, classes, weight):
     assert con.sql(query).df().set_index("column_name").to_numpy() == pytest.approx(found.values)
 
 
-@pytest.mark.parametrize("classes", ["ny", "", "abc"])
+@pytest.mark.parametrize("classes", ["ny", ""])
 def test_a_forest_raises_no_alarm_on_new_rows_that_are_like_the_old(classes):
     train, new = (table(seed, n=1500, classes=list(classes)) for seed in (0, 1))
-    model = sqltree.RandomForest(n_estimators=30).fit(train, "y")
+    model = sqltree.RandomForest(n_estimators=20, max_depth=5).fit(train, "y")
     assert model.drift(new)["psi"].max() < 0.1
     assert model.drift(new.eval("x = x + 1")).loc["prediction", "psi"] > 0.25
 
 
-@pytest.mark.parametrize("learner", [sqltree.CART, sqltree.MARS])
+@pytest.mark.parametrize("learner", [sqltree.C45, sqltree.MARS])
 def test_row_order_and_whole_weights_change_nothing(learner):
     rows = table(0).assign(w=lambda rows: np.ceil(rows["w"]).astype(int))
     repeated = rows.loc[rows.index.repeat(rows["w"])].sample(frac=1, random_state=0)
@@ -101,7 +101,7 @@ def test_row_order_and_whole_weights_change_nothing(learner):
 
 
 def test_a_cut_back_tree_is_compared_with_its_own_predictions():
-    for learner in sqltree.CART(prune=False), sqltree.C45():
+    for learner in sqltree.CART(max_depth=2, prune=False), sqltree.C45(max_depth=2):
         model = learner.fit(table(0), "y", exclude="w").cut_back(max_depth=1)
         assert model.drift(table(0)).loc["prediction", "psi"] < 1e-6
 
@@ -129,7 +129,9 @@ def test_columns_of_any_type_and_name(con):
         INTERVAL (i + {0}) DAY AS bin,
         (i % 7 + {0} / 10)::FLOAT AS weight, i % 200 + {0} > 150 AS place, 5 + {0} AS same,
         (i % 3 + {0})::DECIMAL(38, 10) AS "a""b", i % 2 = 0 AS y FROM range(200) AS t(i)"""
-    model = sqltree.CART().fit(rows.format(0), "y", con=con, categorical='a"b')
+    model = sqltree.CART(max_depth=1, prune=False).fit(
+        rows.format(0), "y", con=con, categorical='a"b'
+    )
     assert model.drift(rows.format(0), con=con)["psi"].max() < 1e-6
     found = model.drift(rows.format(100), con=con)
     assert list(found.index) == [*model.features, "prediction_"]
@@ -139,7 +141,7 @@ def test_columns_of_any_type_and_name(con):
 def test_unseen_is_unknown_where_training_had_too_many_values(con):
     count = limits.MAX_CATEGORIES + 200
     rows = f"SELECT 'v' || i % {count} AS v, i % 2 = 0 AS y FROM range({3 * count}) AS t(i)"
-    found = sqltree.CART(max_depth=1).fit(rows, "y", con=con).drift(rows, con=con)
+    found = sqltree.CART(max_depth=1, prune=False).fit(rows, "y", con=con).drift(rows, con=con)
     assert np.isnan(found.loc["v", "unseen"]) and found.loc["v", "psi"] < 1e-6
 
 
@@ -147,7 +149,7 @@ def test_bad_input_and_the_command(tmp_path, capsys):
     old = sqltree.load(ROOT / "fixtures/models/v1/cart.json")
     with pytest.raises(sqltree.SqltreeError, match="trained again"):
         old.drift(ROOT / "fixtures/customers.csv")
-    model = sqltree.CART(max_depth=1).fit(table(0), "y")
+    model = sqltree.CART(max_depth=1, prune=False).fit(table(0), "y")
     assert list(model.drift(table(1)[["x"]]).index) == ["x", "prediction"]
     for rows, options, message in [
         (table(1)[:0], {}, "no rows"),

@@ -10,7 +10,7 @@ from sqltree.analysis.effects import effects
 from sqltree.cli.main import main
 from sqltree.model.tree import Cuts
 from tests.analysis.test_evaluation import table
-from tests.learners import TREES, quick
+from tests.learners import quick
 
 
 def by_recursion(tree, feature, value, number=0):
@@ -28,7 +28,9 @@ def by_recursion(tree, feature, value, number=0):
     return below[next((k for k, g in enumerate(split.groups) if value in g), split.other)]
 
 
-@pytest.mark.parametrize("learner", [*TREES, sqltree.RandomForest])
+@pytest.mark.parametrize(
+    "learner", [sqltree.C45, sqltree.CART, sqltree.CHAID, sqltree.RandomForest]
+)
 def test_trees_match_the_recursion(learner, monkeypatch):
     monkeypatch.setattr(dependence, "MOST_STEPS", 12)  # so that the forest's are thinned
     rows = table(0, classes=["a", "b", "c"])
@@ -73,7 +75,7 @@ def test_mars_is_its_prediction_with_the_other_columns_typical(classes):
 
 
 def test_the_command_and_bad_input(tmp_path, capsys):
-    model = sqltree.CART(max_depth=1).fit(table(0), "y")
+    model = sqltree.CART(max_depth=1, prune=False).fit(table(0), "y")
     model.save(tmp_path / "m.json")
     assert main(["effect", str(tmp_path / "m.json"), "x"]) == 0
     printed = capsys.readouterr().out

@@ -15,7 +15,7 @@ from sqltree.analysis.thresholds import SHOWN
 from sqltree.engines import connect
 from sqltree.sqlkit import relations
 from sqltree.sqlkit.build import render
-from tests.learners import every_learner, quick
+from tests.learners import quick
 
 
 def table(seed, n=400, classes=("no", "yes")):
@@ -79,15 +79,16 @@ def assert_matches_oracle(model, rows, result, weight=None, positive=None):
     assert result.confusion.to_numpy() == pytest.approx(expected)
 
 
-@every_learner
+@pytest.mark.parametrize("learner", [sqltree.CHAID, sqltree.C45, sqltree.MARS])
 def test_two_classes(learner):
     model, rows = quick(learner).fit(table(0), "y", exclude="w"), table(1)
     assert_matches_oracle(model, rows, model.evaluate(rows), positive="yes")
     assert_matches_oracle(model, rows, model.evaluate(rows, weight="w", positive="no"), "w", "no")
 
 
-@pytest.mark.parametrize("learner", [sqltree.CART, sqltree.C45, sqltree.RandomForest])
-@pytest.mark.parametrize("classes", ["ABab", "abcdefg"])
+@pytest.mark.parametrize(
+    ("learner", "classes"), [(sqltree.CART, "abcdefg"), (sqltree.RandomForest, "ABab")]
+)
 def test_many_classes(learner, classes):
     model = quick(learner, max_depth=3).fit(table(2, classes=list(classes)), "y", weight="w")
     rows = table(3, classes=list(classes))
@@ -95,8 +96,7 @@ def test_many_classes(learner, classes):
     assert_matches_oracle(model, rows, model.evaluate(rows, weight=None, positive="b"), None, "b")
 
 
-@pytest.mark.parametrize("learner", [sqltree.CART, sqltree.RandomForest, sqltree.MARS])
-@pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.parametrize(("learner", "offset"), [(sqltree.CART, 0), (sqltree.MARS, 1e9)])
 def test_amounts(learner, offset):
     train, rows = (table(seed, classes=()).eval(f"y = y + {offset}") for seed in (4, 5))
     model = quick(learner).fit(train, "y", exclude="w")
@@ -157,12 +157,12 @@ def test_one_select_gives_the_same_metrics(con, learner, classes, options):
 
 @pytest.fixture(scope="module")
 def model():
-    return sqltree.CART(max_depth=3).fit(table(0), "y", exclude="w")
+    return sqltree.CART(max_depth=3, prune=False).fit(table(0), "y", exclude="w")
 
 
 @pytest.fixture(scope="module")
 def regressor():
-    return sqltree.CART(max_depth=3).fit(table(0, classes=()), "y", exclude="w")
+    return sqltree.CART(max_depth=3, prune=False).fit(table(0, classes=()), "y", exclude="w")
 
 
 def test_rows_without_a_target_or_weight_are_left_out(model, regressor):

@@ -49,7 +49,7 @@ def test_it_repeats_in_any_row_order_and_follows_the_seed(shop):
 
 
 def test_a_sample_of_a_table_of_repeats_is_fair(sums):
-    model = CART().fit("t", "y", con=sums)
+    model = CART(max_depth=3, prune=False).fit("t", "y", con=sums)
     many = "SELECT t.* FROM t, range(50)"
     found = model.permutation_importances(many, con=sums, max_rows=1000)
     assert list(found) == pytest.approx([1.6, 0.4, 0], abs=0.05)
@@ -63,7 +63,7 @@ def test_weights_count_as_rows(con):
 
 
 def test_a_single_leaf_relies_on_nothing(sums):
-    model = CART().fit("t", "y", con=sums, features=["noise"])
+    model = CART(max_depth=3, prune=False).fit("t", "y", con=sums, features=["noise"])
     assert model.permutation_importances("t", con=sums).to_dict() == {"noise": 0}
 
 
@@ -81,6 +81,6 @@ def test_a_single_leaf_relies_on_nothing(sums):
     ],
 )
 def test_mistakes_are_named(sums, source, options, message):
-    model = CART().fit("t", "y", con=sums)
+    model = CART(max_depth=3, prune=False).fit("t", "y", con=sums)
     with pytest.raises(SqltreeError, match=message):
         model.permutation_importances(source, con=sums, **options)

@@ -19,7 +19,7 @@ def errors(scored, threshold, label="yes"):
 
 @pytest.mark.parametrize(
     ("learner", "classes"),
-    [(sqltree.CART(max_depth=4), ["no", "yes"]), (sqltree.MARS(), ["no", "yes"]),
+    [(sqltree.CART(max_depth=4, prune=False), ["no", "yes"]), (sqltree.MARS(), ["no", "yes"]),
      (sqltree.C45(), ["maybe", "no", "yes"])],
 )  # fmt: skip
 def test_the_table_and_the_best_threshold(learner, classes):
@@ -51,8 +51,8 @@ def test_on_many_weighted_rows_the_best_is_within_a_thousandth_of_the_misses():
 
 
 def test_bad_input():
-    model = sqltree.CART(max_depth=1).fit(table(0), "y")
-    regressor = sqltree.CART(max_depth=1).fit(table(0, classes=()), "y")
+    model = sqltree.CART(max_depth=1, prune=False).fit(table(0), "y")
+    regressor = sqltree.CART(max_depth=1, prune=False).fit(table(0, classes=()), "y")
     for attempt, message in [
         (lambda: model.evaluate(table(1), threshold=10), "threshold must be"),
         (lambda: model.evaluate(table(1)).best_threshold(miss=0), "miss must be"),
@@ -66,7 +66,7 @@ def test_bad_input():
 
 def test_the_command(tmp_path, capsys):
     saved, rows = str(tmp_path / "m.json"), str(tmp_path / "rows.parquet")
-    model = sqltree.CART(max_depth=3).fit(table(0), "y", exclude="w")
+    model = sqltree.CART(max_depth=3, prune=False).fit(table(0), "y", exclude="w")
     model.save(saved)
     table(1).to_parquet(rows)
     expected = model.evaluate(rows, threshold=0.3)

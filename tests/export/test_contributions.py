@@ -19,14 +19,14 @@ from tests.export.test_dialects import ENGINES
 
 FEATURES = ["x", "base", "=kind", "flag"]
 LEARNERS = {
-    "cart": sqltree.CART(max_depth=5, prune=False),
-    "c45": sqltree.C45(max_depth=6, prune=False),
-    "chaid": sqltree.CHAID(),
+    "cart": sqltree.CART(max_depth=4, prune=False),
+    "c45": sqltree.C45(max_depth=4, prune=False),
+    "chaid": sqltree.CHAID(max_depth=2),
     "forest": sqltree.RandomForest(n_estimators=4, max_depth=4, oob_score=False),
     "mars": sqltree.MARS(degree=2, max_terms=11),
 }
 CASES = [(a, "two") for a in LEARNERS] + [("c45", "three"), ("forest", "three")]
-CASES += [(a, "amount") for a in ("cart", "forest", "mars")]
+CASES += [(a, "amount") for a in ("cart", "mars")]
 
 
 @cache

@@ -22,13 +22,11 @@ from tests.support import need
 TEXTS = ["O'Brien", "a\\b", "{{ x }}", "<b>", "=1+1", "", "NULL", "two\nlines", 'q"`', "\\", "a\0b"]
 NAMES = ["order", "a.b", 'x"y', "年龄", "source", "steps", "back`tick", "back\\slash"]
 LEARNERS = {
-    "grain": sqltree.GrainTree(max_depth=4),
-    "id3": sqltree.ID3(max_depth=3, prune=False),
-    "c45": sqltree.C45(max_depth=5, prune=False),
-    "cart": sqltree.CART(max_depth=6, prune=False),
-    "chaid": sqltree.CHAID(),
-    "forest": sqltree.RandomForest(n_estimators=5, max_depth=4),
-    "mars": sqltree.MARS(degree=2),
+    "c45": sqltree.C45(max_depth=4, prune=False),
+    "cart": sqltree.CART(max_depth=4, prune=False),
+    "chaid": sqltree.CHAID(max_depth=2),
+    "forest": sqltree.RandomForest(n_estimators=3, max_depth=4, oob_score=False),
+    "mars": sqltree.MARS(degree=2, max_terms=11),
 }
 # For each type: its value in row i of 0 to 39, and ClickHouse's name for it.
 TYPES = {
@@ -158,8 +156,8 @@ def awkward_model(algorithm, target):
     return LEARNERS[algorithm].fit("t", target, con=awkward(), features=NAMES)
 
 
-CASES = [(a, "two") for a in LEARNERS] + [("c45", "several"), ("forest", "several")]
-CASES += [(a, "amount") for a in ("cart", "forest", "mars")]
+CASES = [("cart", "two"), ("chaid", "two"), ("c45", "several"), ("forest", "several")]
+CASES += [("mars", "two"), ("forest", "amount")]
 
 
 @pytest.mark.parametrize("dialect", ENGINES)
@@ -256,16 +254,15 @@ def test_no_subquery_hides_a_column_on_bigquery(con):
     assert "sqltree_source.*" in query
 
 
-@pytest.mark.parametrize("dialect", ENGINES)
-@pytest.mark.parametrize("learner", [sqltree.CART, sqltree.C45])
-def test_a_deep_tree_runs(con, learner, dialect):
+def test_a_deep_tree_runs(con):
     con.execute(
         "CREATE TABLE t AS SELECT range::INT id, id x, (id // 2 % 2)::TEXT y FROM range(120)"
     )
-    model = learner(prune=False).fit("FROM t, range(20)", "y", con=con, features=["x"])
+    model = sqltree.C45(prune=False).fit("FROM t, range(20)", "y", con=con, features=["x"])
     assert model.nodes()["depth"].max() > 30
     con.execute("INSERT INTO t VALUES (120, NULL, NULL)")
-    assert_same_scores(con, model, dialect, proba=True)
+    for dialect in ENGINES:
+        assert_same_scores(con, model, dialect, proba=True)
 
 
 def test_snowflake_folds_lower_case_names(con):

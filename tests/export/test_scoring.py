@@ -11,9 +11,9 @@ from sqltree.export.sql.scoring import Wanted, export_sql
 from tests.support import FIXTURES, scalar
 
 
-@pytest.fixture
-def model(shop):
-    return sqltree.CART(max_depth=4).fit("customers", "churned", con=shop)
+@pytest.fixture(scope="module")
+def model():
+    return sqltree.CART(max_depth=4, prune=False).fit(FIXTURES / "customers.csv", "churned")
 
 
 def predictions(con, query):

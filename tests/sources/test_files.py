@@ -357,6 +357,7 @@ def test_other_columns_pass_through_predict_as_written(save, model):
     assert scored[list(others)].to_dict("list") == others
 
 
+@pytest.mark.filterwarnings("ignore:.*count as UTC")
 @pytest.mark.parametrize(
     ("type_name", "low", "high", "cell"),
     [

@@ -45,14 +45,18 @@ SOURCES = {
 }
 
 
+@pytest.fixture(scope="module")
+def weather_tree():
+    return shape(ID3(prune=False).fit(WEATHER, "play"))
+
+
 @pytest.mark.parametrize("kind", SOURCES)
-def test_each_kind_gives_the_same_tree_and_leaves_nothing(shop, tmp_path, kind):
+def test_each_kind_gives_the_same_tree_and_leaves_nothing(shop, tmp_path, kind, weather_tree):
     shop.execute("""CREATE VIEW "order" AS FROM weather; CREATE TABLE "my rows" AS FROM weather;
         CREATE SCHEMA "a.b"; CREATE TABLE "a.b"."c.csv" AS FROM weather""")
     before = shop.sql("SHOW ALL TABLES").fetchall()
-    learner = ID3(prune=False)
-    model = learner.fit(SOURCES[kind](shop, tmp_path), "play", con=shop)
-    assert shape(model) == shape(learner.fit("weather", "play", con=shop))
+    model = ID3(prune=False).fit(SOURCES[kind](shop, tmp_path), "play", con=shop)
+    assert shape(model) == weather_tree
     scored = model.predict(SOURCES[kind](shop, tmp_path), con=shop)
     assert list(scored["prediction"]) == list(pd.read_csv(WEATHER)["play"])
     assert shop.sql("SHOW ALL TABLES").fetchall() == before

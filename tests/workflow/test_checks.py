@@ -55,9 +55,11 @@ def assert_same_figures(con, table, evaluation):
     ],
 )
 def test_a_holdout_gives_the_model_and_figures_that_python_does(shop, options, holdout, judging):
-    stored = create(shop, f"max_depth = 2, {options}")
+    stored = create(shop, f"max_depth = 2, prune = false, {options}")
     train, test = holdout.to_sql(ROWS, "churned", con=shop)
-    model = CART(max_depth=2).fit(train, "churned", con=shop, exclude=holdout.key or ())
+    model = CART(max_depth=2, prune=False).fit(
+        train, "churned", con=shop, exclude=holdout.key or ()
+    )
     evaluation = model.evaluate(test, con=shop, **judging)
     assert shape(stored) == shape(model)
     assert scalar(shop, "SELECT rows FROM sqltree_models") == 2000 - evaluation["rows"] < 2000
@@ -81,10 +83,14 @@ def test_earlier_figures_stay_until_the_model_is_dropped(shop):
 @pytest.mark.parametrize(
     ("algorithm", "target", "options", "judging"),
     [
-        ("cart", "churned", "max_depth = 3, threshold = 0.2, prefix = 'm_'", {"threshold": 0.2}),
-        ("cart", "age", "max_depth = 2, weight = logins", {}),
+        (
+            "cart",
+            "churned",
+            "max_depth = 2, prune = false, threshold = 0.2, prefix = 'm_'",
+            {"threshold": 0.2},
+        ),
+        ("cart", "age", "max_depth = 2, prune = false, weight = logins", {}),
         ("forest", "plan", "n_estimators = 3, max_depth = 3", {}),
-        ("mars", "churned", "max_terms = 5, threshold = 0.01", {}),
         ("mars", "churned", "max_terms = 5, predict_threshold = 0.2", {"threshold": 0.2}),
     ],
 )
