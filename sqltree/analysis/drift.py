@@ -14,6 +14,7 @@ from sqltree.analysis.reference import prediction_distribution, watched_score
 from sqltree.analysis.scored import as_trained
 from sqltree.engines.base import Engine
 from sqltree.errors import SqltreeError, require
+from sqltree.export.sql.lists import join_long_lists
 from sqltree.export.words import aligned, percent, show
 from sqltree.model.columns import Column
 from sqltree.model.fitted import Fitted
@@ -96,6 +97,8 @@ def _query(
         weight=as_double(weight) if weight else 1.0,
         rows=subquery(scored, "watched"),
     )
+    if dialect == "duckdb":
+        join_long_lists(binned)
     if weight:
         binned.set("where", exp.Where(this=_counts(weight)))
     counted = sql(

@@ -9,7 +9,7 @@ from sqltree.export.sql.inputs import known_values, read
 from sqltree.export.words import percent
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
-from sqltree.sqlkit.build import Expr, case, name, named, sql
+from sqltree.sqlkit.build import Expr, case, name, named, ref, sql
 from sqltree.sqlkit.predicates import Condition, Members, predicate
 from sqltree.sqlkit.relations import Source, subquery
 from sqltree.sqlkit.values import cast, operand
@@ -30,12 +30,15 @@ def warn_of_unseen(
         named(read(fitted, of, engine.dialect, raw[of.name].copy()), name(of.name))
         for of in columns
     ]
-    totals = []
-    for of, known, _ in checked:
+    news, totals = [], []
+    for place, (of, known, _) in enumerate(checked):
         is_new = predicate(Condition(of, Members(known, negated=True), missing=False))
         new = case([(is_new, cast(operand(of), "TEXT"))], sql("NULL"))
-        totals += [sql("COUNT($new)", new=new), sql("MIN($new)", new=new)]
+        news.append(named(new, f"new_{place}"))
+        totals += [sql(f"{total}($new)", new=ref(f"new_{place}")) for total in ("COUNT", "MIN")]
     rows = subquery(sql("SELECT $values FROM $rows", values=values, rows=source.relation))
+    # In a step of their own: within an aggregate, DuckDB compares a list value by value.
+    rows = subquery(sql("SELECT $news FROM $rows", news=news, rows=rows), "tested")
     query = sql("SELECT COUNT(*), $totals FROM $rows", totals=totals, rows=rows)
     [(n_rows, *found)] = engine.fetch(query, "Count the values that training never saw")
     for (of, _, pooled), count, example in zip(checked, found[::2], found[1::2], strict=True):

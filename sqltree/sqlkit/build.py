@@ -192,7 +192,8 @@ def of_greatest(values: Sequence[Expr], outcomes: Sequence[Part], tie: float = 0
 
 def joined_lists(expression: Expr) -> list[exp.In]:
     """The IN lists that DuckDB would run as joins."""
-    return [test for test in expression.find_all(exp.In) if len(test.expressions) >= 5]
+    tests = expression.find_all(exp.In)
+    return [test for test in tests if len(test.expressions) >= 5 or test.args.get("query")]
 
 
 def number(digits: str) -> Expr:

@@ -139,8 +139,8 @@ def test_columns_of_any_type_and_name(con):
 
 
 def test_unseen_is_unknown_where_training_had_too_many_values(con):
-    count = limits.MAX_CATEGORIES + 200
-    rows = f"SELECT 'v' || i % {count} AS v, i % 2 = 0 AS y FROM range({3 * count}) AS t(i)"
+    count = limits.MANY_CATEGORIES + 200
+    rows = f"SELECT 'v' || i % {count} AS v, i % 2 = 0 AS y FROM range({2 * count}) AS t(i)"
     found = sqltree.CART(max_depth=1, prune=False).fit(rows, "y", con=con).drift(rows, con=con)
     assert np.isnan(found.loc["v", "unseen"]) and found.loc["v", "psi"] < 1e-6
 

@@ -60,7 +60,7 @@ def fit_on(con, algorithm, value):
 def _fit(algorithm, value):
     with duckdb.connect() as con:
         table_of(con, value)
-        model = LEARNERS[algorithm].fit("SELECT x, y FROM t, range(4)", "y", con=con)
+        model = LEARNERS[algorithm].fit("SELECT x, y FROM t, range(8)", "y", con=con)
         expected = list(model.predict("t", con=con, proba=True)["p_a"])
     assert len(set(expected)) > 1
     return model, pytest.approx(expected, abs=1e-7)

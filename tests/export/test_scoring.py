@@ -177,6 +177,14 @@ def test_predict_sends_a_terminal_no_control_character(tmp_path, capsys, monkeyp
     assert r"a\x1b0,true,true,x = a\x1b0" in capsys.readouterr().out
 
 
+def test_very_long_lists_are_joined_and_keep_the_rows_in_order(con):
+    rows = """SELECT 'é"\\' || i % 2400 AS v, i % 2 = 0 AS y FROM range(7200) AS t(i)"""
+    model = sqltree.CART(max_depth=1, prune=False).fit(rows, "y", con=con)
+    assert "UNNEST" in model.to_sql("t")
+    assert list(model.predict(rows, con=con)["prediction"]) == [True, False] * 3600
+    assert model.drift(rows, con=con).loc["v", "unseen"] == 0
+
+
 def test_columns_are_checked_before_scoring(shop, model):
     with pytest.raises(SqltreeError, match=r"lacks a column.*'logins'"):
         model.predict("SELECT * EXCLUDE (logins) FROM customers", con=shop)
