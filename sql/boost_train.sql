@@ -34,10 +34,7 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "churned" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used,
-  NULL AS amount,
-  NULL AS least_target,
-  NULL AS greatest_target
+  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used
 FROM "customers";
 
 -- 2. Describe the columns (1 row)
@@ -60,18 +57,17 @@ FROM "customers";
 -- 3. List the values of 'churned' (2 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "churned" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "churned" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -82,18 +78,17 @@ FROM "customers";
 -- 4. List each column's values (6 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "plan" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "plan" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -103,18 +98,17 @@ FROM "customers";
 UNION ALL
 (
   SELECT
-    1 AS feature,
+    1 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      1 AS feature,
       "autopay" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "autopay" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -123,153 +117,130 @@ UNION ALL
 );
 
 -- 5. Find quantiles (1,897 rows)
+WITH value_counts_1 AS (
+  SELECT
+    "age" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "age" IS NULL
+  GROUP BY 1
+), tiled_1 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 2040
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)
+        ) * 2040 / SUM(LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_1
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_2 AS (
+  SELECT
+    "logins" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "logins" IS NULL
+  GROUP BY 1
+), tiled_2 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 2040
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)
+        ) * 2040 / SUM(LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_2
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_3 AS (
+  SELECT
+    "tickets" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "tickets" IS NULL
+  GROUP BY 1
+), tiled_3 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 2040
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)
+        ) * 2040 / SUM(LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_3
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_5 AS (
+  SELECT
+    CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
+  GROUP BY 1
+), tiled_5 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 2040
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)
+        ) * 2040 / SUM(LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_5
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  1 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 2040
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 2040 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0) AS mass
-    FROM (
-      SELECT
-        1 AS feature,
-        "age" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "age" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_1
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  2 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 2040
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 2040 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0) AS mass
-    FROM (
-      SELECT
-        2 AS feature,
-        "logins" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "logins" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_2
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  3 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 2040
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 2040 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0) AS mass
-    FROM (
-      SELECT
-        3 AS feature,
-        "tickets" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "tickets" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_3
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  5 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 2040
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 2040 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 7.8431372549019605e0) AS mass
-    FROM (
-      SELECT
-        5 AS feature,
-        CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_5
+GROUP BY tile;
 
 -- 6. Look for bins where the target changes sharply (402 rows)
 WITH sampled AS (
@@ -300,8 +271,8 @@ SELECT
         THEN FLOOR("x_5" / 0.5e0) + 44e0
         ELSE CASE
           WHEN "x_5" < 95
-          THEN FLOOR("x_5" / 1e0) + 109e0
-          ELSE CASE WHEN "x_5" < 108 THEN FLOOR("x_5" / 1e0) + 109e0 ELSE FLOOR("x_5" / 0.5e0) + 1e0 END
+          THEN FLOOR("x_5") + 109e0
+          ELSE CASE WHEN "x_5" < 108 THEN FLOOR("x_5") + 109e0 ELSE FLOOR("x_5" / 0.5e0) + 1e0 END
         END
       END
     END
@@ -312,8 +283,8 @@ SELECT
     ELSE 0e0
   END AS code,
   y AS class,
-  SUM(w * stands_for),
-  SUM(w * stands_for * stands_for)
+  SUM(w * stands_for) AS weight,
+  SUM(w * stands_for * stands_for) AS noise
 FROM sampled
 GROUP BY 2, 3;
 
@@ -327,7 +298,7 @@ SELECT
   CAST(LIST_POSITION(['no', 'yes'], "churned") - 1 AS SMALLINT) AS target,
   CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) * 4e0 + CASE
     WHEN "age" >= 19 AND "age" < 72
-    THEN FLOOR(CAST("age" AS DOUBLE) / 1e0) + -17e0
+    THEN FLOOR(CAST("age" AS DOUBLE)) + -17e0
     WHEN "age" < 19
     THEN 1e0
     WHEN NOT "age" IS NULL
@@ -335,7 +306,7 @@ SELECT
     ELSE 0e0
   END * 512e0 + CASE
     WHEN "logins" >= 1 AND "logins" < 59
-    THEN FLOOR(CAST("logins" AS DOUBLE) / 1e0) + 1e0
+    THEN FLOOR(CAST("logins" AS DOUBLE)) + 1e0
     WHEN "logins" < 1
     THEN 1e0
     WHEN NOT "logins" IS NULL
@@ -343,13 +314,13 @@ SELECT
     ELSE 0e0
   END * 32768e0 + CASE
     WHEN "tickets" >= 1 AND "tickets" < 10
-    THEN FLOOR(CAST("tickets" AS DOUBLE) / 1e0) + 1e0
+    THEN FLOOR(CAST("tickets" AS DOUBLE)) + 1e0
     WHEN "tickets" < 1
     THEN 1e0
     WHEN NOT "tickets" IS NULL
     THEN 11e0
     ELSE 0e0
-  END * 32e0 + COALESCE(CAST("autopay" AS INT) + 1, 0) * 1e0 + CASE
+  END * 32e0 + COALESCE(CAST("autopay" AS INT) + 1, 0) + CASE
     WHEN "spend" >= 5.5 AND "spend" < 120.75
     THEN CASE
       WHEN "spend" < 40
@@ -367,8 +338,8 @@ SELECT
         THEN FLOOR("spend" / 0.5e0) + 44e0
         ELSE CASE
           WHEN "spend" < 95
-          THEN FLOOR("spend" / 1e0) + 109e0
-          ELSE CASE WHEN "spend" < 108 THEN FLOOR("spend" / 1e0) + 109e0 ELSE FLOOR("spend" / 0.5e0) + 1e0 END
+          THEN FLOOR("spend") + 109e0
+          ELSE CASE WHEN "spend" < 108 THEN FLOOR("spend") + 109e0 ELSE FLOOR("spend" / 0.5e0) + 1e0 END
         END
       END
     END
@@ -377,7 +348,7 @@ SELECT
     WHEN NOT "spend" IS NULL AND NOT ISNAN("spend")
     THEN 243e0
     ELSE 0e0
-  END * 2097152e0 AS BIGINT) * 1 AS "codes_0"
+  END * 2097152e0 AS BIGINT) AS "codes_0"
 FROM "customers";
 
 -- 9. Count the missing values (1 row)
@@ -406,7 +377,6 @@ FROM (
     1e0 AS weight
   FROM _sqltree_encoded
 ) AS keyed
-WHERE TRUE
 GROUP BY "codes_0", target, row_key;
 
 -- 11. Count the distinct rows (2 rows)
@@ -437,142 +407,142 @@ SELECT
   share,
   held,
   score_0,
-  FLOOR(share * (prediction_0 - CASE WHEN target = 1 THEN 1e0 ELSE 0e0 END) * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS gradient_0,
-  FLOOR(share * (prediction_0 * (1 - prediction_0)) * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS hessian_0
+  FLOOR(share * slope_0 * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS gradient_0,
+  FLOOR(share * (prediction_0 * (1 - prediction_0)) * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS hessian_0,
+  FLOOR(share * (slope_0 * slope_0) * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS squares
 FROM (
   SELECT
     *,
-    1 / (1 + EXP(-LEAST(GREATEST(score_0, -100e0), 100e0))) AS prediction_0
+    prediction_0 - CASE WHEN target = 1 THEN 1e0 ELSE 0e0 END AS slope_0
   FROM (
     SELECT
-      lane,
-      "codes_0",
-      target,
-      share,
-      held,
-      -1.289130612666243e0 AS score_0
+      *,
+      1 / (1 + EXP(-LEAST(GREATEST(score_0, -100e0), 100e0))) AS prediction_0
     FROM (
       SELECT
-        0 AS lane,
+        lane,
         "codes_0",
         target,
-        FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
-        FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
+        share,
+        held,
+        -1.289130612666243e0 AS score_0
       FROM (
         SELECT
-          *,
-          0e0 AS held_part,
-          1e0 AS in_batch
-        FROM _sqltree_pool
-      ) AS dealt
-      WHERE held_part > 0 OR in_batch > 0
-      UNION ALL
-      SELECT
-        1 AS lane,
-        "codes_0",
-        target,
-        FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
-        FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
-      FROM (
+          0 AS lane,
+          "codes_0",
+          target,
+          FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
+          FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
+        FROM (
+          SELECT
+            *,
+            0e0 AS held_part,
+            1e0 AS in_batch
+          FROM _sqltree_pool
+        ) AS dealt
+        WHERE held_part > 0 OR in_batch > 0
+        UNION ALL
         SELECT
-          *,
-          0.2e0 * (1 - 1 / SQRT(copies)) + CASE
-            WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 0
-            THEN 1 / SQRT(copies)
-            ELSE 0e0
-          END AS held_part,
-          1e0 AS in_batch
-        FROM _sqltree_pool
-      ) AS dealt
-      WHERE held_part > 0 OR in_batch > 0
-      UNION ALL
-      SELECT
-        2 AS lane,
-        "codes_0",
-        target,
-        FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
-        FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
-      FROM (
+          1 AS lane,
+          "codes_0",
+          target,
+          FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
+          FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
+        FROM (
+          SELECT
+            *,
+            0.2e0 * (1 - 1 / SQRT(copies)) + CASE
+              WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 0
+              THEN 1 / SQRT(copies)
+              ELSE 0e0
+            END AS held_part,
+            1e0 AS in_batch
+          FROM _sqltree_pool
+        ) AS dealt
+        WHERE held_part > 0 OR in_batch > 0
+        UNION ALL
         SELECT
-          *,
-          0.2e0 * (1 - 1 / SQRT(copies)) + CASE
-            WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 1
-            THEN 1 / SQRT(copies)
-            ELSE 0e0
-          END AS held_part,
-          1e0 AS in_batch
-        FROM _sqltree_pool
-      ) AS dealt
-      WHERE held_part > 0 OR in_batch > 0
-      UNION ALL
-      SELECT
-        3 AS lane,
-        "codes_0",
-        target,
-        FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
-        FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
-      FROM (
+          2 AS lane,
+          "codes_0",
+          target,
+          FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
+          FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
+        FROM (
+          SELECT
+            *,
+            0.2e0 * (1 - 1 / SQRT(copies)) + CASE
+              WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 1
+              THEN 1 / SQRT(copies)
+              ELSE 0e0
+            END AS held_part,
+            1e0 AS in_batch
+          FROM _sqltree_pool
+        ) AS dealt
+        WHERE held_part > 0 OR in_batch > 0
+        UNION ALL
         SELECT
-          *,
-          0.2e0 * (1 - 1 / SQRT(copies)) + CASE
-            WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 2
-            THEN 1 / SQRT(copies)
-            ELSE 0e0
-          END AS held_part,
-          1e0 AS in_batch
-        FROM _sqltree_pool
-      ) AS dealt
-      WHERE held_part > 0 OR in_batch > 0
-      UNION ALL
-      SELECT
-        4 AS lane,
-        "codes_0",
-        target,
-        FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
-        FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
-      FROM (
+          3 AS lane,
+          "codes_0",
+          target,
+          FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
+          FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
+        FROM (
+          SELECT
+            *,
+            0.2e0 * (1 - 1 / SQRT(copies)) + CASE
+              WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 2
+              THEN 1 / SQRT(copies)
+              ELSE 0e0
+            END AS held_part,
+            1e0 AS in_batch
+          FROM _sqltree_pool
+        ) AS dealt
+        WHERE held_part > 0 OR in_batch > 0
+        UNION ALL
         SELECT
-          *,
-          0.2e0 * (1 - 1 / SQRT(copies)) + CASE
-            WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 3
-            THEN 1 / SQRT(copies)
-            ELSE 0e0
-          END AS held_part,
-          1e0 AS in_batch
-        FROM _sqltree_pool
-      ) AS dealt
-      WHERE held_part > 0 OR in_batch > 0
-      UNION ALL
-      SELECT
-        5 AS lane,
-        "codes_0",
-        target,
-        FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
-        FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
-      FROM (
+          4 AS lane,
+          "codes_0",
+          target,
+          FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
+          FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
+        FROM (
+          SELECT
+            *,
+            0.2e0 * (1 - 1 / SQRT(copies)) + CASE
+              WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 3
+              THEN 1 / SQRT(copies)
+              ELSE 0e0
+            END AS held_part,
+            1e0 AS in_batch
+          FROM _sqltree_pool
+        ) AS dealt
+        WHERE held_part > 0 OR in_batch > 0
+        UNION ALL
         SELECT
-          *,
-          0.2e0 * (1 - 1 / SQRT(copies)) + CASE
-            WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 4
-            THEN 1 / SQRT(copies)
-            ELSE 0e0
-          END AS held_part,
-          1e0 AS in_batch
-        FROM _sqltree_pool
-      ) AS dealt
-      WHERE held_part > 0 OR in_batch > 0
-    ) AS lanes
-  ) AS scored
+          5 AS lane,
+          "codes_0",
+          target,
+          FLOOR(weight * (1 - held_part) * in_batch * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS share,
+          FLOOR(weight * held_part * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS held
+        FROM (
+          SELECT
+            *,
+            0.2e0 * (1 - 1 / SQRT(copies)) + CASE
+              WHEN FLOOR(CAST(HASH(row_key + 3345663673440552190) & 4294967295 AS DOUBLE) / 4294967296e0 * 5) = 4
+              THEN 1 / SQRT(copies)
+              ELSE 0e0
+            END AS held_part,
+            1e0 AS in_batch
+          FROM _sqltree_pool
+        ) AS dealt
+        WHERE held_part > 0 OR in_batch > 0
+      ) AS lanes
+    ) AS scored
+  ) AS steps
 ) AS steps;
 
--- 14. Measure the gradients and the held-out loss (6 rows)
+-- 14. Measure the held-out loss (1 row)
 SELECT
-  lane,
-  SUM(
-    FLOOR(
-      CASE WHEN share > 0 THEN gradient_0 / 0.784e0 * (gradient_0 / 0.784e0) / share ELSE 0e0 END * 274877906944e0 + 5e-1
-    ) * 3.637978807091713e-12
-  ) AS squares,
   SUM(held) AS held,
   SUM(FLOOR(held * 1e0 * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS weight,
   SUM(FLOOR(held * loss * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS loss,
@@ -582,217 +552,91 @@ SELECT
 FROM (
   SELECT
     *,
-    CASE
-      WHEN held > 0
-      THEN 1e0 * (
-        -1e0 * LN(GREATEST(CASE WHEN target = 0 THEN 1 - prediction_0 ELSE prediction_0 END, 1e-15))
-      ) / 1.5324768712979722e0
-      ELSE 0e0
-    END AS loss
+    1e0 * (
+      -1e0 * LN(GREATEST(CASE WHEN target = 0 THEN 1 - prediction_0 ELSE prediction_0 END, 1e-15))
+    ) / 1.5324768712979722e0 AS loss
   FROM (
     SELECT
       *,
       1 / (1 + EXP(-LEAST(GREATEST(score_0, -100e0), 100e0))) AS prediction_0,
-      CASE
-        WHEN held > 0
-        THEN 1e0 * (
-          -1e0 * LN(GREATEST(CASE WHEN target = 0 THEN 1 - 0.21599999999999997e0 ELSE 0.21599999999999997e0 END, 1e-15))
-        ) / 1.5324768712979722e0
-        ELSE 0e0
-      END AS first_loss
-    FROM _sqltree_batch
+      1e0 * (
+        -1e0 * LN(GREATEST(CASE WHEN target = 0 THEN 1 - 0.21599999999999997e0 ELSE 0.21599999999999997e0 END, 1e-15))
+      ) / 1.5324768712979722e0 AS first_loss
+    FROM (
+      SELECT
+        *
+      FROM _sqltree_batch
+      WHERE held > 0
+    ) AS held_out
   ) AS steps
-) AS steps
-GROUP BY lane;
+) AS steps;
 
 -- 15. Depth 0: sum the gradients (2,194 rows)
 SELECT
-  node,
-  feature,
-  code,
-  SUM(n_rows),
-  SUM(gradient_0),
-  SUM(hessian_0)
+  r.first_cell + f.start + ((r."codes_0" >> f.shift) & f.mask) AS cell,
+  SUM(r.share) AS n_rows,
+  SUM(r.gradient_0) AS gradient_0,
+  SUM(r.hessian_0) AS hessian_0,
+  SUM(r.squares) AS squares
 FROM (
-  WITH slots AS MATERIALIZED (
-    SELECT
-      CAST(node AS BIGINT) * 64 AS slot,
-      share,
-      gradient_0,
-      hessian_0,
-      "codes_0"
-    FROM (
-      SELECT
-        CASE WHEN share > 0 THEN lane END AS node,
-        share,
-        gradient_0,
-        hessian_0,
-        "codes_0"
-      FROM _sqltree_batch
-    ) AS r
-    WHERE r.node >= 0
-  ), pack_counts AS (
-    SELECT
-      0 AS pack,
-      CAST(slot | ("codes_0" & 31) AS UINTEGER) % 512 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-    UNION ALL
-    SELECT
-      1 AS pack,
-      CAST(slot | (("codes_0" >> 5) & 15) AS UINTEGER) % 512 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-    UNION ALL
-    SELECT
-      2 AS pack,
-      CAST(slot | (("codes_0" >> 9) & 63) AS UINTEGER) % 512 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-    UNION ALL
-    SELECT
-      3 AS pack,
-      CAST(slot | (("codes_0" >> 15) & 63) AS UINTEGER) % 512 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-    UNION ALL
-    SELECT
-      4 AS pack,
-      CAST((slot * 4) | (("codes_0" >> 21) & 255) AS UINTEGER) % 2048 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-  )
   SELECT
-    CAST(cell AS BIGINT) >> width AS node,
-    feature,
-    (CAST(cell AS BIGINT) >> shift) & mask AS code,
-    n_rows,
-    gradient_0,
-    hessian_0
-  FROM pack_counts
-  JOIN (VALUES
-    (0, 6, 4, 0, 3),
-    (0, 6, 0, 2, 7),
-    (1, 6, 3, 0, 15),
-    (2, 6, 1, 0, 63),
-    (3, 6, 2, 0, 63),
-    (4, 8, 5, 0, 255)) AS members(pack, width, feature, shift, mask)
-    USING (pack)
-) AS counted
-GROUP BY 1, 2, 3;
+    *,
+    CAST(node AS BIGINT) * 381 AS first_cell
+  FROM (
+    SELECT
+      *,
+      lane AS node
+    FROM _sqltree_batch
+    WHERE share > 0
+  ) AS routed
+  WHERE CAST(node AS SMALLINT) >= 0
+) AS r
+CROSS JOIN (VALUES
+  (0, 0, 2, 7),
+  (5, 0, 9, 63),
+  (61, 0, 15, 63),
+  (122, 0, 5, 15),
+  (134, 0, 0, 3),
+  (137, 0, 21, 255)) AS f(start, word, shift, mask)
+GROUP BY 1;
 
 -- 16. Depth 1: sum the gradients at 6 node(s) (1,169 rows)
 SELECT
-  node,
-  feature,
-  code,
-  SUM(n_rows),
-  SUM(gradient_0),
-  SUM(hessian_0)
+  r.first_cell + f.start + ((r."codes_0" >> f.shift) & f.mask) AS cell,
+  SUM(r.share) AS n_rows,
+  SUM(r.gradient_0) AS gradient_0,
+  SUM(r.hessian_0) AS hessian_0,
+  SUM(r.squares) AS squares
 FROM (
-  WITH slots AS MATERIALIZED (
-    SELECT
-      CAST(node AS BIGINT) * 64 AS slot,
-      share,
-      gradient_0,
-      hessian_0,
-      "codes_0"
-    FROM (
-      SELECT
-        CASE WHEN share > 0 THEN CASE
-  WHEN lane = 0 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN 0 END
-  WHEN lane = 1 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN 1 END
-  WHEN lane = 2 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN 2 END
-  WHEN lane = 3 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN 3 END
-  WHEN lane = 4 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN 4 END
-  WHEN lane = 5 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN 5 END
-END END AS node,
-        share,
-        gradient_0,
-        hessian_0,
-        "codes_0"
-      FROM _sqltree_batch
-    ) AS r
-    WHERE r.node >= 0
-  ), pack_counts AS (
-    SELECT
-      0 AS pack,
-      CAST(slot | ("codes_0" & 31) AS UINTEGER) % 512 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-    UNION ALL
-    SELECT
-      1 AS pack,
-      CAST(slot | (("codes_0" >> 5) & 15) AS UINTEGER) % 512 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-    UNION ALL
-    SELECT
-      2 AS pack,
-      CAST(slot | (("codes_0" >> 9) & 63) AS UINTEGER) % 512 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-    UNION ALL
-    SELECT
-      3 AS pack,
-      CAST(slot | (("codes_0" >> 15) & 63) AS UINTEGER) % 512 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-    UNION ALL
-    SELECT
-      4 AS pack,
-      CAST((slot * 4) | (("codes_0" >> 21) & 255) AS UINTEGER) % 2048 AS cell,
-      SUM(share) AS n_rows,
-      SUM(gradient_0) AS gradient_0,
-      SUM(hessian_0) AS hessian_0
-    FROM slots
-    GROUP BY 2
-  )
   SELECT
-    CAST(cell AS BIGINT) >> width AS node,
-    feature,
-    (CAST(cell AS BIGINT) >> shift) & mask AS code,
-    n_rows,
-    gradient_0,
-    hessian_0
-  FROM pack_counts
-  JOIN (VALUES
-    (0, 6, 4, 0, 3),
-    (0, 6, 0, 2, 7),
-    (1, 6, 3, 0, 15),
-    (2, 6, 1, 0, 63),
-    (3, 6, 2, 0, 63),
-    (4, 8, 5, 0, 255)) AS members(pack, width, feature, shift, mask)
-    USING (pack)
-) AS counted
-GROUP BY 1, 2, 3;
+    *,
+    CAST(node AS BIGINT) * 381 AS first_cell
+  FROM (
+    SELECT
+      *,
+      CASE
+  WHEN lane = 0 THEN CASE WHEN code_2 <= 8 THEN 0 END
+  WHEN lane = 1 THEN CASE WHEN code_2 <= 8 THEN 1 END
+  WHEN lane = 2 THEN CASE WHEN code_2 <= 8 THEN 2 END
+  WHEN lane = 3 THEN CASE WHEN code_2 <= 8 THEN 3 END
+  WHEN lane = 4 THEN CASE WHEN code_2 <= 8 THEN 4 END
+  WHEN lane = 5 THEN CASE WHEN code_2 <= 8 THEN 5 END
+END AS node
+    FROM (SELECT *,
+  CAST(("codes_0" >> 15) & 63 AS INT) AS code_2
+FROM _sqltree_batch) AS coded
+    WHERE share > 0
+  ) AS routed
+  WHERE CAST(node AS SMALLINT) >= 0
+) AS r
+CROSS JOIN (VALUES
+  (0, 0, 2, 7),
+  (5, 0, 9, 63),
+  (61, 0, 15, 63),
+  (122, 0, 5, 15),
+  (134, 0, 0, 3),
+  (137, 0, 21, 255)) AS f(start, word, shift, mask)
+GROUP BY 1;
 
 -- 17. Add the trees to the scores, and take new gradients (12,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_batch AS
@@ -803,40 +647,44 @@ SELECT
   share,
   held,
   score_0,
-  FLOOR(share * (prediction_0 - CASE WHEN target = 1 THEN 1e0 ELSE 0e0 END) * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS gradient_0,
-  FLOOR(share * (prediction_0 * (1 - prediction_0)) * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS hessian_0
+  FLOOR(share * slope_0 * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS gradient_0,
+  FLOOR(share * (prediction_0 * (1 - prediction_0)) * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS hessian_0,
+  FLOOR(share * (slope_0 * slope_0) * 274877906944e0 + 5e-1) * 3.637978807091713e-12 AS squares
 FROM (
   SELECT
     *,
-    1 / (1 + EXP(-LEAST(GREATEST(score_0, -100e0), 100e0))) AS prediction_0
+    prediction_0 - CASE WHEN target = 1 THEN 1e0 ELSE 0e0 END AS slope_0
   FROM (
     SELECT
-      lane,
-      "codes_0",
-      target,
-      share,
-      held,
-      score_0 + CASE
-  WHEN lane = 0 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN CASE WHEN ("codes_0" & 3) = 1 THEN 0.259983e0 ELSE 0.0950241e0 END WHEN (("codes_0" >> 5) & 15) <= 3 THEN -0.0772991e0 ELSE 0.0629336e0 END
-  WHEN lane = 1 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN CASE WHEN ("codes_0" & 3) = 1 THEN 0.254673e0 ELSE 0.0864048e0 END WHEN (("codes_0" >> 5) & 15) <= 3 THEN -0.0778757e0 ELSE 0.0552896e0 END
-  WHEN lane = 2 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN CASE WHEN ("codes_0" & 3) = 1 THEN 0.252804e0 ELSE 0.0987956e0 END WHEN (("codes_0" >> 5) & 15) <= 3 THEN -0.0797486e0 ELSE 0.081211e0 END
-  WHEN lane = 3 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN CASE WHEN ("codes_0" & 3) = 1 THEN 0.263581e0 ELSE 0.0969497e0 END WHEN (("codes_0" >> 5) & 15) <= 3 THEN -0.0747378e0 ELSE 0.0750885e0 END
-  WHEN lane = 4 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN CASE WHEN ("codes_0" & 3) = 1 THEN 0.256024e0 ELSE 0.0890411e0 END WHEN (("codes_0" >> 5) & 15) <= 3 THEN -0.076358e0 ELSE 0.0483864e0 END
-  WHEN lane = 5 THEN CASE WHEN (("codes_0" >> 15) & 63) BETWEEN 1 AND 8 THEN CASE WHEN ("codes_0" & 3) = 1 THEN 0.259406e0 ELSE 0.099586e0 END WHEN (("codes_0" >> 5) & 15) <= 3 THEN -0.077067e0 ELSE 0.0508838e0 END
+      *,
+      1 / (1 + EXP(-LEAST(GREATEST(score_0, -100e0), 100e0))) AS prediction_0
+    FROM (
+      SELECT
+        lane,
+        "codes_0",
+        target,
+        share,
+        held,
+        score_0 + CASE
+  WHEN lane = 0 THEN CASE WHEN code_2 <= 8 THEN CASE WHEN code_4 = 1 THEN 0.259983e0 ELSE 0.0950241e0 END WHEN code_3 <= 3 THEN -0.0772991e0 ELSE 0.0629336e0 END
+  WHEN lane = 1 THEN CASE WHEN code_2 <= 8 THEN CASE WHEN code_4 = 1 THEN 0.254673e0 ELSE 0.0864048e0 END WHEN code_3 <= 3 THEN -0.0778757e0 ELSE 0.0552896e0 END
+  WHEN lane = 2 THEN CASE WHEN code_2 <= 8 THEN CASE WHEN code_4 = 1 THEN 0.252804e0 ELSE 0.0987956e0 END WHEN code_3 <= 3 THEN -0.0797486e0 ELSE 0.081211e0 END
+  WHEN lane = 3 THEN CASE WHEN code_2 <= 8 THEN CASE WHEN code_4 = 1 THEN 0.263581e0 ELSE 0.0969497e0 END WHEN code_3 <= 3 THEN -0.0747378e0 ELSE 0.0750885e0 END
+  WHEN lane = 4 THEN CASE WHEN code_2 <= 8 THEN CASE WHEN code_4 = 1 THEN 0.256024e0 ELSE 0.0890411e0 END WHEN code_3 <= 3 THEN -0.076358e0 ELSE 0.0483864e0 END
+  WHEN lane = 5 THEN CASE WHEN code_2 <= 8 THEN CASE WHEN code_4 = 1 THEN 0.259406e0 ELSE 0.099586e0 END WHEN code_3 <= 3 THEN -0.077067e0 ELSE 0.0508838e0 END
 END AS score_0
-    FROM _sqltree_batch
-  ) AS scored
+      FROM (SELECT *,
+  CAST(("codes_0" >> 15) & 63 AS INT) AS code_2,
+  CAST(("codes_0" >> 5) & 15 AS INT) AS code_3,
+  CAST("codes_0" & 3 AS INT) AS code_4
+FROM _sqltree_batch) AS coded
+    ) AS scored
+  ) AS steps
 ) AS steps;
 
--- 18. Measure the gradients and the held-out loss (6 rows)
+-- 18. Measure the held-out loss (1 row)
 -- A repeat of statement 14, word for word.
 SELECT
-  lane,
-  SUM(
-    FLOOR(
-      CASE WHEN share > 0 THEN gradient_0 / 0.784e0 * (gradient_0 / 0.784e0) / share ELSE 0e0 END * 274877906944e0 + 5e-1
-    ) * 3.637978807091713e-12
-  ) AS squares,
   SUM(held) AS held,
   SUM(FLOOR(held * 1e0 * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS weight,
   SUM(FLOOR(held * loss * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS loss,
@@ -846,113 +694,104 @@ SELECT
 FROM (
   SELECT
     *,
-    CASE
-      WHEN held > 0
-      THEN 1e0 * (
-        -1e0 * LN(GREATEST(CASE WHEN target = 0 THEN 1 - prediction_0 ELSE prediction_0 END, 1e-15))
-      ) / 1.5324768712979722e0
-      ELSE 0e0
-    END AS loss
+    1e0 * (
+      -1e0 * LN(GREATEST(CASE WHEN target = 0 THEN 1 - prediction_0 ELSE prediction_0 END, 1e-15))
+    ) / 1.5324768712979722e0 AS loss
   FROM (
     SELECT
       *,
       1 / (1 + EXP(-LEAST(GREATEST(score_0, -100e0), 100e0))) AS prediction_0,
-      CASE
-        WHEN held > 0
-        THEN 1e0 * (
-          -1e0 * LN(GREATEST(CASE WHEN target = 0 THEN 1 - 0.21599999999999997e0 ELSE 0.21599999999999997e0 END, 1e-15))
-        ) / 1.5324768712979722e0
-        ELSE 0e0
-      END AS first_loss
-    FROM _sqltree_batch
+      1e0 * (
+        -1e0 * LN(GREATEST(CASE WHEN target = 0 THEN 1 - 0.21599999999999997e0 ELSE 0.21599999999999997e0 END, 1e-15))
+      ) / 1.5324768712979722e0 AS first_loss
+    FROM (
+      SELECT
+        *
+      FROM _sqltree_batch
+      WHERE held > 0
+    ) AS held_out
   ) AS steps
-) AS steps
-GROUP BY lane;
+) AS steps;
 
 -- Later rounds ran 4 more statements like those of round 1, with other splits and values. They are left out here.
 
 -- 19. For drift: find the quantiles of the predictions (4 rows)
+WITH value_counts_0 AS (
+  SELECT
+    CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,
+    COUNT(*) AS n
+  FROM (
+    SELECT
+      CAST("_sqltree_model_p_yes" AS DOUBLE) AS sqltree_score
+    FROM (
+      SELECT
+        *
+        EXCLUDE ("logins__", "tickets__", "autopay__", _sqltree1_p1),
+        CASE WHEN 1 - _sqltree1_p1 >= _sqltree1_p1 - 1e-09 THEN 'no' ELSE 'yes' END AS "_sqltree_model_prediction",
+        1 - _sqltree1_p1 AS "_sqltree_model_p_no",
+        _sqltree1_p1 AS "_sqltree_model_p_yes"
+      FROM (
+        SELECT
+          *,
+          1 / (
+            1 + EXP(
+              -LEAST(
+                GREATEST(
+                  -1.289130612666243e0 + (
+                    CASE
+                      WHEN "logins__" < 8
+                      THEN CASE WHEN "autopay__" = FALSE THEN 0.259983e0 ELSE 0.0950241e0 END
+                      WHEN "tickets__" >= 3
+                      THEN 0.0629336e0
+                      ELSE -0.0772991e0
+                    END + CASE
+                      WHEN "logins__" < 8
+                      THEN CASE WHEN "autopay__" = FALSE THEN 0.204737e0 ELSE 0.0813958e0 END
+                      WHEN "tickets__" >= 3
+                      THEN 0.0549832e0
+                      ELSE -0.0729771e0
+                    END
+                  ),
+                  -100e0
+                ),
+                100e0
+              )
+            )
+          ) AS _sqltree1_p1
+        FROM (
+          SELECT
+            *,
+            NULLIF("logins", CAST('NaN' AS DOUBLE)) AS "logins__",
+            NULLIF("tickets", CAST('NaN' AS DOUBLE)) AS "tickets__",
+            IF(ISNAN(TRY_CAST("autopay" AS DOUBLE)), NULL, CAST("autopay" AS BOOLEAN)) AS "autopay__"
+          FROM "customers"
+        ) AS inputs
+      ) AS steps
+    ) AS scored
+  ) AS watched
+  WHERE NOT "sqltree_score" IS NULL AND NOT ISNAN("sqltree_score")
+  GROUP BY 1
+), tiled_0 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 1e+300) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 200
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 1e+300)) OVER ascending - LEAST(CAST(n AS DOUBLE), 1e+300)
+        ) * 200 / SUM(LEAST(CAST(n AS DOUBLE), 1e+300)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_0
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  0 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 200
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 200 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 1e+300) AS mass
-    FROM (
-      SELECT
-        0 AS feature,
-        CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,
-        COUNT(*) AS n
-      FROM (
-        SELECT
-          CAST("_sqltree_model_p_yes" AS DOUBLE) AS sqltree_score
-        FROM (
-          SELECT
-            *
-            EXCLUDE ("logins__", "tickets__", "autopay__", _sqltree1_p1),
-            CASE WHEN 1 - _sqltree1_p1 >= _sqltree1_p1 - 1e-09 THEN 'no' ELSE 'yes' END AS "_sqltree_model_prediction",
-            1 - _sqltree1_p1 AS "_sqltree_model_p_no",
-            _sqltree1_p1 AS "_sqltree_model_p_yes"
-          FROM (
-            SELECT
-              *,
-              1 / (
-                1 + EXP(
-                  -LEAST(
-                    GREATEST(
-                      -1.289130612666243e0 + (
-                        CASE
-                          WHEN "logins__" < 8
-                          THEN CASE WHEN "autopay__" = FALSE THEN 0.259983e0 ELSE 0.0950241e0 END
-                          WHEN "tickets__" >= 3
-                          THEN 0.0629336e0
-                          ELSE -0.0772991e0
-                        END + CASE
-                          WHEN "logins__" < 8
-                          THEN CASE WHEN "autopay__" = FALSE THEN 0.204737e0 ELSE 0.0813958e0 END
-                          WHEN "tickets__" >= 3
-                          THEN 0.0549832e0
-                          ELSE -0.0729771e0
-                        END
-                      ),
-                      -100e0
-                    ),
-                    100e0
-                  )
-                )
-              ) AS _sqltree1_p1
-            FROM (
-              SELECT
-                *,
-                NULLIF("logins", CAST('NaN' AS DOUBLE)) AS "logins__",
-                NULLIF("tickets", CAST('NaN' AS DOUBLE)) AS "tickets__",
-                IF(ISNAN(TRY_CAST("autopay" AS DOUBLE)), NULL, CAST("autopay" AS BOOLEAN)) AS "autopay__"
-              FROM "customers"
-            ) AS inputs
-          ) AS steps
-        ) AS scored
-      ) AS watched
-      WHERE NOT "sqltree_score" IS NULL AND NOT ISNAN("sqltree_score")
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_0
+GROUP BY tile;

@@ -41,10 +41,7 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "churned" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used,
-  NULL AS amount,
-  NULL AS least_target,
-  NULL AS greatest_target
+  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used
 FROM "customers";
 
 -- 2. Describe the columns (1 row)
@@ -67,18 +64,17 @@ FROM "customers";
 -- 3. List the values of 'churned' (2 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "churned" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "churned" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -89,18 +85,17 @@ FROM "customers";
 -- 4. List each column's values (6 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "plan" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "plan" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -110,18 +105,17 @@ FROM "customers";
 UNION ALL
 (
   SELECT
-    1 AS feature,
+    1 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      1 AS feature,
       "autopay" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "autopay" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -130,169 +124,146 @@ UNION ALL
 );
 
 -- 5. Find quantiles (630 rows)
+WITH value_counts_1 AS (
+  SELECT
+    "age" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "age" IS NULL
+  GROUP BY 1
+), tiled_1 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_1
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_2 AS (
+  SELECT
+    "logins" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "logins" IS NULL
+  GROUP BY 1
+), tiled_2 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_2
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_3 AS (
+  SELECT
+    "tickets" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "tickets" IS NULL
+  GROUP BY 1
+), tiled_3 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_3
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_5 AS (
+  SELECT
+    CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
+  GROUP BY 1
+), tiled_5 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_5
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  1 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        1 AS feature,
-        "age" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "age" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_1
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  2 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        2 AS feature,
-        "logins" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "logins" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_2
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  3 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        3 AS feature,
-        "tickets" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "tickets" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_3
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  5 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        5 AS feature,
-        CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_5
+GROUP BY tile;
 
 -- 6. Encode each value as a small whole number; 0 is missing (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
 SELECT
   0 AS node,
   CAST(LIST_POSITION(['no', 'yes'], "churned") - 1 AS SMALLINT) AS target,
-  CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "plan",
-  CAST(CASE WHEN NOT "age" IS NULL THEN DENSE_RANK() OVER (ORDER BY "age" ASC) ELSE 0 END AS INT) AS "age",
-  CAST(CASE WHEN NOT "logins" IS NULL THEN DENSE_RANK() OVER (ORDER BY "logins" ASC) ELSE 0 END AS INT) AS "logins",
-  CAST(CASE WHEN NOT "tickets" IS NULL THEN DENSE_RANK() OVER (ORDER BY "tickets" ASC) ELSE 0 END AS INT) AS "tickets",
-  CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "autopay",
+  CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "coded_plan",
+  CAST(CASE WHEN NOT "age" IS NULL THEN DENSE_RANK() OVER (ORDER BY "age" ASC) ELSE 0 END AS INT) AS "coded_age",
+  CAST(CASE WHEN NOT "logins" IS NULL THEN DENSE_RANK() OVER (ORDER BY "logins" ASC) ELSE 0 END AS INT) AS "coded_logins",
+  CAST(CASE WHEN NOT "tickets" IS NULL THEN DENSE_RANK() OVER (ORDER BY "tickets" ASC) ELSE 0 END AS INT) AS "coded_tickets",
+  CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "coded_autopay",
   CAST(CASE
     WHEN NOT "spend" IS NULL AND NOT ISNAN("spend")
     THEN DENSE_RANK() OVER (ORDER BY "spend" ASC)
     ELSE 0
-  END AS INT) AS "spend",
+  END AS INT) AS "coded_spend",
   "age" AS "value of 1",
   "logins" AS "value of 2",
   "tickets" AS "value of 3",
@@ -304,27 +275,36 @@ CREATE OR REPLACE TEMP TABLE _sqltree_dealt AS
 WITH equal_rows /* one for each distinct row */ AS (
   SELECT
     0 AS root,
-    "plan",
-    "age",
-    "logins",
-    "tickets",
-    "autopay",
-    "spend",
+    "coded_plan",
+    "coded_age",
+    "coded_logins",
+    "coded_tickets",
+    "coded_autopay",
+    "coded_spend",
     target,
     CAST(COUNT(*) AS DOUBLE) AS copies,
     CAST(COUNT(*) AS DOUBLE) AS weight,
-    ROW_NUMBER() OVER (ORDER BY "plan" ASC, "age" ASC, "logins" ASC, "tickets" ASC, "autopay" ASC, "spend" ASC, target ASC) AS row_id
+    ROW_NUMBER() OVER (
+      ORDER BY "coded_plan" ASC, "coded_age" ASC, "coded_logins" ASC, "coded_tickets" ASC, "coded_autopay" ASC, "coded_spend" ASC, target ASC
+    ) AS row_id
   FROM _sqltree_encoded
-  GROUP BY "plan", "age", "logins", "tickets", "autopay", "spend", target
+  GROUP BY
+    "coded_plan",
+    "coded_age",
+    "coded_logins",
+    "coded_tickets",
+    "coded_autopay",
+    "coded_spend",
+    target
 )
 SELECT
   root,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   copies,
   weight / copies AS each_weight,
@@ -332,7 +312,12 @@ SELECT
   GREATEST(FLOOR((copies - SQRT(copies)) / 3 * 16) / 16, 0) AS in_each_fold
 FROM equal_rows;
 
--- 8. List each fold's rows (2,000 rows)
+-- 8. Count the distinct rows (1 row)
+SELECT
+  COUNT(*)
+FROM _sqltree_dealt;
+
+-- 9. List each fold's rows (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_held AS
 WITH in_fold AS (
   SELECT
@@ -346,18 +331,18 @@ WITH in_fold AS (
 )
 SELECT
   fold AS node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   held_copies * each_weight AS weight
 FROM in_fold
 WHERE held_copies > 0;
 
--- 9. Give the tree every row, and each trial tree all but one fold (6,000 rows)
+-- 10. Give the tree every row, and each trial tree all but one fold (6,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 WITH in_fold AS (
   SELECT
@@ -371,94 +356,94 @@ WITH in_fold AS (
 )
 SELECT
   0 AS node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   1e0 AS weight
 FROM _sqltree_encoded
 UNION ALL
 SELECT
   fold + 1 AS node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   (copies - held_copies) * each_weight AS weight
 FROM in_fold
 WHERE held_copies < copies;
 
--- 10. Drop a working table (0 rows)
+-- 11. Drop a working table (0 rows)
 DROP TABLE IF EXISTS temp._sqltree_dealt;
 
--- 11. Depth 0: count every column at 4 node(s) (5,989 rows)
+-- 12. Depth 0: count every column at 4 node(s) (5,989 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -471,7 +456,7 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 12. Total the counts (24 rows)
+-- 13. Total the counts (24 rows)
 SELECT
   node,
   feature,
@@ -484,7 +469,7 @@ SELECT
 FROM _sqltree_histograms
 GROUP BY node, feature;
 
--- 13. Total each fold (3 rows)
+-- 14. Total each fold (3 rows)
 WITH class_counts AS (
   SELECT
     node,
@@ -503,7 +488,7 @@ SELECT
 FROM class_counts
 GROUP BY node;
 
--- 14. Depth 0: score each column's best split (24 rows)
+-- 15. Depth 0: score each column's best split (24 rows)
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -605,7 +590,13 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 15. Depth 0: total the branches of the chosen splits (10 rows)
+-- Above, a two-way split is the first `place` codes of an `ordering`, up to `code`: the best of
+-- `n_cuts`. A split by value has 0 or -1 in those columns.
+-- Below, each node's best split is totalled, and then its runner-up. A split sorts rows into
+-- `part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each
+-- code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.
+
+-- 16. Depth 0: total the branches of the chosen splits (10 rows)
 SELECT
   split,
   CAST(code > 0 AS INT) + CAST(code > cut AS INT) AS part,
@@ -630,16 +621,16 @@ GROUP BY 1, 2;
 --   logins > 7 (1,500 rows) is node 8
 -- The finished tree leaves out 3 other nodes counted here.
 
--- 16. Depth 1: send each row to its branch (6,000 rows)
+-- 17. Depth 1: send each row to its branch (6,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   weight
 FROM (
@@ -647,7 +638,7 @@ FROM (
     r.*,
     f.test,
     f.cut,
-    r."logins" AS code
+    r."coded_logins" AS code
   FROM _sqltree_rows AS r
   JOIN (VALUES
     (0, 0, 8, 0),
@@ -667,69 +658,69 @@ CROSS JOIN (VALUES
   (11, 11)) AS branches(test, node)
 WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
 
--- 17. Depth 1: count every column at 8 node(s) (6,391 rows)
--- A repeat of statement 11, word for word.
+-- 18. Depth 1: count every column at 8 node(s) (6,391 rows)
+-- A repeat of statement 12, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -742,8 +733,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 18. Depth 1: score each column's best split (48 rows)
--- A repeat of statement 14, word for word.
+-- 19. Depth 1: score each column's best split (48 rows)
+-- A repeat of statement 15, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -845,7 +836,7 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 19. Test on the held-out rows: total the branches (6 rows)
+-- 20. Test on the held-out rows: total the branches (6 rows)
 SELECT
   test,
   part,
@@ -865,7 +856,7 @@ FROM (
       r.*,
       f.test,
       f.cut,
-      r."logins" AS code
+      r."coded_logins" AS code
     FROM _sqltree_held AS r
     JOIN (VALUES
       (0, 0, 8, 0),
@@ -877,7 +868,7 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 20. Depth 1: total the branches of the chosen splits (24 rows)
+-- 21. Depth 1: total the branches of the chosen splits (24 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -911,16 +902,16 @@ GROUP BY 1, 2;
 --   tickets > 2 (192 rows) is node 12
 -- The finished tree leaves out 6 other nodes counted here.
 
--- 21. Depth 2: send each row to its branch (6,000 rows)
+-- 22. Depth 2: send each row to its branch (6,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   weight
 FROM (
@@ -928,7 +919,7 @@ FROM (
     r.*,
     f.test,
     f.cut,
-    CASE WHEN f.word = 0 THEN r."tickets" ELSE r."autopay" END AS code
+    CASE WHEN f.word = 0 THEN r."coded_tickets" ELSE r."coded_autopay" END AS code
   FROM _sqltree_rows AS r
   JOIN (VALUES
     (4, 0, -1, 1),
@@ -961,69 +952,69 @@ CROSS JOIN (VALUES
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 22. Depth 2: count every column at 16 node(s) (7,179 rows)
--- A repeat of statement 11, word for word.
+-- 23. Depth 2: count every column at 16 node(s) (7,179 rows)
+-- A repeat of statement 12, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -1036,8 +1027,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 23. Depth 2: score each column's best split (88 rows)
--- A repeat of statement 14, word for word.
+-- 24. Depth 2: score each column's best split (88 rows)
+-- A repeat of statement 15, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -1139,16 +1130,16 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 24. Test on the held-out rows: send each to its branch (2,000 rows)
+-- 25. Test on the held-out rows: send each to its branch (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
 SELECT
   branches.node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   weight
 FROM (
@@ -1156,7 +1147,7 @@ FROM (
     r.*,
     f.test,
     f.cut,
-    r."logins" AS code
+    r."coded_logins" AS code
   FROM _sqltree_held AS r
   JOIN (VALUES
     (0, 0, 8, 0),
@@ -1173,7 +1164,7 @@ CROSS JOIN (VALUES
   (8, 8)) AS branches(test, node)
 WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
 
--- 25. Test on the held-out rows: total the branches (12 rows)
+-- 26. Test on the held-out rows: total the branches (12 rows)
 SELECT
   test,
   part,
@@ -1193,7 +1184,7 @@ FROM (
       r.*,
       f.test,
       f.cut,
-      CASE WHEN f.word = 0 THEN r."tickets" ELSE r."autopay" END AS code
+      CASE WHEN f.word = 0 THEN r."coded_tickets" ELSE r."coded_autopay" END AS code
     FROM _sqltree_recounted AS r
     JOIN (VALUES
       (3, 0, -1, 1),
@@ -1208,7 +1199,7 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 26. Depth 2: total the branches of the chosen splits (60 rows)
+-- 27. Depth 2: total the branches of the chosen splits (60 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -1258,16 +1249,16 @@ GROUP BY 1, 2;
 --   plan = free (68 rows) is node 14
 -- The finished tree leaves out 12 other nodes counted here.
 
--- 27. Test on the held-out rows: send each to its branch (2,000 rows)
+-- 28. Test on the held-out rows: send each to its branch (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
 SELECT
   branches.node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   weight
 FROM (
@@ -1275,7 +1266,7 @@ FROM (
     r.*,
     f.test,
     f.cut,
-    CASE WHEN f.word = 0 THEN r."tickets" ELSE r."autopay" END AS code
+    CASE WHEN f.word = 0 THEN r."coded_tickets" ELSE r."coded_autopay" END AS code
   FROM _sqltree_recounted AS r
   JOIN (VALUES
     (3, 0, -1, 1),
@@ -1302,7 +1293,7 @@ CROSS JOIN (VALUES
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 28. Test on the held-out rows: total the branches (36 rows)
+-- 29. Test on the held-out rows: total the branches (36 rows)
 SELECT
   test,
   part,
@@ -1322,7 +1313,7 @@ FROM (
       r.*,
       f.test,
       f.cut,
-      CASE WHEN f.word = 0 THEN r."plan" WHEN f.word = 1 THEN r."tickets" ELSE r."spend" END AS code
+      CASE WHEN f.word = 0 THEN r."coded_plan" WHEN f.word = 1 THEN r."coded_tickets" ELSE r."coded_spend" END AS code
     FROM _sqltree_recounted AS r
     JOIN (VALUES
       (9, 0, 250, 2),
@@ -1343,24 +1334,24 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 29. Look up the values beside each cut (8 rows)
+-- 30. Look up the values beside each cut (8 rows)
 SELECT DISTINCT
   2 AS feature,
-  "logins" AS code,
+  "coded_logins" AS code,
   CAST("value of 2" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "logins" IN (8, 9)
+WHERE "coded_logins" IN (8, 9)
 UNION ALL
 SELECT DISTINCT
   3 AS feature,
-  "tickets" AS code,
+  "coded_tickets" AS code,
   CAST("value of 3" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "tickets" IN (3, 4)
+WHERE "coded_tickets" IN (3, 4)
 UNION ALL
 SELECT DISTINCT
   5 AS feature,
-  "spend" AS code,
+  "coded_spend" AS code,
   CAST("value of 5" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "spend" IN (233, 234, 244, 257);
+WHERE "coded_spend" IN (233, 234, 244, 257);

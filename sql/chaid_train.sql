@@ -36,10 +36,7 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "churned" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used,
-  NULL AS amount,
-  NULL AS least_target,
-  NULL AS greatest_target
+  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used
 FROM "customers";
 
 -- 2. Describe the columns (1 row)
@@ -62,18 +59,17 @@ FROM "customers";
 -- 3. List the values of 'churned' (2 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "churned" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "churned" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -84,18 +80,17 @@ FROM "customers";
 -- 4. List each column's values (6 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "plan" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "plan" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -105,18 +100,17 @@ FROM "customers";
 UNION ALL
 (
   SELECT
-    1 AS feature,
+    1 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      1 AS feature,
       "autopay" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "autopay" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -125,160 +119,137 @@ UNION ALL
 );
 
 -- 5. Find quantiles (206 rows)
+WITH value_counts_1 AS (
+  SELECT
+    "age" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "age" IS NULL
+  GROUP BY 1
+), tiled_1 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 200e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 80
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 200e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 200e0)
+        ) * 80 / SUM(LEAST(CAST(n AS DOUBLE), 200e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_1
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_2 AS (
+  SELECT
+    "logins" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "logins" IS NULL
+  GROUP BY 1
+), tiled_2 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 200e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 80
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 200e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 200e0)
+        ) * 80 / SUM(LEAST(CAST(n AS DOUBLE), 200e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_2
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_3 AS (
+  SELECT
+    "tickets" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "tickets" IS NULL
+  GROUP BY 1
+), tiled_3 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 200e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 80
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 200e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 200e0)
+        ) * 80 / SUM(LEAST(CAST(n AS DOUBLE), 200e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_3
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_5 AS (
+  SELECT
+    CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
+  GROUP BY 1
+), tiled_5 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 200e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 80
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 200e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 200e0)
+        ) * 80 / SUM(LEAST(CAST(n AS DOUBLE), 200e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_5
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  1 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 80
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 80 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 200e0) AS mass
-    FROM (
-      SELECT
-        1 AS feature,
-        "age" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "age" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_1
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  2 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 80
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 80 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 200e0) AS mass
-    FROM (
-      SELECT
-        2 AS feature,
-        "logins" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "logins" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_2
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  3 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 80
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 80 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 200e0) AS mass
-    FROM (
-      SELECT
-        3 AS feature,
-        "tickets" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "tickets" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_3
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  5 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 80
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 80 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 200e0) AS mass
-    FROM (
-      SELECT
-        5 AS feature,
-        CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_5
+GROUP BY tile;
 
 -- 6. Encode each value as a small whole number; 0 is missing (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
 SELECT
   0 AS node,
   CAST(LIST_POSITION(['no', 'yes'], "churned") - 1 AS SMALLINT) AS target,
-  CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "plan",
+  CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "coded_plan",
   CAST(CASE
     WHEN "age" >= 21 AND "age" < 65
     THEN CASE
@@ -299,7 +270,7 @@ SELECT
     WHEN NOT "age" IS NULL
     THEN 10e0
     ELSE 0e0
-  END AS INT) AS "age",
+  END AS INT) AS "coded_age",
   CAST(CASE
     WHEN "logins" >= 2 AND "logins" < 54
     THEN CASE
@@ -320,7 +291,7 @@ SELECT
     WHEN NOT "logins" IS NULL
     THEN 10e0
     ELSE 0e0
-  END AS INT) AS "logins",
+  END AS INT) AS "coded_logins",
   CAST(CASE
     WHEN "tickets" >= 1 AND "tickets" < 9
     THEN CASE
@@ -345,8 +316,8 @@ SELECT
     WHEN NOT "tickets" IS NULL
     THEN 10e0
     ELSE 0e0
-  END AS INT) AS "tickets",
-  CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "autopay",
+  END AS INT) AS "coded_tickets",
+  CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "coded_autopay",
   CAST(CASE
     WHEN "spend" >= 15 AND "spend" < 105
     THEN CASE
@@ -367,7 +338,7 @@ SELECT
     WHEN NOT "spend" IS NULL AND NOT ISNAN("spend")
     THEN 10e0
     ELSE 0e0
-  END AS INT) AS "spend"
+  END AS INT) AS "coded_spend"
 FROM "customers";
 
 -- 7. Deal the rows into 3 folds, to choose the size (1,696 rows)
@@ -375,27 +346,36 @@ CREATE OR REPLACE TEMP TABLE _sqltree_dealt AS
 WITH equal_rows /* one for each distinct row */ AS (
   SELECT
     0 AS root,
-    "plan",
-    "age",
-    "logins",
-    "tickets",
-    "autopay",
-    "spend",
+    "coded_plan",
+    "coded_age",
+    "coded_logins",
+    "coded_tickets",
+    "coded_autopay",
+    "coded_spend",
     target,
     CAST(COUNT(*) AS DOUBLE) AS copies,
     CAST(COUNT(*) AS DOUBLE) AS weight,
-    ROW_NUMBER() OVER (ORDER BY "plan" ASC, "age" ASC, "logins" ASC, "tickets" ASC, "autopay" ASC, "spend" ASC, target ASC) AS row_id
+    ROW_NUMBER() OVER (
+      ORDER BY "coded_plan" ASC, "coded_age" ASC, "coded_logins" ASC, "coded_tickets" ASC, "coded_autopay" ASC, "coded_spend" ASC, target ASC
+    ) AS row_id
   FROM _sqltree_encoded
-  GROUP BY "plan", "age", "logins", "tickets", "autopay", "spend", target
+  GROUP BY
+    "coded_plan",
+    "coded_age",
+    "coded_logins",
+    "coded_tickets",
+    "coded_autopay",
+    "coded_spend",
+    target
 )
 SELECT
   root,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   copies,
   weight / copies AS each_weight,
@@ -403,7 +383,12 @@ SELECT
   GREATEST(FLOOR((copies - SQRT(copies)) / 3 * 16) / 16, 0) AS in_each_fold
 FROM equal_rows;
 
--- 8. List each fold's rows (2,198 rows)
+-- 8. Count the distinct rows (1 row)
+SELECT
+  COUNT(*)
+FROM _sqltree_dealt;
+
+-- 9. List each fold's rows (2,198 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_held AS
 WITH in_fold AS (
   SELECT
@@ -417,18 +402,18 @@ WITH in_fold AS (
 )
 SELECT
   fold AS node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   held_copies * each_weight AS weight
 FROM in_fold
 WHERE held_copies > 0;
 
--- 9. Give the tree every row, and each trial tree all but one fold (5,643 rows)
+-- 10. Give the tree every row, and each trial tree all but one fold (5,643 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 WITH in_fold AS (
   SELECT
@@ -442,94 +427,94 @@ WITH in_fold AS (
 )
 SELECT
   0 AS node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   1e0 AS weight
 FROM _sqltree_encoded
 UNION ALL
 SELECT
   fold + 1 AS node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   (copies - held_copies) * each_weight AS weight
 FROM in_fold
 WHERE held_copies < copies;
 
--- 10. Drop a working table (0 rows)
+-- 11. Drop a working table (0 rows)
 DROP TABLE IF EXISTS temp._sqltree_dealt;
 
--- 11. Depth 0: count every column at 4 node(s) (188 rows)
+-- 12. Depth 0: count every column at 4 node(s) (188 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -542,7 +527,7 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 12. Total the counts (24 rows)
+-- 13. Total the counts (24 rows)
 SELECT
   node,
   feature,
@@ -555,7 +540,7 @@ SELECT
 FROM _sqltree_histograms
 GROUP BY node, feature;
 
--- 13. Total each fold (3 rows)
+-- 14. Total each fold (3 rows)
 WITH class_counts AS (
   SELECT
     node,
@@ -574,7 +559,7 @@ SELECT
 FROM class_counts
 GROUP BY node;
 
--- 14. Depth 0: score each column's best split (188 rows)
+-- 15. Depth 0: score each column's best split (188 rows)
 SELECT
   node,
   feature,
@@ -588,7 +573,13 @@ ORDER BY
   code = 0 ASC,
   code ASC;
 
--- 15. Depth 0: total the branches of the chosen splits (50 rows)
+-- Above, a two-way split is the first `place` codes of an `ordering`, up to `code`: the best of
+-- `n_cuts`. A split by value has 0 or -1 in those columns.
+-- Below, each node's best split is totalled, and then its runner-up. A split sorts rows into
+-- `part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each
+-- code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.
+
+-- 16. Depth 0: total the branches of the chosen splits (50 rows)
 SELECT
   split,
   code AS part,
@@ -608,22 +599,22 @@ JOIN (VALUES
   USING (node, feature)
 GROUP BY 1, 2;
 
--- Node 0 splits on logins (feature 2): least adjusted p.
+-- Node 0 splits on logins (feature 2): the most significant split, with the lowest adjusted p.
 --   logins < 5 (369 rows) is node 1
 --   5 <= logins < 10 (220 rows) is node 4
 --   logins >= 10 (1,411 rows) is node 7
 -- The finished tree leaves out 3 other nodes counted here.
 
--- 16. Depth 1: send each row to its branch (5,643 rows)
+-- 17. Depth 1: send each row to its branch (5,643 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   weight
 FROM (
@@ -631,7 +622,7 @@ FROM (
     r.*,
     f.test,
     f.cut,
-    r."logins" AS code
+    r."coded_logins" AS code
   FROM _sqltree_rows AS r
   JOIN (VALUES
     (0, 0, -1, 0),
@@ -651,69 +642,69 @@ CROSS JOIN (
 ) AS branches
 WHERE branches.test = r.test + code;
 
--- 17. Depth 1: count every column at 10 node(s) (378 rows)
--- A repeat of statement 11, word for word.
+-- 18. Depth 1: count every column at 10 node(s) (378 rows)
+-- A repeat of statement 12, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     COUNT(*) AS n_rows,
     SUM(weight) AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -726,8 +717,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 18. Depth 1: score each column's best split (378 rows)
--- A repeat of statement 14, word for word.
+-- 19. Depth 1: score each column's best split (378 rows)
+-- A repeat of statement 15, word for word.
 SELECT
   node,
   feature,
@@ -741,7 +732,7 @@ ORDER BY
   code = 0 ASC,
   code ASC;
 
--- 19. Depth 1: total the branches of the chosen splits (78 rows)
+-- 20. Depth 1: total the branches of the chosen splits (78 rows)
 SELECT
   split,
   code AS part,
@@ -769,18 +760,18 @@ JOIN (VALUES
   USING (node, feature)
 GROUP BY 1, 2;
 
--- Node 1 (node = 4 above) splits on autopay (feature 4): least adjusted p.
+-- Node 1 (node = 4 above) splits on autopay (feature 4): the most significant split, with the lowest adjusted p.
 --   autopay = false (168 rows) is node 2
 --   autopay = true (201 rows) is node 3
--- Node 4 (node = 5 above) splits on plan (feature 0): least adjusted p.
+-- Node 4 (node = 5 above) splits on plan (feature 0): the most significant split, with the lowest adjusted p.
 --   plan in {basic, enterprise, team} (134 rows) is node 5
 --   plan = free (86 rows) is node 6
--- Node 7 (node = 6 above) splits on tickets (feature 3): least adjusted p.
+-- Node 7 (node = 6 above) splits on tickets (feature 3): the most significant split, with the lowest adjusted p.
 --   tickets < 3 (1,228 rows) is node 8
 --   tickets >= 3 (183 rows) is node 9
 -- The finished tree leaves out 7 other nodes counted here.
 
--- 20. Test on the held-out rows: total the branches (30 rows)
+-- 21. Test on the held-out rows: total the branches (30 rows)
 SELECT
   test,
   part,
@@ -800,7 +791,7 @@ FROM (
       r.*,
       f.test,
       f.cut,
-      r."logins" AS code
+      r."coded_logins" AS code
     FROM _sqltree_held AS r
     JOIN (VALUES
       (0, 0, -1, 0),
@@ -812,16 +803,16 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 21. Test on the held-out rows: send each to its branch (2,198 rows)
+-- 22. Test on the held-out rows: send each to its branch (2,198 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
 SELECT
   branches.node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
   weight
 FROM (
@@ -829,7 +820,7 @@ FROM (
     r.*,
     f.test,
     f.cut,
-    r."logins" AS code
+    r."coded_logins" AS code
   FROM _sqltree_held AS r
   JOIN (VALUES
     (0, 0, -1, 0),
@@ -870,7 +861,7 @@ CROSS JOIN (VALUES
   (32, 9)) AS branches(test, node)
 WHERE branches.test = r.test + code;
 
--- 22. Test on the held-out rows: total the branches (40 rows)
+-- 23. Test on the held-out rows: total the branches (40 rows)
 SELECT
   test,
   part,
@@ -890,7 +881,13 @@ FROM (
       r.*,
       f.test,
       f.cut,
-      CASE WHEN f.word = 0 THEN r."tickets" WHEN f.word = 1 THEN r."autopay" ELSE r."spend" END AS code
+      CASE
+        WHEN f.word = 0
+        THEN r."coded_tickets"
+        WHEN f.word = 1
+        THEN r."coded_autopay"
+        ELSE r."coded_spend"
+      END AS code
     FROM _sqltree_recounted AS r
     JOIN (VALUES
       (3, 0, -1, 1),

@@ -6,9 +6,9 @@
 -- Out-of-bag accuracy: 80.0%, on 1,521 rows
 --
 -- Importance (share of what the splits gained):
---   78.9%  ██████████████████████████████  logins
+--   79.3%  ██████████████████████████████  logins
 --   14.3%  █████                           spend
---    5.0%  ██                              plan
+--    4.6%  ██                              plan
 --    1.8%  █                               tickets
 
 CREATE OR REPLACE TEMP TABLE customers AS
@@ -25,22 +25,22 @@ FROM (
     (
       CASE
         WHEN "logins__" <= 7
-        THEN CASE WHEN "logins__" > 5 THEN 0.6373334378017739e0 ELSE 0.49275104592663976e0 END
+        THEN CASE WHEN "logins__" > 5 THEN 0.6372476963583782e0 ELSE 0.49275104592731916e0 END
         WHEN "plan" = 'free'
-        THEN 0.23629306624705235e0
-        ELSE 0.0573088693374373e0
+        THEN 0.23633471471821307e0
+        ELSE 0.057717154593015595e0
       END + CASE
         WHEN "plan" = 'free'
-        THEN CASE WHEN "logins__" <= 7 THEN 0.6227567924146039e0 ELSE 0.22648579563948015e0 END
+        THEN CASE WHEN "logins__" <= 7 THEN 0.6212973075982484e0 ELSE 0.2265653528977612e0 END
         WHEN "logins__" <= 7
-        THEN 0.4371400619766388e0
-        ELSE 0.07061955481833704e0
+        THEN 0.43714084127580854e0
+        ELSE 0.07211348091537724e0
       END + CASE
         WHEN "spend__" <= 22.85
-        THEN CASE WHEN "tickets__" > 2 THEN 0.5892845525301983e0 ELSE 0.4166498344463848e0 END
+        THEN CASE WHEN "tickets__" > 2 THEN 0.588959622190421e0 ELSE 0.4166498346919163e0 END
         WHEN "logins__" <= 7
-        THEN 0.38424334624981327e0
-        ELSE 0.09355355392441095e0
+        THEN 0.38424850751999595e0
+        ELSE 0.09359939056470325e0
       END
     ) / 3 AS _sqltree_p1
   FROM (

@@ -6,9 +6,9 @@
 -- Out-of-bag accuracy: 80.0%, on 1,521 rows
 --
 -- Importance (share of what the splits gained):
---   78.9%  ██████████████████████████████  logins
+--   79.3%  ██████████████████████████████  logins
 --   14.3%  █████                           spend
---    5.0%  ██                              plan
+--    4.6%  ██                              plan
 --    1.8%  █                               tickets
 
 CREATE OR REPLACE TEMP TABLE customers AS
@@ -33,10 +33,7 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "churned" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used,
-  NULL AS amount,
-  NULL AS least_target,
-  NULL AS greatest_target
+  COUNT(CASE WHEN NOT "churned" IS NULL THEN 1 END) AS rows_used
 FROM "customers";
 
 -- 2. Describe the columns (1 row)
@@ -59,18 +56,17 @@ FROM "customers";
 -- 3. List the values of 'churned' (2 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "churned" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "churned" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -81,18 +77,17 @@ FROM "customers";
 -- 4. List each column's values (6 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "plan" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "plan" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -102,18 +97,17 @@ FROM "customers";
 UNION ALL
 (
   SELECT
-    1 AS feature,
+    1 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      1 AS feature,
       "autopay" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "autopay" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -122,169 +116,146 @@ UNION ALL
 );
 
 -- 5. Find quantiles (630 rows)
+WITH value_counts_1 AS (
+  SELECT
+    "age" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "age" IS NULL
+  GROUP BY 1
+), tiled_1 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_1
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_2 AS (
+  SELECT
+    "logins" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "logins" IS NULL
+  GROUP BY 1
+), tiled_2 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_2
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_3 AS (
+  SELECT
+    "tickets" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "tickets" IS NULL
+  GROUP BY 1
+), tiled_3 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_3
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_5 AS (
+  SELECT
+    CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
+  GROUP BY 1
+), tiled_5 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_5
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  1 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        1 AS feature,
-        "age" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "age" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_1
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  2 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        2 AS feature,
-        "logins" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "logins" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_2
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  3 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        3 AS feature,
-        "tickets" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "tickets" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_3
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  5 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        5 AS feature,
-        CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_5
+GROUP BY tile;
 
 -- 6. Encode each value as a small whole number; 0 is missing (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
 SELECT
   0 AS node,
   CAST(LIST_POSITION(['no', 'yes'], "churned") - 1 AS SMALLINT) AS target,
-  CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "plan",
-  CAST(CASE WHEN NOT "age" IS NULL THEN DENSE_RANK() OVER (ORDER BY "age" ASC) ELSE 0 END AS INT) AS "age",
-  CAST(CASE WHEN NOT "logins" IS NULL THEN DENSE_RANK() OVER (ORDER BY "logins" ASC) ELSE 0 END AS INT) AS "logins",
-  CAST(CASE WHEN NOT "tickets" IS NULL THEN DENSE_RANK() OVER (ORDER BY "tickets" ASC) ELSE 0 END AS INT) AS "tickets",
-  CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "autopay",
+  CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "coded_plan",
+  CAST(CASE WHEN NOT "age" IS NULL THEN DENSE_RANK() OVER (ORDER BY "age" ASC) ELSE 0 END AS INT) AS "coded_age",
+  CAST(CASE WHEN NOT "logins" IS NULL THEN DENSE_RANK() OVER (ORDER BY "logins" ASC) ELSE 0 END AS INT) AS "coded_logins",
+  CAST(CASE WHEN NOT "tickets" IS NULL THEN DENSE_RANK() OVER (ORDER BY "tickets" ASC) ELSE 0 END AS INT) AS "coded_tickets",
+  CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "coded_autopay",
   CAST(CASE
     WHEN NOT "spend" IS NULL AND NOT ISNAN("spend")
     THEN DENSE_RANK() OVER (ORDER BY "spend" ASC)
     ELSE 0
-  END AS INT) AS "spend",
+  END AS INT) AS "coded_spend",
   "age" AS "value of 1",
   "logins" AS "value of 2",
   "tickets" AS "value of 3",
@@ -297,56 +268,56 @@ WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -376,14 +347,16 @@ GROUP BY node, feature;
 CREATE OR REPLACE TEMP TABLE _sqltree_numbered AS
 SELECT
   node,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target,
-  ROW_NUMBER() OVER (ORDER BY "plan" ASC, "age" ASC, "logins" ASC, "tickets" ASC, "autopay" ASC, "spend" ASC, target ASC) - 1 AS row_id
+  ROW_NUMBER() OVER (
+    ORDER BY "coded_plan" ASC, "coded_age" ASC, "coded_logins" ASC, "coded_tickets" ASC, "coded_autopay" ASC, "coded_spend" ASC, target ASC
+  ) - 1 AS row_id
 FROM _sqltree_encoded;
 
 -- 10. Draw the rows of a tree to look for leaks (1,284 rows)
@@ -412,23 +385,23 @@ SELECT
     ELSE 9
   END AS INT) AS share,
   target,
-  r."plan",
-  r."age",
-  r."logins",
-  r."tickets",
-  r."autopay",
-  r."spend"
+  r."coded_plan",
+  r."coded_age",
+  r."coded_logins",
+  r."coded_tickets",
+  r."coded_autopay",
+  r."coded_spend"
 FROM (
   SELECT
     trees.node,
     CAST(HASH(row_id + (CAST(trees.tree AS BIGINT) * 1099511628211 + 2195472074776618848)) & 4294967295 AS DOUBLE) / 4294967296e0 AS sqltree_draw,
     target,
-    r."plan",
-    r."age",
-    r."logins",
-    r."tickets",
-    r."autopay",
-    r."spend"
+    r."coded_plan",
+    r."coded_age",
+    r."coded_logins",
+    r."coded_tickets",
+    r."coded_autopay",
+    r."coded_spend"
   FROM _sqltree_numbered AS r
   CROSS JOIN (VALUES
     (0, 0)) AS trees(tree, node)
@@ -459,56 +432,56 @@ WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -644,19 +617,19 @@ CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
   r.share,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target
 FROM (
   SELECT
     r.*,
     f.test,
     f.cut,
-    r."logins" AS code
+    r."coded_logins" AS code
   FROM _sqltree_rows AS r
   JOIN (VALUES
     (0, 0, 8, 0)) AS f(node, test, cut, word)
@@ -674,56 +647,56 @@ WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -862,19 +835,19 @@ CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
   r.share,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target
 FROM (
   SELECT
     r.*,
     f.test,
     f.cut,
-    CASE WHEN f.word = 0 THEN r."plan" ELSE r."autopay" END AS code
+    CASE WHEN f.word = 0 THEN r."coded_plan" ELSE r."coded_autopay" END AS code
   FROM _sqltree_rows AS r
   JOIN (VALUES
     (1, 0, -1, 1),
@@ -897,56 +870,56 @@ WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -1087,19 +1060,19 @@ CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
   r.share,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target
 FROM (
   SELECT
     r.*,
     f.test,
     f.cut,
-    CASE WHEN f.word = 0 THEN r."plan" ELSE r."tickets" END AS code
+    CASE WHEN f.word = 0 THEN r."coded_plan" ELSE r."coded_tickets" END AS code
   FROM _sqltree_rows AS r
   JOIN (VALUES
     (3, 0, -1, 0),
@@ -1129,56 +1102,56 @@ WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."plan" AS code,
+    r."coded_plan" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."plan", target
+  GROUP BY node, r."coded_plan", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."age" AS code,
+    r."coded_age" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."age", target
+  GROUP BY node, r."coded_age", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."logins" AS code,
+    r."coded_logins" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."logins", target
+  GROUP BY node, r."coded_logins", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."tickets" AS code,
+    r."coded_tickets" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."tickets", target
+  GROUP BY node, r."coded_tickets", target
   UNION ALL
   SELECT
     node,
     4 AS feature,
-    r."autopay" AS code,
+    r."coded_autopay" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."autopay", target
+  GROUP BY node, r."coded_autopay", target
   UNION ALL
   SELECT
     node,
     5 AS feature,
-    r."spend" AS code,
+    r."coded_spend" AS code,
     target,
     SUM(share) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."spend", target
+  GROUP BY node, r."coded_spend", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -1321,31 +1294,31 @@ GROUP BY 1, 2;
 -- 27. Look up the values beside each cut (17 rows)
 SELECT DISTINCT
   1 AS feature,
-  "age" AS code,
+  "coded_age" AS code,
   CAST("value of 1" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "age" IN (33, 34, 47, 48)
+WHERE "coded_age" IN (33, 34, 47, 48)
 UNION ALL
 SELECT DISTINCT
   2 AS feature,
-  "logins" AS code,
+  "coded_logins" AS code,
   CAST("value of 2" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "logins" IN (1, 2, 8, 9)
+WHERE "coded_logins" IN (1, 2, 8, 9)
 UNION ALL
 SELECT DISTINCT
   3 AS feature,
-  "tickets" AS code,
+  "coded_tickets" AS code,
   CAST("value of 3" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "tickets" IN (2, 3, 4)
+WHERE "coded_tickets" IN (2, 3, 4)
 UNION ALL
 SELECT DISTINCT
   5 AS feature,
-  "spend" AS code,
+  "coded_spend" AS code,
   CAST("value of 5" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "spend" IN (796, 797, 971, 972, 1669, 1670);
+WHERE "coded_spend" IN (796, 797, 971, 972, 1669, 1670);
 
 -- 28. Draw the rows of trees 1 to 3 (3,784 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
@@ -1373,23 +1346,23 @@ SELECT
     ELSE 9
   END AS INT) AS share,
   target,
-  r."plan",
-  r."age",
-  r."logins",
-  r."tickets",
-  r."autopay",
-  r."spend"
+  r."coded_plan",
+  r."coded_age",
+  r."coded_logins",
+  r."coded_tickets",
+  r."coded_autopay",
+  r."coded_spend"
 FROM (
   SELECT
     trees.node,
     CAST(HASH(row_id + (CAST(trees.tree AS BIGINT) * 1099511628211 + 2195472074776618848)) & 4294967295 AS DOUBLE) / 4294967296e0 AS sqltree_draw,
     target,
-    r."plan",
-    r."age",
-    r."logins",
-    r."tickets",
-    r."autopay",
-    r."spend"
+    r."coded_plan",
+    r."coded_age",
+    r."coded_logins",
+    r."coded_tickets",
+    r."coded_autopay",
+    r."coded_spend"
   FROM _sqltree_numbered AS r
   CROSS JOIN (VALUES
     (0, 0),
@@ -1425,12 +1398,12 @@ WITH class_counts AS (
     f.feature,
     CASE
       WHEN f.word = 0
-      THEN r."plan"
+      THEN r."coded_plan"
       WHEN f.word = 1
-      THEN r."logins"
+      THEN r."coded_logins"
       WHEN f.word = 2
-      THEN r."autopay"
-      ELSE r."spend"
+      THEN r."coded_autopay"
+      ELSE r."coded_spend"
     END AS code,
     r.target,
     SUM(r.share) AS n_rows
@@ -1599,19 +1572,19 @@ CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
   r.share,
-  "plan",
-  "age",
-  "logins",
-  "tickets",
-  "autopay",
-  "spend",
+  "coded_plan",
+  "coded_age",
+  "coded_logins",
+  "coded_tickets",
+  "coded_autopay",
+  "coded_spend",
   target
 FROM (
   SELECT
     r.*,
     f.test,
     f.cut,
-    CASE WHEN f.word = 0 THEN r."plan" WHEN f.word = 1 THEN r."logins" ELSE r."spend" END AS code
+    CASE WHEN f.word = 0 THEN r."coded_plan" WHEN f.word = 1 THEN r."coded_logins" ELSE r."coded_spend" END AS code
   FROM _sqltree_rows AS r
   JOIN (VALUES
     (0, 0, 8, 1),
@@ -1639,8 +1612,14 @@ WITH class_counts AS (
     f.feature,
     CASE
       WHEN f.word < 2
-      THEN CASE WHEN f.word = 0 THEN r."plan" ELSE r."age" END
-      ELSE CASE WHEN f.word = 2 THEN r."logins" WHEN f.word = 3 THEN r."tickets" ELSE r."autopay" END
+      THEN CASE WHEN f.word = 0 THEN r."coded_plan" ELSE r."coded_age" END
+      ELSE CASE
+        WHEN f.word = 2
+        THEN r."coded_logins"
+        WHEN f.word = 3
+        THEN r."coded_tickets"
+        ELSE r."coded_autopay"
+      END
     END AS code,
     r.target,
     SUM(r.share) AS n_rows
@@ -1818,36 +1797,36 @@ GROUP BY 1, 2;
 -- 39. Look up the values beside each cut (8 rows)
 SELECT DISTINCT
   2 AS feature,
-  "logins" AS code,
+  "coded_logins" AS code,
   CAST("value of 2" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "logins" IN (6, 7, 8, 9)
+WHERE "coded_logins" IN (6, 7, 8, 9)
 UNION ALL
 SELECT DISTINCT
   3 AS feature,
-  "tickets" AS code,
+  "coded_tickets" AS code,
   CAST("value of 3" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "tickets" IN (3, 4)
+WHERE "coded_tickets" IN (3, 4)
 UNION ALL
 SELECT DISTINCT
   5 AS feature,
-  "spend" AS code,
+  "coded_spend" AS code,
   CAST("value of 5" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "spend" IN (374, 375);
+WHERE "coded_spend" IN (374, 375);
 
 -- 40. Out of bag: find the rows that each tree left out (2,216 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_rows AS
 SELECT
   trees.node,
   row_id,
-  r."plan",
-  r."age",
-  r."logins",
-  r."tickets",
-  r."autopay",
-  r."spend"
+  r."coded_plan",
+  r."coded_age",
+  r."coded_logins",
+  r."coded_tickets",
+  r."coded_autopay",
+  r."coded_spend"
 FROM _sqltree_numbered AS r
 CROSS JOIN (VALUES
   (0, 0),
@@ -1900,34 +1879,34 @@ SELECT
     CASE
       WHEN CASE
         WHEN f.word = 0
-        THEN r."plan"
+        THEN r."coded_plan"
         WHEN f.word = 1
-        THEN r."logins"
+        THEN r."coded_logins"
         WHEN f.word = 2
-        THEN r."tickets"
-        ELSE r."spend"
+        THEN r."coded_tickets"
+        ELSE r."coded_spend"
       END = 0
       THEN f.on_missing
       WHEN CASE
         WHEN f.word = 0
-        THEN r."plan"
+        THEN r."coded_plan"
         WHEN f.word = 1
-        THEN r."logins"
+        THEN r."coded_logins"
         WHEN f.word = 2
-        THEN r."tickets"
-        ELSE r."spend"
+        THEN r."coded_tickets"
+        ELSE r."coded_spend"
       END <= f.cut
       THEN f.low
       ELSE f.high
     END
   ) AS node,
   r.row_id,
-  r."plan",
-  r."age",
-  r."logins",
-  r."tickets",
-  r."autopay",
-  r."spend"
+  r."coded_plan",
+  r."coded_age",
+  r."coded_logins",
+  r."coded_tickets",
+  r."coded_autopay",
+  r."coded_spend"
 FROM _sqltree_oob_rows AS r
 JOIN _sqltree_oob_nodes AS f
   ON f.node = r.node
@@ -1935,12 +1914,12 @@ LEFT JOIN _sqltree_oob_members AS members
   ON members.node = r.node
   AND members.code = CASE
     WHEN f.word = 0
-    THEN r."plan"
+    THEN r."coded_plan"
     WHEN f.word = 1
-    THEN r."logins"
+    THEN r."coded_logins"
     WHEN f.word = 2
-    THEN r."tickets"
-    ELSE r."spend"
+    THEN r."coded_tickets"
+    ELSE r."coded_spend"
   END;
 
 -- 44. Out of bag: send each row to depth 2 (2,216 rows)
@@ -1952,34 +1931,34 @@ SELECT
     CASE
       WHEN CASE
         WHEN f.word = 0
-        THEN r."plan"
+        THEN r."coded_plan"
         WHEN f.word = 1
-        THEN r."logins"
+        THEN r."coded_logins"
         WHEN f.word = 2
-        THEN r."tickets"
-        ELSE r."spend"
+        THEN r."coded_tickets"
+        ELSE r."coded_spend"
       END = 0
       THEN f.on_missing
       WHEN CASE
         WHEN f.word = 0
-        THEN r."plan"
+        THEN r."coded_plan"
         WHEN f.word = 1
-        THEN r."logins"
+        THEN r."coded_logins"
         WHEN f.word = 2
-        THEN r."tickets"
-        ELSE r."spend"
+        THEN r."coded_tickets"
+        ELSE r."coded_spend"
       END <= f.cut
       THEN f.low
       ELSE f.high
     END
   ) AS node,
   r.row_id,
-  r."plan",
-  r."age",
-  r."logins",
-  r."tickets",
-  r."autopay",
-  r."spend"
+  r."coded_plan",
+  r."coded_age",
+  r."coded_logins",
+  r."coded_tickets",
+  r."coded_autopay",
+  r."coded_spend"
 FROM _sqltree_oob_rows AS r
 JOIN _sqltree_oob_nodes AS f
   ON f.node = r.node
@@ -1987,12 +1966,12 @@ LEFT JOIN _sqltree_oob_members AS members
   ON members.node = r.node
   AND members.code = CASE
     WHEN f.word = 0
-    THEN r."plan"
+    THEN r."coded_plan"
     WHEN f.word = 1
-    THEN r."logins"
+    THEN r."coded_logins"
     WHEN f.word = 2
-    THEN r."tickets"
-    ELSE r."spend"
+    THEN r."coded_tickets"
+    ELSE r."coded_spend"
   END;
 
 -- 45. Out of bag: total each leaf (12 rows)
@@ -2056,7 +2035,7 @@ WITH voted AS (
       0.5097285277939507e0,
       0.509421287899419e0,
       0.5084138937526047e0,
-      0.5072489540733603e0,
+      0.5072489540726809e0,
       0.5240612417008432e0,
       0.6076789647605928e0,
       0.7075642952805291e0,
@@ -2069,7 +2048,7 @@ WITH voted AS (
       0.49027147220604933e0,
       0.490578712100581e0,
       0.49158610624739535e0,
-      0.49275104592663976e0,
+      0.49275104592731916e0,
       0.47593875829915694e0,
       0.3923210352394075e0,
       0.292435704719471e0,
@@ -2078,142 +2057,142 @@ WITH voted AS (
     (
       3,
       0,
-      0.27908391612798145e0,
-      0.28050852161857814e0,
-      0.28604314619948484e0,
-      0.3059109281164966e0,
-      0.3626665621982262e0,
-      0.47277267728188715e0,
-      0.614776882921282e0,
+      0.2790844379025577e0,
+      0.28051059538091677e0,
+      0.28605123758942935e0,
+      0.3059405544352158e0,
+      0.36275230364162175e0,
+      0.47285956612786195e0,
+      0.614806992428455e0,
       0.7168899612570538e0,
       0.772550747478103e0
     ),
     (
       3,
       1,
-      0.7209160838720187e0,
-      0.719491478381422e0,
-      0.7139568538005152e0,
-      0.6940890718835035e0,
-      0.6373334378017739e0,
-      0.5272273227181129e0,
-      0.38522311707871804e0,
+      0.7209155620974425e0,
+      0.7194894046190833e0,
+      0.7139487624105707e0,
+      0.6940594455647843e0,
+      0.6372476963583782e0,
+      0.5271404338721382e0,
+      0.3851930075715451e0,
       0.2831100387429462e0,
       0.22744925252189693e0
     ),
     (
       5,
       0,
-      0.9468491300556127e0,
-      0.9467987387083047e0,
-      0.9465975245463809e0,
-      0.9457982895369125e0,
-      0.9426911306625627e0,
-      0.9316379384124016e0,
-      0.9028743686536125e0,
-      0.8468857246670285e0,
-      0.7733068631218367e0
+      0.9468477765889021e0,
+      0.946793312491728e0,
+      0.9465756230817144e0,
+      0.945707600972545e0,
+      0.9422828454069845e0,
+      0.9294719548679065e0,
+      0.8919356623705013e0,
+      0.831500575738731e0,
+      0.7731642412712337e0
     ),
     (
       5,
       1,
-      0.05315086994438744e0,
-      0.05320126129169534e0,
-      0.05340247545361923e0,
-      0.05420171046308761e0,
-      0.0573088693374373e0,
-      0.06836206158759828e0,
-      0.0971256313463875e0,
-      0.15311427533297142e0,
-      0.22669313687816317e0
+      0.05315222341109805e0,
+      0.05320668750827187e0,
+      0.05342437691828569e0,
+      0.054292399027455064e0,
+      0.057717154593015595e0,
+      0.07052804513209356e0,
+      0.1080643376294987e0,
+      0.1684994242612689e0,
+      0.22683575872876632e0
     ),
     (
       6,
       0,
-      0.7514181639702127e0,
-      0.7515829719138234e0,
-      0.7522368602379823e0,
-      0.7547693053475254e0,
-      0.7637069337529478e0,
-      0.7864785547333932e0,
-      0.8083744306070838e0,
-      0.798670644082998e0,
-      0.7729974581892721e0
+      0.7514181632268617e0,
+      0.7515829600426067e0,
+      0.7522366717235337e0,
+      0.7547663781662748e0,
+      0.7636652852817869e0,
+      0.7860452314041838e0,
+      0.8064356587175243e0,
+      0.7962754155549044e0,
+      0.7729747941368701e0
     ),
     (
       6,
       1,
-      0.2485818360297874e0,
-      0.24841702808617658e0,
-      0.24776313976201775e0,
-      0.24523069465247474e0,
-      0.23629306624705235e0,
-      0.21352144526660674e0,
-      0.19162556939291614e0,
-      0.20132935591700193e0,
-      0.22700254181072782e0
+      0.24858183677313841e0,
+      0.2484170399573934e0,
+      0.24776332827646644e0,
+      0.24523362183372527e0,
+      0.23633471471821307e0,
+      0.21395476859581622e0,
+      0.19356434128247563e0,
+      0.2037245844450953e0,
+      0.22702520586313e0
     ),
     (
       9,
       0,
-      0.5187599959021533e0,
-      0.5193679228419995e0,
-      0.5217751711207661e0,
-      0.5310280251919849e0,
-      0.5628599380233612e0,
-      0.6399556150720813e0,
-      0.7261356229591593e0,
-      0.7598577827585592e0,
-      0.7666383659567689e0
+      0.5187599958897373e0,
+      0.5193679226433316e0,
+      0.5217751679418912e0,
+      0.5310279744543331e0,
+      0.5628591587241913e0,
+      0.6399467750432389e0,
+      0.7260996800746261e0,
+      0.7598222834277337e0,
+      0.7666380902761142e0
     ),
     (
       9,
       1,
-      0.4812400040978467e0,
-      0.48063207715800055e0,
-      0.4782248288792339e0,
-      0.4689719748080151e0,
-      0.4371400619766388e0,
-      0.36004438492791874e0,
-      0.27386437704084066e0,
-      0.24014221724144108e0,
-      0.23336163404323115e0
+      0.48124000411026274e0,
+      0.4806320773566684e0,
+      0.47822483205810873e0,
+      0.4689720255456668e0,
+      0.43714084127580854e0,
+      0.3600532249567612e0,
+      0.27390031992537384e0,
+      0.2401777165722664e0,
+      0.23336190972388593e0
     ),
     (
       10,
       0,
-      0.9346806284929359e0,
-      0.9346150682864406e0,
-      0.9343536324360601e0,
-      0.9333205858609891e0,
-      0.929380445181663e0,
-      0.9161109450823716e0,
-      0.8837401787057019e0,
-      0.8348358981559145e0,
-      0.7671870328362635e0
+      0.9346747465654534e0,
+      0.9345915418956734e0,
+      0.9342595488803253e0,
+      0.9329446599364881e0,
+      0.9278865190846227e0,
+      0.9104301569059154e0,
+      0.8673034846053868e0,
+      0.8128640303806479e0,
+      0.766914410574474e0
     ),
     (
       10,
       1,
-      0.06531937150706425e0,
-      0.06538493171355951e0,
-      0.06564636756393998e0,
-      0.06667941413901089e0,
-      0.07061955481833704e0,
-      0.08388905491762852e0,
-      0.1162598212942982e0,
-      0.16516410184408561e0,
-      0.23281296716373662e0
+      0.06532525343454655e0,
+      0.06540845810432656e0,
+      0.06574045111967465e0,
+      0.06705534006351191e0,
+      0.07211348091537724e0,
+      0.08956984309408464e0,
+      0.13269651539461338e0,
+      0.18713596961935222e0,
+      0.23308558942552615e0
     ),
     (
       12,
       0,
-      0.2863144848363779e0,
-      0.28769642459241773e0,
-      0.2931279467721343e0,
-      0.31342710105579635e0,
-      0.37724320758539603e0,
-      0.5068040238243795e0,
+      0.2863249914095573e0,
+      0.28773811356637086e0,
+      0.29328945406629087e0,
+      0.31399773842604045e0,
+      0.3787026924017515e0,
+      0.5082262772250339e0,
       0.6448617617947444e0,
       0.7268337549099358e0,
       0.766466379629662e0
@@ -2221,12 +2200,12 @@ WITH voted AS (
     (
       12,
       1,
-      0.713685515163622e0,
-      0.7123035754075822e0,
-      0.7068720532278656e0,
-      0.6865728989442036e0,
-      0.6227567924146039e0,
-      0.49319597617562067e0,
+      0.7136750085904425e0,
+      0.7122618864336291e0,
+      0.7067105459337091e0,
+      0.6860022615739597e0,
+      0.6212973075982484e0,
+      0.49177372277496634e0,
       0.35513823820525564e0,
       0.27316624509006426e0,
       0.233533620370338e0
@@ -2234,37 +2213,37 @@ WITH voted AS (
     (
       13,
       0,
-      0.7850084966508062e0,
-      0.7848482128939542e0,
-      0.7842138075772986e0,
-      0.7817803893582644e0,
-      0.77351420436052e0,
-      0.7552875002235151e0,
-      0.7453155366877097e0,
-      0.7551315244875578e0,
-      0.7665849166167018e0
+      0.7850079346573572e0,
+      0.7848459812477616e0,
+      0.7842051368343094e0,
+      0.7817494759286522e0,
+      0.773434647102239e0,
+      0.7552170536962131e0,
+      0.7453090163247743e0,
+      0.7551314221615688e0,
+      0.766584916601269e0
     ),
     (
       13,
       1,
-      0.21499150334919384e0,
-      0.21515178710604574e0,
-      0.21578619242270147e0,
-      0.21821961064173562e0,
-      0.22648579563948015e0,
-      0.24471249977648493e0,
-      0.2546844633122905e0,
-      0.24486847551244226e0,
-      0.23341508338329822e0
+      0.21499206534264292e0,
+      0.21515401875223836e0,
+      0.21579486316569066e0,
+      0.2182505240713478e0,
+      0.2265653528977612e0,
+      0.24478294630378694e0,
+      0.2546909836752257e0,
+      0.24486857783843122e0,
+      0.23341508339873096e0
     ),
     (
       16,
       0,
-      0.5863952340625396e0,
-      0.5862901012845735e0,
-      0.5858907271981366e0,
-      0.5846089137861298e0,
-      0.5833501655536152e0,
+      0.5863952338039701e0,
+      0.5862901002997961e0,
+      0.5858907239687776e0,
+      0.5846089082017777e0,
+      0.5833501653080838e0,
       0.6026597816421322e0,
       0.6772442866333966e0,
       0.7477990664843333e0,
@@ -2273,11 +2252,11 @@ WITH voted AS (
     (
       16,
       1,
-      0.41360476593746043e0,
-      0.41370989871542646e0,
-      0.4141092728018634e0,
-      0.4153910862138703e0,
-      0.4166498344463848e0,
+      0.4136047661960299e0,
+      0.41370989970020383e0,
+      0.4141092760312224e0,
+      0.4153910917982223e0,
+      0.4166498346919163e0,
       0.3973402183578678e0,
       0.3227557133666032e0,
       0.2522009335156667e0,
@@ -2286,80 +2265,80 @@ WITH voted AS (
     (
       17,
       0,
-      0.25549602470861704e0,
-      0.25876454787209e0,
-      0.2711987055927551e0,
-      0.3126904999762976e0,
-      0.4107154474698017e0,
-      0.5511756895675011e0,
-      0.6821088873159379e0,
+      0.25549949659064697e0,
+      0.2587782041684425e0,
+      0.2712499006542465e0,
+      0.31285351531799493e0,
+      0.411040377809579e0,
+      0.551380755893836e0,
+      0.6821422032791158e0,
       0.7540290394228871e0,
       0.7874236181280401e0
     ),
     (
       17,
       1,
-      0.7445039752913831e0,
-      0.7412354521279101e0,
-      0.728801294407245e0,
-      0.6873095000237025e0,
-      0.5892845525301983e0,
-      0.4488243104324989e0,
-      0.31789111268406195e0,
+      0.7445005034093531e0,
+      0.7412217958315577e0,
+      0.7287500993457537e0,
+      0.6871464846820051e0,
+      0.588959622190421e0,
+      0.4486192441061641e0,
+      0.31785779672088404e0,
       0.2459709605771127e0,
       0.2125763818719597e0
     ),
     (
       19,
       0,
-      0.5603159379888827e0,
-      0.5611241779310788e0,
-      0.5643119549213751e0,
-      0.5763794799306659e0,
-      0.6157566537501866e0,
-      0.6989566188810716e0,
-      0.7731666096422056e0,
-      0.7917211533542434e0,
-      0.7876245344970261e0
+      0.5603159378934268e0,
+      0.5611241764071787e0,
+      0.5643119307555666e0,
+      0.5763791069356973e0,
+      0.615751492480004e0,
+      0.698908433752688e0,
+      0.7729905586980496e0,
+      0.7915359543826128e0,
+      0.7876229523469218e0
     ),
     (
       19,
       1,
-      0.43968406201111726e0,
-      0.4388758220689211e0,
-      0.43568804507862496e0,
-      0.42362052006933426e0,
-      0.38424334624981327e0,
-      0.30104338111892825e0,
-      0.22683339035779435e0,
-      0.20827884664575635e0,
-      0.21237546550297376e0
+      0.43968406210657324e0,
+      0.4388758235928214e0,
+      0.4356880692444333e0,
+      0.4236208930643026e0,
+      0.38424850751999595e0,
+      0.3010915662473119e0,
+      0.22700944130195033e0,
+      0.20846404561738704e0,
+      0.21237704765307797e0
     ),
     (
       20,
       0,
-      0.9090078815076154e0,
-      0.9089775557055861e0,
-      0.9088562875724995e0,
-      0.9083718234915961e0,
-      0.9064464460755892e0,
-      0.8990643797685597e0,
-      0.8761658852445825e0,
-      0.8371963634696714e0,
-      0.7879445093300922e0
+      0.9090077315234334e0,
+      0.9089769543463733e0,
+      0.9088538594280342e0,
+      0.9083617509286402e0,
+      0.906400609435297e0,
+      0.8988057567531847e0,
+      0.8746087988730007e0,
+      0.8331203485486218e0,
+      0.787867288307961e0
     ),
     (
       20,
       1,
-      0.09099211849238475e0,
-      0.09102244429441389e0,
-      0.09114371242750065e0,
-      0.09162817650840405e0,
-      0.09355355392441095e0,
-      0.10093562023144033e0,
-      0.12383411475541743e0,
-      0.1628036365303285e0,
-      0.21205549066990767e0
+      0.09099226847656679e0,
+      0.09102304565362686e0,
+      0.09114614057196595e0,
+      0.09163824907135983e0,
+      0.09359939056470325e0,
+      0.10119424324681542e0,
+      0.12539120112699922e0,
+      0.1668796514513781e0,
+      0.21213271169203876e0
     )) AS leaves(node, class_code, estimate_0, estimate_1, estimate_2, estimate_3, estimate_4, estimate_5, estimate_6, estimate_7, estimate_8)
     ON leaves.node = reached.node AND class_code = target
   GROUP BY row_id
@@ -2449,30 +2428,30 @@ WITH all_votes AS (
     1 AS n_trees
   FROM _sqltree_oob_rows AS r
   JOIN (VALUES
-    (2, 0, 0.5072489540733603e0),
-    (2, 1, 0.49275104592663976e0),
-    (3, 0, 0.3626665621982262e0),
-    (3, 1, 0.6373334378017739e0),
-    (5, 0, 0.9426911306625627e0),
-    (5, 1, 0.0573088693374373e0),
-    (6, 0, 0.7637069337529478e0),
-    (6, 1, 0.23629306624705235e0),
-    (9, 0, 0.5628599380233612e0),
-    (9, 1, 0.4371400619766388e0),
-    (10, 0, 0.929380445181663e0),
-    (10, 1, 0.07061955481833704e0),
-    (12, 0, 0.37724320758539603e0),
-    (12, 1, 0.6227567924146039e0),
-    (13, 0, 0.77351420436052e0),
-    (13, 1, 0.22648579563948015e0),
-    (16, 0, 0.5833501655536152e0),
-    (16, 1, 0.4166498344463848e0),
-    (17, 0, 0.4107154474698017e0),
-    (17, 1, 0.5892845525301983e0),
-    (19, 0, 0.6157566537501866e0),
-    (19, 1, 0.38424334624981327e0),
-    (20, 0, 0.9064464460755892e0),
-    (20, 1, 0.09355355392441095e0)) AS leaves(node, class_code, amount)
+    (2, 0, 0.5072489540726809e0),
+    (2, 1, 0.49275104592731916e0),
+    (3, 0, 0.36275230364162175e0),
+    (3, 1, 0.6372476963583782e0),
+    (5, 0, 0.9422828454069845e0),
+    (5, 1, 0.057717154593015595e0),
+    (6, 0, 0.7636652852817869e0),
+    (6, 1, 0.23633471471821307e0),
+    (9, 0, 0.5628591587241913e0),
+    (9, 1, 0.43714084127580854e0),
+    (10, 0, 0.9278865190846227e0),
+    (10, 1, 0.07211348091537724e0),
+    (12, 0, 0.3787026924017515e0),
+    (12, 1, 0.6212973075982484e0),
+    (13, 0, 0.773434647102239e0),
+    (13, 1, 0.2265653528977612e0),
+    (16, 0, 0.5833501653080838e0),
+    (16, 1, 0.4166498346919163e0),
+    (17, 0, 0.411040377809579e0),
+    (17, 1, 0.588959622190421e0),
+    (19, 0, 0.615751492480004e0),
+    (19, 1, 0.38424850751999595e0),
+    (20, 0, 0.906400609435297e0),
+    (20, 1, 0.09359939056470325e0)) AS leaves(node, class_code, amount)
     ON leaves.node = r.node
 )
 SELECT
@@ -2501,52 +2480,47 @@ JOIN _sqltree_numbered AS r
 WHERE ranked.place = 1;
 
 -- 49. For drift: find the quantiles of the predictions (46 rows)
+WITH value_counts_0 AS (
+  SELECT
+    CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,
+    CAST(SUM("weight") AS REAL) AS n
+  FROM (
+    SELECT
+      CAST(SUM(CASE WHEN class_code = 1 THEN amount ELSE 0 END) / SUM(amount) AS DOUBLE) AS sqltree_score,
+      MAX(1e0) AS weight
+    FROM (
+      SELECT
+        *,
+        MAX(CAST(amount AS REAL)) OVER (PARTITION BY row_id) AS most
+      FROM _sqltree_oob_votes
+    ) AS votes
+    JOIN _sqltree_numbered AS r
+      ON r.row_id = votes.row_id
+    GROUP BY r.row_id
+  ) AS predictions
+  WHERE NOT "sqltree_score" IS NULL AND NOT ISNAN("sqltree_score")
+  GROUP BY 1
+), tiled_0 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 1e+300) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 200
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 1e+300)) OVER ascending - LEAST(CAST(n AS DOUBLE), 1e+300)
+        ) * 200 / SUM(LEAST(CAST(n AS DOUBLE), 1e+300)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_0
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  0 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 200
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 200 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 1e+300) AS mass
-    FROM (
-      SELECT
-        0 AS feature,
-        CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,
-        CAST(SUM("weight") AS REAL) AS n
-      FROM (
-        SELECT
-          CAST(SUM(CASE WHEN class_code = 1 THEN amount ELSE 0 END) / SUM(amount) AS DOUBLE) AS sqltree_score,
-          MAX(1e0) AS weight
-        FROM (
-          SELECT
-            *,
-            MAX(CAST(amount AS REAL)) OVER (PARTITION BY row_id) AS most
-          FROM _sqltree_oob_votes
-        ) AS votes
-        JOIN _sqltree_numbered AS r
-          ON r.row_id = votes.row_id
-        GROUP BY r.row_id
-      ) AS predictions
-      WHERE NOT "sqltree_score" IS NULL AND NOT ISNAN("sqltree_score")
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_0
+GROUP BY tile;

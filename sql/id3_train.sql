@@ -31,10 +31,7 @@ FROM read_csv('fixtures/weather.csv', types = {'play': 'VARCHAR'});
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "play" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "play" IS NULL THEN 1 END) AS rows_used,
-  NULL AS amount,
-  NULL AS least_target,
-  NULL AS greatest_target
+  COUNT(CASE WHEN NOT "play" IS NULL THEN 1 END) AS rows_used
 FROM "weather";
 
 -- 2. Describe the columns (1 row)
@@ -49,18 +46,17 @@ FROM "weather";
 -- 3. List the values of 'play' (2 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "play" AS v,
       COUNT(*) AS n
     FROM "weather"
     WHERE NOT "play" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -71,18 +67,17 @@ FROM "weather";
 -- 4. List each column's values (10 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "outlook" AS v,
       COUNT(*) AS n
     FROM "weather"
     WHERE NOT "outlook" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -92,18 +87,17 @@ FROM "weather";
 UNION ALL
 (
   SELECT
-    1 AS feature,
+    1 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      1 AS feature,
       "temperature" AS v,
       COUNT(*) AS n
     FROM "weather"
     WHERE NOT "temperature" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -113,18 +107,17 @@ UNION ALL
 UNION ALL
 (
   SELECT
-    2 AS feature,
+    2 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      2 AS feature,
       "humidity" AS v,
       COUNT(*) AS n
     FROM "weather"
     WHERE NOT "humidity" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -134,18 +127,17 @@ UNION ALL
 UNION ALL
 (
   SELECT
-    3 AS feature,
+    3 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      3 AS feature,
       "wind" AS v,
       COUNT(*) AS n
     FROM "weather"
     WHERE NOT "wind" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -158,10 +150,10 @@ CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
 SELECT
   0 AS node,
   CAST(LIST_POSITION(['no', 'yes'], "play") - 1 AS SMALLINT) AS target,
-  CAST(COALESCE(LIST_POSITION(['overcast', 'rain', 'sunny'], "outlook"), 0) AS INT) AS "outlook",
-  CAST(COALESCE(LIST_POSITION(['cool', 'hot', 'mild'], "temperature"), 0) AS INT) AS "temperature",
-  CAST(COALESCE(LIST_POSITION(['high', 'normal'], "humidity"), 0) AS INT) AS "humidity",
-  CAST(COALESCE(LIST_POSITION(['strong', 'weak'], "wind"), 0) AS INT) AS "wind"
+  CAST(COALESCE(LIST_POSITION(['overcast', 'rain', 'sunny'], "outlook"), 0) AS INT) AS "coded_outlook",
+  CAST(COALESCE(LIST_POSITION(['cool', 'hot', 'mild'], "temperature"), 0) AS INT) AS "coded_temperature",
+  CAST(COALESCE(LIST_POSITION(['high', 'normal'], "humidity"), 0) AS INT) AS "coded_humidity",
+  CAST(COALESCE(LIST_POSITION(['strong', 'weak'], "wind"), 0) AS INT) AS "coded_wind"
 FROM "weather";
 
 -- 6. Depth 0: count every column at 1 node(s) (10 rows)
@@ -170,38 +162,38 @@ WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."outlook" AS code,
+    r."coded_outlook" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."outlook", target
+  GROUP BY node, r."coded_outlook", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."temperature" AS code,
+    r."coded_temperature" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."temperature", target
+  GROUP BY node, r."coded_temperature", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."humidity" AS code,
+    r."coded_humidity" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."humidity", target
+  GROUP BY node, r."coded_humidity", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."wind" AS code,
+    r."coded_wind" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_encoded AS r
-  GROUP BY node, r."wind", target
+  GROUP BY node, r."coded_wind", target
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -315,6 +307,12 @@ SELECT
   information_gain
 FROM gains;
 
+-- Above, a two-way split is the first `place` codes of an `ordering`, up to `code`: the best of
+-- `n_cuts`. A split by value has 0 or -1 in those columns.
+-- Below, each node's best split is totalled, and then its runner-up. A split sorts rows into
+-- `part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each
+-- code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.
+
 -- 9. Depth 0: total the branches of the chosen splits (5 rows)
 SELECT
   split,
@@ -341,17 +339,17 @@ GROUP BY 1, 2;
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
-  "outlook",
-  "temperature",
-  "humidity",
-  "wind",
+  "coded_outlook",
+  "coded_temperature",
+  "coded_humidity",
+  "coded_wind",
   target
 FROM (
   SELECT
     r.*,
     f.test,
     f.cut,
-    r."outlook" AS code
+    r."coded_outlook" AS code
   FROM _sqltree_encoded AS r
   JOIN (VALUES
     (0, 0, -1, 0)) AS f(node, test, cut, word)
@@ -368,38 +366,38 @@ WITH class_counts AS (
   SELECT
     node,
     0 AS feature,
-    r."outlook" AS code,
+    r."coded_outlook" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."outlook", target
+  GROUP BY node, r."coded_outlook", target
   UNION ALL
   SELECT
     node,
     1 AS feature,
-    r."temperature" AS code,
+    r."coded_temperature" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."temperature", target
+  GROUP BY node, r."coded_temperature", target
   UNION ALL
   SELECT
     node,
     2 AS feature,
-    r."humidity" AS code,
+    r."coded_humidity" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."humidity", target
+  GROUP BY node, r."coded_humidity", target
   UNION ALL
   SELECT
     node,
     3 AS feature,
-    r."wind" AS code,
+    r."coded_wind" AS code,
     target,
     COUNT(*) AS n_rows
   FROM _sqltree_rows AS r
-  GROUP BY node, r."wind", target
+  GROUP BY node, r."coded_wind", target
 )
 SELECT
   CAST(node AS INT) AS node,

@@ -32,12 +32,7 @@ SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "spend" IS NULL OR ISNAN("spend") THEN 1 END) AS without_target,
   COUNT(CASE WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") THEN 1 END) AS rows_used,
-  SUM(
-    CASE
-      WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") AND ABS("spend") <= 1e100 AND 1e0 <= 1e30
-      THEN 1e0 * "spend"
-    END
-  ) AS amount,
+  SUM(CASE WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") AND ABS("spend") <= 1e100 THEN "spend" END) AS target_total,
   MIN(CASE WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") THEN "spend" END) AS least_target,
   MAX(CASE WHEN NOT "spend" IS NULL AND NOT ISNAN("spend") THEN "spend" END) AS greatest_target
 FROM "customers";
@@ -62,18 +57,17 @@ FROM "customers";
 -- 3. List the values of 'spend' (20 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       CASE WHEN NOT ISNAN("spend") THEN "spend" END AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "spend" IS NULL AND NOT ISNAN("spend")
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -84,18 +78,17 @@ FROM "customers";
 -- 4. List each column's values (8 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "plan" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "plan" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -105,18 +98,17 @@ FROM "customers";
 UNION ALL
 (
   SELECT
-    1 AS feature,
+    1 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      1 AS feature,
       "autopay" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "autopay" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -126,18 +118,17 @@ UNION ALL
 UNION ALL
 (
   SELECT
-    2 AS feature,
+    2 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      2 AS feature,
       "churned" AS v,
       COUNT(*) AS n
     FROM "customers"
     WHERE NOT "churned" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -147,7 +138,7 @@ UNION ALL
 
 -- 5. Find the target's median (1 row)
 SELECT
-  MAX(v)
+  MAX(v) AS median
 FROM (
   SELECT
     "spend" AS v,
@@ -174,280 +165,250 @@ ORDER BY
 LIMIT 40;
 
 -- 7. Find quantiles (126 rows)
+WITH value_counts_1 AS (
+  SELECT
+    "age" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "age" IS NULL
+  GROUP BY 1
+), tiled_1 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_1
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_2 AS (
+  SELECT
+    "logins" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "logins" IS NULL
+  GROUP BY 1
+), tiled_2 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_2
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_3 AS (
+  SELECT
+    "tickets" AS v,
+    COUNT(*) AS n
+  FROM "customers"
+  WHERE NOT "tickets" IS NULL
+  GROUP BY 1
+), tiled_3 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 31.746031746031747e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_3
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  1 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        1 AS feature,
-        "age" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "age" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_1
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  2 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        2 AS feature,
-        "logins" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "logins" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_2
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  3 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 31.746031746031747e0) AS mass
-    FROM (
-      SELECT
-        3 AS feature,
-        "tickets" AS v,
-        COUNT(*) AS n
-      FROM "customers"
-      WHERE NOT "tickets" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_3
+GROUP BY tile;
 
 -- 8. Encode each value as a small whole number; 0 is missing (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
 SELECT
   0 AS node,
   "spend" - 38.03e0 AS target,
-  CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "plan",
+  CAST(COALESCE(LIST_POSITION(['basic', 'enterprise', 'free', 'team'], "plan"), 0) AS INT) AS "coded_plan",
   CAST(CASE
     WHEN "age" >= 19 AND "age" < 72
-    THEN FLOOR(CAST("age" AS DOUBLE) / 1e0) + -17e0
+    THEN FLOOR(CAST("age" AS DOUBLE)) + -17e0
     WHEN "age" < 19
     THEN 1e0
     WHEN NOT "age" IS NULL
     THEN 55e0
     ELSE 0e0
-  END AS INT) AS "age",
+  END AS INT) AS "coded_age",
   CAST(CASE
     WHEN "logins" >= 1 AND "logins" < 59
-    THEN FLOOR(CAST("logins" AS DOUBLE) / 1e0) + 1e0
+    THEN FLOOR(CAST("logins" AS DOUBLE)) + 1e0
     WHEN "logins" < 1
     THEN 1e0
     WHEN NOT "logins" IS NULL
     THEN 60e0
     ELSE 0e0
-  END AS INT) AS "logins",
+  END AS INT) AS "coded_logins",
   CAST(CASE
     WHEN "tickets" >= 1 AND "tickets" < 10
-    THEN FLOOR(CAST("tickets" AS DOUBLE) / 1e0) + 1e0
+    THEN FLOOR(CAST("tickets" AS DOUBLE)) + 1e0
     WHEN "tickets" < 1
     THEN 1e0
     WHEN NOT "tickets" IS NULL
     THEN 11e0
     ELSE 0e0
-  END AS INT) AS "tickets",
-  CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "autopay",
-  CAST(COALESCE(LIST_POSITION(['no', 'yes'], "churned"), 0) AS INT) AS "churned",
+  END AS INT) AS "coded_tickets",
+  CAST(COALESCE(CAST("autopay" AS INT) + 1, 0) AS INT) AS "coded_autopay",
+  CAST(COALESCE(LIST_POSITION(['no', 'yes'], "churned"), 0) AS INT) AS "coded_churned",
   "age" AS "value of 1",
   "logins" AS "value of 2",
   "tickets" AS "value of 3"
 FROM "customers";
 
--- 9. Find the ranges of exact numbers (3 rows)
+-- 9. Describe each bin and category (135 rows)
 SELECT
-  1 AS feature,
-  CAST(MIN("value of 1") AS TEXT) AS least_value,
-  CAST(MAX("value of 1") AS TEXT) AS greatest_value
-FROM _sqltree_encoded
+  feature,
+  code,
+  COUNT(*) AS n_rows,
+  SUM(weight) AS weight,
+  COUNT(CASE WHEN ABS(place) < 1e+50 THEN place END) AS n_finite,
+  MIN(CASE WHEN ABS(place) < 1e+50 THEN place END) AS low,
+  MAX(CASE WHEN ABS(place) < 1e+50 THEN place END) AS high
+FROM (
+  SELECT
+    0 AS feature,
+    "coded_plan" AS code,
+    0e0 AS place,
+    1e0 AS weight
+  FROM _sqltree_encoded
+) AS places
+GROUP BY feature, code
 UNION ALL
 SELECT
-  2 AS feature,
-  CAST(MIN("value of 2") AS TEXT) AS least_value,
-  CAST(MAX("value of 2") AS TEXT) AS greatest_value
-FROM _sqltree_encoded
+  feature,
+  code,
+  COUNT(*) AS n_rows,
+  SUM(weight) AS weight,
+  COUNT(CASE WHEN ABS(place) < 1e+50 THEN place END) AS n_finite,
+  MIN(CASE WHEN ABS(place) < 1e+50 THEN place END) AS low,
+  MAX(CASE WHEN ABS(place) < 1e+50 THEN place END) AS high
+FROM (
+  SELECT
+    1 AS feature,
+    "coded_age" AS code,
+    CAST("value of 1" AS DOUBLE) AS place,
+    1e0 AS weight
+  FROM _sqltree_encoded
+) AS places
+GROUP BY feature, code
 UNION ALL
 SELECT
-  3 AS feature,
-  CAST(MIN("value of 3") AS TEXT) AS least_value,
-  CAST(MAX("value of 3") AS TEXT) AS greatest_value
-FROM _sqltree_encoded;
+  feature,
+  code,
+  COUNT(*) AS n_rows,
+  SUM(weight) AS weight,
+  COUNT(CASE WHEN ABS(place) < 1e+50 THEN place END) AS n_finite,
+  MIN(CASE WHEN ABS(place) < 1e+50 THEN place END) AS low,
+  MAX(CASE WHEN ABS(place) < 1e+50 THEN place END) AS high
+FROM (
+  SELECT
+    2 AS feature,
+    "coded_logins" AS code,
+    CAST("value of 2" AS DOUBLE) AS place,
+    1e0 AS weight
+  FROM _sqltree_encoded
+) AS places
+GROUP BY feature, code
+UNION ALL
+SELECT
+  feature,
+  code,
+  COUNT(*) AS n_rows,
+  SUM(weight) AS weight,
+  COUNT(CASE WHEN ABS(place) < 1e+50 THEN place END) AS n_finite,
+  MIN(CASE WHEN ABS(place) < 1e+50 THEN place END) AS low,
+  MAX(CASE WHEN ABS(place) < 1e+50 THEN place END) AS high
+FROM (
+  SELECT
+    3 AS feature,
+    "coded_tickets" AS code,
+    CAST("value of 3" AS DOUBLE) AS place,
+    1e0 AS weight
+  FROM _sqltree_encoded
+) AS places
+GROUP BY feature, code
+UNION ALL
+SELECT
+  feature,
+  code,
+  COUNT(*) AS n_rows,
+  SUM(weight) AS weight,
+  COUNT(CASE WHEN ABS(place) < 1e+50 THEN place END) AS n_finite,
+  MIN(CASE WHEN ABS(place) < 1e+50 THEN place END) AS low,
+  MAX(CASE WHEN ABS(place) < 1e+50 THEN place END) AS high
+FROM (
+  SELECT
+    4 AS feature,
+    "coded_autopay" AS code,
+    0e0 AS place,
+    1e0 AS weight
+  FROM _sqltree_encoded
+) AS places
+GROUP BY feature, code
+UNION ALL
+SELECT
+  feature,
+  code,
+  COUNT(*) AS n_rows,
+  SUM(weight) AS weight,
+  COUNT(CASE WHEN ABS(place) < 1e+50 THEN place END) AS n_finite,
+  MIN(CASE WHEN ABS(place) < 1e+50 THEN place END) AS low,
+  MAX(CASE WHEN ABS(place) < 1e+50 THEN place END) AS high
+FROM (
+  SELECT
+    5 AS feature,
+    "coded_churned" AS code,
+    0e0 AS place,
+    1e0 AS weight
+  FROM _sqltree_encoded
+) AS places
+GROUP BY feature, code;
 
--- 10. Describe each bin and category (135 rows)
-SELECT
-  0 AS feature,
-  code,
-  COUNT(*) AS n_rows,
-  SUM(weight) AS weight,
-  COUNT(x) AS n_finite,
-  MIN(x) AS low,
-  MAX(x) AS high
-FROM (
-  SELECT
-    "plan" AS code,
-    1e0 AS weight,
-    CASE WHEN ABS(0e0) < 1e+50 THEN 0e0 END AS x
-  FROM _sqltree_encoded
-) AS places
-GROUP BY code
-UNION ALL
-SELECT
-  1 AS feature,
-  code,
-  COUNT(*) AS n_rows,
-  SUM(weight) AS weight,
-  COUNT(x) AS n_finite,
-  MIN(x) AS low,
-  MAX(x) AS high
-FROM (
-  SELECT
-    "age" AS code,
-    1e0 AS weight,
-    CASE WHEN ABS(CAST("value of 1" AS DOUBLE)) < 1e+50 THEN CAST("value of 1" AS DOUBLE) END AS x
-  FROM _sqltree_encoded
-) AS places
-GROUP BY code
-UNION ALL
-SELECT
-  2 AS feature,
-  code,
-  COUNT(*) AS n_rows,
-  SUM(weight) AS weight,
-  COUNT(x) AS n_finite,
-  MIN(x) AS low,
-  MAX(x) AS high
-FROM (
-  SELECT
-    "logins" AS code,
-    1e0 AS weight,
-    CASE WHEN ABS(CAST("value of 2" AS DOUBLE)) < 1e+50 THEN CAST("value of 2" AS DOUBLE) END AS x
-  FROM _sqltree_encoded
-) AS places
-GROUP BY code
-UNION ALL
-SELECT
-  3 AS feature,
-  code,
-  COUNT(*) AS n_rows,
-  SUM(weight) AS weight,
-  COUNT(x) AS n_finite,
-  MIN(x) AS low,
-  MAX(x) AS high
-FROM (
-  SELECT
-    "tickets" AS code,
-    1e0 AS weight,
-    CASE WHEN ABS(CAST("value of 3" AS DOUBLE)) < 1e+50 THEN CAST("value of 3" AS DOUBLE) END AS x
-  FROM _sqltree_encoded
-) AS places
-GROUP BY code
-UNION ALL
-SELECT
-  4 AS feature,
-  code,
-  COUNT(*) AS n_rows,
-  SUM(weight) AS weight,
-  COUNT(x) AS n_finite,
-  MIN(x) AS low,
-  MAX(x) AS high
-FROM (
-  SELECT
-    "autopay" AS code,
-    1e0 AS weight,
-    CASE WHEN ABS(0e0) < 1e+50 THEN 0e0 END AS x
-  FROM _sqltree_encoded
-) AS places
-GROUP BY code
-UNION ALL
-SELECT
-  5 AS feature,
-  code,
-  COUNT(*) AS n_rows,
-  SUM(weight) AS weight,
-  COUNT(x) AS n_finite,
-  MIN(x) AS low,
-  MAX(x) AS high
-FROM (
-  SELECT
-    "churned" AS code,
-    1e0 AS weight,
-    CASE WHEN ABS(0e0) < 1e+50 THEN 0e0 END AS x
-  FROM _sqltree_encoded
-) AS places
-GROUP BY code;
-
--- 11. Total the target (1 row)
+-- 10. Total the target (1 row)
 WITH terms AS (
   SELECT
     *
@@ -459,7 +420,7 @@ SELECT
   SUM(target * target) AS sum_2
 FROM terms;
 
--- 12. Step 1: sum each bin and category (135 rows)
+-- 11. Step 1: sum each bin and category (135 rows)
 WITH terms AS (
   SELECT
     *
@@ -482,17 +443,17 @@ WITH terms AS (
       WHEN sqltree_feature < 3
       THEN CASE
         WHEN sqltree_feature = 0
-        THEN "plan" + 183
+        THEN "coded_plan" + 183
         WHEN sqltree_feature = 1
-        THEN "age" + 0
-        ELSE "logins" + 61
+        THEN "coded_age" + 0
+        ELSE "coded_logins" + 61
       END
       ELSE CASE
         WHEN sqltree_feature = 3
-        THEN "tickets" + 122
+        THEN "coded_tickets" + 122
         WHEN sqltree_feature = 4
-        THEN "autopay" + 189
-        ELSE "churned" + 193
+        THEN "coded_autopay" + 189
+        ELSE "coded_churned" + 193
       END
     END AS cell,
     CASE
@@ -535,11 +496,11 @@ SELECT
 FROM cells
 GROUP BY cell;
 
--- 13. Step 1: multiply the new terms by the others (1 row)
+-- 12. Step 1: multiply the new terms by the others (1 row)
 WITH terms AS (
   SELECT
     *,
-    CASE WHEN "plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1
+    CASE WHEN "coded_plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1
   FROM _sqltree_encoded
 )
 SELECT
@@ -548,11 +509,11 @@ SELECT
   SUM(sqltree_term_1 * target) AS sum_2
 FROM terms;
 
--- 14. Step 2: sum each bin and category (135 rows)
+-- 13. Step 2: sum each bin and category (135 rows)
 WITH terms AS (
   SELECT
     *,
-    CASE WHEN "plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1
+    CASE WHEN "coded_plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1
   FROM _sqltree_encoded
 ), step_1 AS (
   SELECT
@@ -570,17 +531,17 @@ WITH terms AS (
       WHEN sqltree_feature < 3
       THEN CASE
         WHEN sqltree_feature = 0
-        THEN "plan" + 183
+        THEN "coded_plan" + 183
         WHEN sqltree_feature = 1
-        THEN "age" + 0
-        ELSE "logins" + 61
+        THEN "coded_age" + 0
+        ELSE "coded_logins" + 61
       END
       ELSE CASE
         WHEN sqltree_feature = 3
-        THEN "tickets" + 122
+        THEN "coded_tickets" + 122
         WHEN sqltree_feature = 4
-        THEN "autopay" + 189
-        ELSE "churned" + 193
+        THEN "coded_autopay" + 189
+        ELSE "coded_churned" + 193
       END
     END AS cell,
     CASE
@@ -617,12 +578,12 @@ SELECT
 FROM cells
 GROUP BY cell;
 
--- 15. Step 2: multiply the new terms by the others (1 row)
+-- 14. Step 2: multiply the new terms by the others (1 row)
 WITH terms AS (
   SELECT
     *,
-    CASE WHEN "plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1,
-    CASE WHEN "plan" IN (4) THEN 1e0 ELSE 0e0 END AS sqltree_term_2
+    CASE WHEN "coded_plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1,
+    CASE WHEN "coded_plan" IN (4) THEN 1e0 ELSE 0e0 END AS sqltree_term_2
   FROM _sqltree_encoded
 )
 SELECT
@@ -632,12 +593,12 @@ SELECT
   SUM(sqltree_term_2 * target) AS sum_3
 FROM terms;
 
--- 16. Count the rows where each term is not 0 (1 row)
+-- 15. Count the rows where each term is not 0 (1 row)
 WITH terms AS (
   SELECT
     *,
-    CASE WHEN "plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1,
-    CASE WHEN "plan" IN (4) THEN 1e0 ELSE 0e0 END AS sqltree_term_2
+    CASE WHEN "coded_plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1,
+    CASE WHEN "coded_plan" IN (4) THEN 1e0 ELSE 0e0 END AS sqltree_term_2
   FROM _sqltree_encoded
 ), step_1 AS MATERIALIZED (
   SELECT
@@ -653,12 +614,12 @@ SELECT
   SUM(sqltree_active_2) AS sum_2
 FROM step_1;
 
--- 17. Measure the noise in each term (1 row)
+-- 16. Measure the noise in each term (1 row)
 WITH terms AS (
   SELECT
     *,
-    CASE WHEN "plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1,
-    CASE WHEN "plan" IN (4) THEN 1e0 ELSE 0e0 END AS sqltree_term_2
+    CASE WHEN "coded_plan" IN (2) THEN 1e0 ELSE 0e0 END AS sqltree_term_1,
+    CASE WHEN "coded_plan" IN (4) THEN 1e0 ELSE 0e0 END AS sqltree_term_2
   FROM _sqltree_encoded
 ), step_1 AS (
   SELECT
@@ -696,55 +657,50 @@ SELECT
   SUM(sqltree_noise * sqltree_term_2 * sqltree_term_2) AS sum_5
 FROM step_3;
 
--- 18. For drift: find the quantiles of the predictions (3 rows)
+-- 17. For drift: find the quantiles of the predictions (3 rows)
+WITH value_counts_0 AS (
+  SELECT
+    CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,
+    COUNT(*) AS n
+  FROM (
+    SELECT
+      CAST("_sqltree_model_prediction" AS DOUBLE) AS sqltree_score
+    FROM (
+      SELECT
+        *,
+        LEAST(
+          GREATEST(
+            27.62700163398697e0 + (76.12526702272945e0 * CASE WHEN "plan" = 'enterprise' THEN 1e0 ELSE 0e0 END) + (31.08245414832594e0 * CASE WHEN "plan" = 'team' THEN 1e0 ELSE 0e0 END),
+            5.15e0
+          ),
+          121e0
+        ) AS "_sqltree_model_prediction"
+      FROM "customers"
+    ) AS scored
+  ) AS watched
+  WHERE NOT "sqltree_score" IS NULL AND NOT ISNAN("sqltree_score")
+  GROUP BY 1
+), tiled_0 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 1e+300) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 200
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 1e+300)) OVER ascending - LEAST(CAST(n AS DOUBLE), 1e+300)
+        ) * 200 / SUM(LEAST(CAST(n AS DOUBLE), 1e+300)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_0
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  0 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 200
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 200 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 1e+300) AS mass
-    FROM (
-      SELECT
-        0 AS feature,
-        CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,
-        COUNT(*) AS n
-      FROM (
-        SELECT
-          CAST("_sqltree_model_prediction" AS DOUBLE) AS sqltree_score
-        FROM (
-          SELECT
-            *,
-            LEAST(
-              GREATEST(
-                27.62700163398697e0 + (76.12526702272945e0 * CASE WHEN "plan" = 'enterprise' THEN 1e0 ELSE 0e0 END) + (31.08245414832594e0 * CASE WHEN "plan" = 'team' THEN 1e0 ELSE 0e0 END),
-                5.15e0
-              ),
-              121e0
-            ) AS "_sqltree_model_prediction"
-          FROM "customers"
-        ) AS scored
-      ) AS watched
-      WHERE NOT "sqltree_score" IS NULL AND NOT ISNAN("sqltree_score")
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_0
+GROUP BY tile;

@@ -36,10 +36,7 @@ FROM range(700000) AS numbers (i);
 SELECT
   COUNT(*) AS rows_read,
   COUNT(CASE WHEN "returned" IS NULL THEN 1 END) AS without_target,
-  COUNT(CASE WHEN NOT "returned" IS NULL THEN 1 END) AS rows_used,
-  NULL AS amount,
-  NULL AS least_target,
-  NULL AS greatest_target
+  COUNT(CASE WHEN NOT "returned" IS NULL THEN 1 END) AS rows_used
 FROM "orders";
 
 -- 2. Sample the rows, to choose bins and spot keys (8,025 rows)
@@ -76,18 +73,17 @@ FROM _sqltree_sample;
 -- 4. List the values of 'returned' (2 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "returned" AS v,
       COUNT(*) AS n
     FROM "orders"
     WHERE NOT "returned" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -98,18 +94,17 @@ FROM _sqltree_sample;
 -- 5. Look for keys (1 row)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "sent" AS v,
       COUNT(*) AS n
     FROM _sqltree_sample
     WHERE NOT "sent" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -120,18 +115,17 @@ FROM _sqltree_sample;
 -- 6. List each column's values (3 rows)
 (
   SELECT
-    0 AS feature,
+    0 AS listed,
     CAST(v AS TEXT) AS label,
     n,
     COUNT(*) OVER () AS n_values
   FROM (
     SELECT
-      0 AS feature,
       "sent" AS v,
       COUNT(*) AS n
     FROM "orders"
     WHERE NOT "sent" IS NULL
-    GROUP BY 2
+    GROUP BY 1
   ) AS value_counts
   ORDER BY
     n DESC,
@@ -140,302 +134,256 @@ FROM _sqltree_sample;
 );
 
 -- 7. Find quantiles (196 rows)
+WITH value_counts_0 AS (
+  SELECT
+    "price" AS v,
+    COUNT(*) AS n
+  FROM _sqltree_sample
+  WHERE NOT "price" IS NULL
+  GROUP BY 1
+), tiled_0 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 127.38095238095238e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_0
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_1 AS (
+  SELECT
+    "days" AS v,
+    COUNT(*) AS n
+  FROM _sqltree_sample
+  WHERE NOT "days" IS NULL
+  GROUP BY 1
+), tiled_1 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 127.38095238095238e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_1
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_2 AS (
+  SELECT
+    "age" AS v,
+    COUNT(*) AS n
+  FROM _sqltree_sample
+  WHERE NOT "age" IS NULL
+  GROUP BY 1
+), tiled_2 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 127.38095238095238e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_2
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_3 AS (
+  SELECT
+    "items" AS v,
+    COUNT(*) AS n
+  FROM _sqltree_sample
+  WHERE NOT "items" IS NULL
+  GROUP BY 1
+), tiled_3 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 127.38095238095238e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 127.38095238095238e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_3
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  0 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 127.38095238095238e0) AS mass
-    FROM (
-      SELECT
-        0 AS feature,
-        "price" AS v,
-        COUNT(*) AS n
-      FROM _sqltree_sample
-      WHERE NOT "price" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_0
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  1 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 127.38095238095238e0) AS mass
-    FROM (
-      SELECT
-        1 AS feature,
-        "days" AS v,
-        COUNT(*) AS n
-      FROM _sqltree_sample
-      WHERE NOT "days" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_1
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  2 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 127.38095238095238e0) AS mass
-    FROM (
-      SELECT
-        2 AS feature,
-        "age" AS v,
-        COUNT(*) AS n
-      FROM _sqltree_sample
-      WHERE NOT "age" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_2
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  3 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 127.38095238095238e0) AS mass
-    FROM (
-      SELECT
-        3 AS feature,
-        "items" AS v,
-        COUNT(*) AS n
-      FROM _sqltree_sample
-      WHERE NOT "items" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_3
+GROUP BY tile;
 
 -- 8. Find quantiles (196 rows)
+WITH value_counts_0 AS (
+  SELECT
+    "price" AS v,
+    COUNT(*) AS n
+  FROM "orders"
+  WHERE NOT "price" IS NULL
+  GROUP BY 1
+), tiled_0 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 11111.111111111111e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_0
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_1 AS (
+  SELECT
+    "days" AS v,
+    COUNT(*) AS n
+  FROM "orders"
+  WHERE NOT "days" IS NULL
+  GROUP BY 1
+), tiled_1 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 11111.111111111111e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_1
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_2 AS (
+  SELECT
+    "age" AS v,
+    COUNT(*) AS n
+  FROM "orders"
+  WHERE NOT "age" IS NULL
+  GROUP BY 1
+), tiled_2 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 11111.111111111111e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_2
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+), value_counts_3 AS (
+  SELECT
+    "items" AS v,
+    COUNT(*) AS n
+  FROM "orders"
+  WHERE NOT "items" IS NULL
+  GROUP BY 1
+), tiled_3 AS (
+  SELECT
+    *,
+    LEAST(CAST(n AS DOUBLE), 11111.111111111111e0) AS mass,
+    CASE
+      WHEN COUNT(*) OVER whole <= 504
+      THEN ROW_NUMBER() OVER ascending
+      ELSE FLOOR(
+        (
+          SUM(LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)) OVER ascending - LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)
+        ) * 504 / SUM(LEAST(CAST(n AS DOUBLE), 11111.111111111111e0)) OVER whole
+      )
+    END AS tile
+  FROM value_counts_3
+  WINDOW whole AS (), ascending AS (ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
+)
 SELECT
-  feature,
+  0 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 11111.111111111111e0) AS mass
-    FROM (
-      SELECT
-        0 AS feature,
-        "price" AS v,
-        COUNT(*) AS n
-      FROM "orders"
-      WHERE NOT "price" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_0
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  1 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 11111.111111111111e0) AS mass
-    FROM (
-      SELECT
-        1 AS feature,
-        "days" AS v,
-        COUNT(*) AS n
-      FROM "orders"
-      WHERE NOT "days" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_1
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  2 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 11111.111111111111e0) AS mass
-    FROM (
-      SELECT
-        2 AS feature,
-        "age" AS v,
-        COUNT(*) AS n
-      FROM "orders"
-      WHERE NOT "age" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile
+FROM tiled_2
+GROUP BY tile
 UNION ALL
 SELECT
-  feature,
+  3 AS listed,
   tile,
   CAST(MAX(v) AS TEXT) AS top,
   SUM(mass) AS mass,
   SUM(n) AS weight
-FROM (
-  SELECT
-    feature,
-    v,
-    n,
-    mass,
-    CASE
-      WHEN COUNT(*) OVER whole <= 504
-      THEN ROW_NUMBER() OVER ascending
-      ELSE FLOOR((SUM(mass) OVER ascending - mass) * 504 / SUM(mass) OVER whole)
-    END AS tile
-  FROM (
-    SELECT
-      feature,
-      v,
-      n,
-      LEAST(CAST(n AS DOUBLE), 11111.111111111111e0) AS mass
-    FROM (
-      SELECT
-        3 AS feature,
-        "items" AS v,
-        COUNT(*) AS n
-      FROM "orders"
-      WHERE NOT "items" IS NULL
-      GROUP BY 2
-    ) AS value_counts
-  ) AS capped
-  WINDOW whole AS (PARTITION BY feature), ascending AS (PARTITION BY feature ORDER BY v ASC ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW)
-) AS tiled
-GROUP BY feature, tile;
+FROM tiled_3
+GROUP BY tile;
 
 -- 9. Check that repeated rows do not skew the sample (1 row)
 SELECT
@@ -455,10 +403,10 @@ SET SESSION perfect_ht_threshold = 20;
 CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
 SELECT
   0 AS node,
-  CAST(CAST("returned" AS INT) + 1 - 1 AS SMALLINT) AS target,
+  CAST(CAST("returned" AS INT) AS SMALLINT) AS target,
   CAST(CASE
     WHEN "price" >= 1 AND "price" < 58
-    THEN FLOOR(CAST("price" AS DOUBLE) / 1e0) + 1e0
+    THEN FLOOR(CAST("price" AS DOUBLE)) + 1e0
     WHEN "price" < 1
     THEN 1e0
     WHEN NOT "price" IS NULL
@@ -466,7 +414,7 @@ SELECT
     ELSE 0e0
   END * 8192e0 + CASE
     WHEN "days" >= 1 AND "days" < 28
-    THEN FLOOR(CAST("days" AS DOUBLE) / 1e0) + 1e0
+    THEN FLOOR(CAST("days" AS DOUBLE)) + 1e0
     WHEN "days" < 1
     THEN 1e0
     WHEN NOT "days" IS NULL
@@ -474,7 +422,7 @@ SELECT
     ELSE 0e0
   END * 4e0 + CASE
     WHEN "age" >= 1 AND "age" < 60
-    THEN FLOOR(CAST("age" AS DOUBLE) / 1e0) + 1e0
+    THEN FLOOR(CAST("age" AS DOUBLE)) + 1e0
     WHEN "age" < 1
     THEN 1e0
     WHEN NOT "age" IS NULL
@@ -482,13 +430,13 @@ SELECT
     ELSE 0e0
   END * 524288e0 + CASE
     WHEN "items" >= 1 AND "items" < 46
-    THEN FLOOR(CAST("items" AS DOUBLE) / 1e0) + 1e0
+    THEN FLOOR(CAST("items" AS DOUBLE)) + 1e0
     WHEN "items" < 1
     THEN 1e0
     WHEN NOT "items" IS NULL
     THEN 47e0
     ELSE 0e0
-  END * 128e0 + COALESCE(LIST_POSITION(['post', 'shop', 'van'], "sent"), 0) * 1e0 AS BIGINT) * 1 AS "codes_0"
+  END * 128e0 + COALESCE(LIST_POSITION(['post', 'shop', 'van'], "sent"), 0) AS BIGINT) AS "codes_0"
 FROM "orders";
 
 -- 12. Hold out a slice of the rows, to choose the size (70,254 rows)
@@ -502,10 +450,10 @@ FROM (
 WHERE
   node = root
   AND (
-    CAST("codes_0" % 2147483647 AS BIGINT) * 15911 + CAST(target AS BIGINT) * 216087 + 1013904223
+    CAST(("codes_0" & 33554431) % 2147483647 AS BIGINT) * 15911 + CAST(target AS BIGINT) * 216087 + 1013904223
   ) % 2147483647 * (
     (
-      CAST("codes_0" % 2147483647 AS BIGINT) * 15911 + CAST(target AS BIGINT) * 216087 + 1013904223
+      CAST(("codes_0" & 33554431) % 2147483647 AS BIGINT) * 15911 + CAST(target AS BIGINT) * 216087 + 1013904223
     ) % 2147483647
   ) % 2147483647 * 16807 % 2147483647 < edge;
 
@@ -526,10 +474,10 @@ WITH lots AS (
   GROUP BY
     node,
     (
-      CAST("codes_0" % 2147483647 AS BIGINT) * 15911 + CAST(target AS BIGINT) * 216087 + 1013904223
+      CAST(("codes_0" & 33554431) % 2147483647 AS BIGINT) * 15911 + CAST(target AS BIGINT) * 216087 + 1013904223
     ) % 2147483647 * (
       (
-        CAST("codes_0" % 2147483647 AS BIGINT) * 15911 + CAST(target AS BIGINT) * 216087 + 1013904223
+        CAST(("codes_0" & 33554431) % 2147483647 AS BIGINT) * 15911 + CAST(target AS BIGINT) * 216087 + 1013904223
       ) % 2147483647
     ) % 2147483647 * 16807 % 2147483647
 )
@@ -697,6 +645,12 @@ SELECT
   2 AS branches,
   improvement
 FROM best_cuts;
+
+-- Above, a two-way split is the first `place` codes of an `ordering`, up to `code`: the best of
+-- `n_cuts`. A split by value has 0 or -1 in those columns.
+-- Below, each node's best split is totalled, and then its runner-up. A split sorts rows into
+-- `part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each
+-- code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.
 
 -- 18. Depth 0: total the branches of the chosen splits (5 rows)
 SELECT

@@ -457,3 +457,13 @@ def test_a_tree_that_always_predicts_one_class_says_so():
     frame = pd.DataFrame({"x": [0, 1] * 500, "y": [0, 0, 0, 0, 0, 0, 0, 1] * 125})
     assert "Every leaf predicts '0'" in str(sqltree.CART().fit(frame, "y"))
     assert "Every leaf" not in str(sqltree.CART(class_weight="balanced").fit(frame, "y"))
+
+
+@pytest.mark.parametrize(
+    "learner", [CART(max_depth=2), sqltree.RandomForest(n_estimators=2, max_depth=2)]
+)
+def test_columns_may_have_the_names_of_our_own(con, learner):
+    ours = ["amount", "votes", "root", "fold", "copies", "part", "class_code", "n_rows", "child"]
+    columns = ", ".join(f"hash(range, {k}) % 5 AS {name}" for k, name in enumerate(ours))
+    model = learner.fit(f"SELECT {columns}, amount > 2 AS y FROM range(500)", "y", con=con)
+    assert model.features == ours

@@ -16,11 +16,6 @@ from sqltree.sqlkit.relations import subquery
 
 # A word is built in halves, each summed as a double: far faster than casting every code.
 HALF_WORD_BITS = 31
-_OUR_COLUMNS = frozenset(
-    {"node", "target", "weight", "exposure", "share", "row_id", "slot", "code", "cut", "test"}
-    | {"root", "edge", "copies", "fold", "own_fold", "each_weight", "in_each_fold", "held_copies"}
-    | {"mean", "word", "feature"}
-)
 
 
 class Field(NamedTuple):
@@ -88,11 +83,10 @@ class Layout:
 
 
 def named_layout(names: Sequence[str]) -> Layout:
-    """A column for each feature, under the user's name where every engine accepts it."""
-    taken, words = set(_OUR_COLUMNS), []
+    """A column for each feature, after the user's name. No other column of ours begins so."""
+    taken, words = set[str](), []
     for index, users_name in enumerate(names):
-        word = re.sub(r"\W", "_", users_name[: 15 if not users_name.isascii() else 48]) or "_"
-        word = f"_{word}" if word.lower().startswith("sqltree_") else word
+        word = "coded_" + re.sub(r"\W", "_", users_name[: 48 if users_name.isascii() else 12])
         while word.lower() in taken:
             word += f"_{index}"
         taken.add(word.lower())

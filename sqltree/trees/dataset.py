@@ -28,7 +28,6 @@ ClassWeight = Mapping[Any, float] | Literal["balanced"] | None
 Judge = Literal["held-out rows", "out-of-bag rows"]
 
 TEXTBOOK_ROWS = 400  # fewer are too few to hold any out
-FEWEST_CLASS_ROWS = 8
 LEAF_FRACTION = 0.0005
 MOST_WEIGHT_SPREAD = 1e10  # the table's weight over its lightest row's
 
@@ -96,8 +95,8 @@ class Dataset(Encoded):
         sizes = [self.totals.weight * LEAF_FRACTION]
         if isinstance(self.target, Classes):
             unweighted = map(truediv, self.totals.sums, self.target.factors)
-            sizes += [weight / 4 for weight in unweighted if weight >= FEWEST_CLASS_ROWS]
-        return max(textbook, round(min(sizes)))
+            sizes += [weight / 4 for weight in unweighted if weight]
+        return max(min(textbook, 2), round(min(sizes)))
 
     def problem(self, min_leaf: float) -> Problem:
         return Problem(
@@ -126,10 +125,10 @@ def prepare(
     with engine.snapshot():
         described = profile(engine, source, request, task, only_classes, takes_exposure=of_counts)
         n_features = len(described.features) - len({source.column(name) for name in request.by})
+        tame = judged_by is not None
         if described.weight_used < TEXTBOOK_ROWS or not n_features:
             judged_by = None
         engine.log.progress = 0.1
-        tame = judged_by is not None
         encoding = encode(engine, described, max_bins, centred=not of_counts, tame=tame)
     engine.log.progress = 0.3
     described = encoding.profile

@@ -5,10 +5,11 @@ first, they would scatter those few, until no branch had enough of them to show 
 """
 
 from sqltree.sqlkit.build import case, ref, sql
-from sqltree.trees.dataset import FEWEST_CLASS_ROWS, Dataset
+from sqltree.trees.dataset import Dataset
 from sqltree.trees.growth.grower import FirstSplit
 
 RARE = 0.01  # of the rows
+FEWEST_CLASS_ROWS = 8  # fewer could share a value by chance
 PURITY, RECALL = 0.98, 0.9  # how much of the value is the class, and of the class has the value
 REASON = "one of its values decides a rare class"
 

@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 
 import sqltree
 from sqltree import SqltreeError
-from sqltree.learners import LEARNERS
 from sqltree.model import file
 from tests.support import FIXTURES
 
 SAVED = FIXTURES / "models" / "v1"
+RELEASED = sorted(json.loads((SAVED / "scores.json").read_text()))
 CUSTOMERS = FIXTURES / "customers.csv"
 
 
-@pytest.mark.parametrize("name", [*LEARNERS, "cart_regression", "mars_regression"])
+@pytest.mark.parametrize("name", RELEASED)
 def test_a_released_model_opens_and_scores_alike(name):
     expected = json.loads((SAVED / "scores.json").read_text())[name]
     model = sqltree.load(SAVED / f"{name}.json")
@@ -72,7 +72,7 @@ JUNK = st.sampled_from([None, -1, 0, 1, 7, 1e308, "", "float", "date", HOSTILE, 
 
 
 @settings(max_examples=400)
-@given(st.sampled_from(sorted(LEARNERS)), st.integers(0, 10**6), JUNK)
+@given(st.sampled_from(RELEASED), st.integers(0, 10**6), JUNK)
 def test_an_edited_file_is_refused_or_harmless(name, position, junk):
     content = json.loads((SAVED / f"{name}.json").read_text())
     every = list(places(content))

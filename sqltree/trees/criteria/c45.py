@@ -18,6 +18,9 @@ MANY_VALUED = 0.3  # values for each row of the table
 
 class GainRatio(Criterion):
     shares_missing = True
+    no_candidates = (
+        "no split both gains more than its charge and has branches that are large enough"
+    )
 
     def __init__(self, problem: Problem, *, prune: bool, needs_gain: bool = True) -> None:
         super().__init__(problem, prune=prune)

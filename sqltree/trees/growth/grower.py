@@ -151,7 +151,7 @@ def _choose(
             node.forced, node.reason = True, first.reason
             return wanted
     if not node.candidates:
-        node.reason = "no column can part its rows into branches that are large enough"
+        node.reason = criterion.no_candidates
         return ()
     chosen = criterion.of(node).choose(node, node.candidates)
     if chosen and all(budget.refuses(node, each.gain) for each in chosen):

@@ -49,6 +49,7 @@ def shrunk(
     # Many rows that are nearly all of an unexpected class need no help, even in a noisy table.
     distance = np.square(means - parents).sum(axis=2, keepdims=True)
     spread = 1 - np.square(means).sum(axis=1, keepdims=True) + distance / (weights + 1)
+    spread = np.maximum(spread, 1 - np.square(parents).sum(axis=2, keepdims=True))
     evidence = np.clip(gains, 0, weights * distance) / np.maximum(spread, 1e-12)
     floor = np.minimum(prior, ROOT_ROWS)
     prior = np.maximum(prior / (1 + np.square(evidence / DECISIVE)), floor)
