@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from sqltree.learners.base import MAX_BINS
@@ -8,10 +8,6 @@ from sqltree.learners.tree import Pruned, TreeLearner
 from sqltree.options import Values, between, is_number, option
 
 if TYPE_CHECKING:
-    from sqltree.engines.base import Engine
-    from sqltree.model.fitted import Fitted
-    from sqltree.prepare.profile import Request
-    from sqltree.sqlkit.relations import Source
     from sqltree.trees.criteria.base import Problem
     from sqltree.trees.criteria.chaid import ChiSquare
     from sqltree.trees.dataset import Dataset
@@ -27,6 +23,7 @@ class CHAID(TreeLearner):
     """Kass's CHAID: many-way splits by chi-square tests, with values that are alike merged."""
 
     algorithm = "chaid"
+    auto_bins = AUTO_BINS
     single_leaf_advice = "To see the best splits anyway, set alpha_split=1 and a small max_depth."
 
     max_bins: int | Literal["auto"] | None = option(
@@ -40,11 +37,6 @@ class CHAID(TreeLearner):
         "Two groups also merge if that loses under this share of what the column gains. "
         f"By default 0, and {LARGE_MERGE_SHARE} from 10,000 rows.",
     )
-
-    def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
-        if self.max_bins == "auto":
-            return replace(self, max_bins=AUTO_BINS).train(engine, source, request)
-        return super().train(engine, source, request)
 
     def _default_leaf(self, data: Dataset) -> int:
         return data.default_leaf(min(max(int(data.totals.weight // 200), 1), 5))

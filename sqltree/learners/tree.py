@@ -39,6 +39,8 @@ class Pruned(NamedTuple):
 class GrowingLearner(Learner):
     """The options of everything that grows trees."""
 
+    auto_bins: ClassVar[int | None] = None  # if the table's size is not to set them
+
     max_depth: int | None = option(
         None, whole(1).or_(None), "Splits on the longest path; a stump is 1."
     )
@@ -77,7 +79,7 @@ class GrowingLearner(Learner):
 
         return prepare(
             engine, source, request, only_classes=type(self).__name__, max_bins=self.max_bins,
-            class_weight=self.class_weight, judged_by=judged_by,
+            auto_bins=self.auto_bins, class_weight=self.class_weight, judged_by=judged_by,
         )  # fmt: skip
 
 

@@ -113,6 +113,7 @@ def prepare(
     task: Task | None = None,
     only_classes: str = "",
     max_bins: MaxBins = "auto",
+    auto_bins: int | None = None,
     class_weight: ClassWeight = None,
     judged_by: Judge | None = None,
     of_counts: bool = False,
@@ -129,7 +130,9 @@ def prepare(
         if described.weight_used < TEXTBOOK_ROWS or not n_features:
             judged_by = None
         engine.log.progress = 0.1
-        encoding = encode(engine, described, max_bins, centred=not of_counts, tame=tame)
+        encoding = encode(
+            engine, described, max_bins, auto_bins=auto_bins, centred=not of_counts, tame=tame
+        )
     engine.log.progress = 0.3
     described = encoding.profile
     rows, exposure_scale = as_rates(engine, encoding) if of_counts else (encoding.rows, None)

@@ -295,3 +295,9 @@ def test_what_does_not_suit_is_referred_elsewhere(con):
         CART(alpha_merge=0.1)
     with pytest.raises(SqltreeError, match="alpha_split must be a number above 0"):
         CHAID(alpha_split=0)
+
+
+def test_a_far_tail_that_decides_the_class_gets_a_branch(con):
+    rows = "SELECT exp(i * 7919 % 20000 / 2500) AS x, x > exp(7.984) AS y FROM range(20000) t(i)"
+    model = CHAID(max_depth=1).fit(rows, "y", con=con)
+    assert model.evaluate(rows, con=con)["recall"] == 1
