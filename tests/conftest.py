@@ -25,3 +25,12 @@ def shop(con):
     """A connection with the tables `weather` and `customers`."""
     support.load_fixtures(con)
     return con
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Starting and using a server takes long."""
+    for item in items:
+        group = item.get_closest_marker("xdist_group")
+        if group and group.args[0] not in ("duckdb", "sqlite"):
+            item.add_marker(pytest.mark.slow)

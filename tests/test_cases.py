@@ -61,6 +61,7 @@ def two_values(con, low, high, kind):
 
 
 @pytest.mark.parametrize(("low", "high", "kind"), NEIGHBOURS)
+@pytest.mark.slow
 def test_neighbouring_values_are_told_apart(con, low, high, kind):
     con.execute("SET TimeZone = 'Europe/Berlin'")
     two_values(con, low, high, kind)
@@ -171,6 +172,7 @@ def test_whole_weights_are_repeated_rows(shop, learner):
     "name",
     ["order", "a.b", 'x"y', "年龄", "node", "prediction", "count", "target", "r", "?", "$1 --"],
 )
+@pytest.mark.slow
 def test_any_name_works_as_feature_and_target(con, learner, name):
     quoted = '"' + name.replace('"', '""') + '"'
     con.execute(
@@ -290,6 +292,7 @@ def test_a_constant_amount_is_one_leaf():
     assert list(model.nodes()["prediction"]) == [0.1]
 
 
+@pytest.mark.slow
 def test_a_tree_200_levels_deep(con, tmp_path):
     learner = sqltree.C45(prune=False)
     con.execute("CREATE TABLE t AS SELECT range // 30 AS x, x % 2 = 0 AS y FROM range(6030)")
@@ -301,6 +304,7 @@ def test_a_tree_200_levels_deep(con, tmp_path):
     assert 0 < model.predict("SELECT NULL::INT AS x", proba=True)["p_true"].item() + 0.1 < 1.2
 
 
+@pytest.mark.slow
 def test_a_table_of_1500_columns(con, tmp_path):
     learner = CART(max_depth=2)
     items = [

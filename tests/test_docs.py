@@ -17,6 +17,7 @@ BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", r
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
 )
+@pytest.mark.slow
 def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
     for folder in "fixtures", "examples":
         shutil.copytree(ROOT / folder, tmp_path / folder)

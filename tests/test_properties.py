@@ -109,6 +109,7 @@ def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
 
 
 @every_tree
+@pytest.mark.slow
 def test_binned_equals_exact_where_the_bins_suffice(con, learner):
     random_table(con, 5, 600, columns=len(COLUMNS))
     exact, binned = (learner(max_bins=n, max_depth=4).fit("t", "y", con=con) for n in (None, 120))
@@ -120,6 +121,7 @@ def test_binned_equals_exact_where_the_bins_suffice(con, learner):
     ("learner", "rows"),
     [*((learner, 500) for learner in TREES), (sqltree.CART, 260_000), (sqltree.C45, 260_000)],
 )
+@pytest.mark.slow
 def test_row_order_and_threads_change_no_split(learner, rows):
     shapes = []
     for threads, order in (1, "rowid"), (8, "hash(rowid)"):
@@ -184,6 +186,7 @@ def test_statements_grow_with_depth_and_not_with_nodes(con, learner):
         (sqltree.MARS, None),
     ],
 )
+@pytest.mark.slow
 def test_the_users_settings_change_no_model(shop, learner, max_bins):
     def fit():
         source = "FROM customers WHERE customer_id <= 400"

@@ -30,11 +30,13 @@ def customers():
 
 
 @parametrize_with_checks([SqltreeClassifier(max_depth=2), SqltreeRegressor(max_depth=3)])
+@pytest.mark.slow
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.parametrize("algorithm", LEARNERS)
+@pytest.mark.slow
 def test_it_is_the_learners_own_model(customers, algorithm):
     few = {"n_estimators": 5}
     options = {"forest": few, "boost": few, "mars": {}}.get(algorithm, {"max_depth": 3})

@@ -224,7 +224,9 @@ def text(value: str) -> Expr:
 def long_list(items: Sequence[object], item_type: str) -> Expr:
     """One literal for a whole list, which parses far faster than one for each item."""
     kind = exp.DataType.build(f"{item_type}[]", dialect="duckdb")
-    return exp.Cast(this=text(json.dumps(items, separators=(",", ":"))), to=kind)
+    listed = text(json.dumps(items, separators=(",", ":"), ensure_ascii=False))
+    # The plain cast to a list does not undo JSON's escapes.
+    return exp.Cast(this=sql("JSON($x)", x=listed) if item_type == "TEXT" else listed, to=kind)
 
 
 def item(items: Expr, place: Expr) -> Expr:

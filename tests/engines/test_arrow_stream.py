@@ -5,16 +5,18 @@ from contextlib import closing
 from importlib.util import find_spec
 
 import duckdb
+import pytest
 
 from sqltree import CART
 from tests.support import need, scalar, shape
 
-# 24 MB of doubles, of which x1 and x2 decide the target.
+# 48 MB of doubles, of which x1 and x2 decide the target.
 COLUMNS = ", ".join(f"i * {k * 7919 + 13} % 1009 / 8e0 AS x{k}" for k in range(12))
 ROWS = "SELECT *, CASE WHEN x1 > 40 AND x2 > 70 THEN 'yes' ELSE 'no' END AS y FROM ({})"
-NUMBERS = "WITH RECURSIVE r(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM r WHERE i < 249999)"
+NUMBERS = "WITH RECURSIVE r(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM r WHERE i < 499999)"
 
 
+@pytest.mark.slow
 def test_a_stream_larger_than_the_memory_limit_trains(tmp_path, con):
     need(find_spec("adbc_driver_sqlite"), "adbc-driver-sqlite")
     from adbc_driver_sqlite import dbapi
@@ -22,7 +24,7 @@ def test_a_stream_larger_than_the_memory_limit_trains(tmp_path, con):
     path, spilled = str(tmp_path / "shop.sqlite"), []
     with closing(sqlite3.connect(path)) as shop:
         shop.execute("CREATE TABLE t AS " + ROWS.format(f"{NUMBERS} SELECT {COLUMNS} FROM r"))
-    settings = {"memory_limit": "24MB", "threads": 1, "temp_directory": str(tmp_path / "spill")}
+    settings = {"memory_limit": "48MB", "threads": 1, "temp_directory": str(tmp_path / "spill")}
     with (
         dbapi.connect(path) as shop,
         shop.cursor() as cursor,
@@ -37,6 +39,6 @@ def test_a_stream_larger_than_the_memory_limit_trains(tmp_path, con):
         )
         assert scalar(small, "SELECT count(*) FROM duckdb_tables()") == 0
     assert spilled
-    same_rows = ROWS.format(f"SELECT {COLUMNS} FROM range(250000) AS r(i)")
+    same_rows = ROWS.format(f"SELECT {COLUMNS} FROM range(500000) AS r(i)")
     assert shape(model) == shape(CART(max_depth=2).fit(same_rows, "y", con=con))
     assert set(model.nodes()["split_on"].dropna()) == {"x1", "x2"}

@@ -4,7 +4,7 @@ import pytest
 
 from sqltree import GradientBoosting
 from sqltree.ensembles.boosting import dealing, pool, rounds
-from tests.engines.conformance import assert_scores_alike, fit_both, load, on_engines
+from tests.engines.conformance import WITH_TABLES, assert_scores_alike, fit_both, load, on_engines
 from tests.ensembles.test_boosting import FEATURES, scores, table
 
 CASES = [("log", "flag"), ("log", "grade"), ("quantile", "number"), ("tweedie", "count")]
@@ -16,7 +16,7 @@ def load_table(db, con, n_rows):
     load(db, con, "SELECT * REPLACE ('t' || town AS town) FROM made")
 
 
-@on_engines("loss target", CASES, duckdb=[], spark=CASES[1:2])
+@on_engines("loss target", CASES, engines=WITH_TABLES, duckdb=[], spark=CASES[1:2])
 def test_without_held_rows_the_model_is_the_same(db, con, loss, target):
     load_table(db, con, 1_000)
     learner = GradientBoosting(loss=loss, n_estimators=2, max_depth=2, early_stopping=False)
@@ -28,7 +28,7 @@ def test_without_held_rows_the_model_is_the_same(db, con, loss, target):
     assert_scores_alike(db, con, model)
 
 
-@on_engines("batched", [False, True], duckdb=[], spark=[True])
+@on_engines("batched", [False, True], engines=WITH_TABLES, duckdb=[], spark=[True])
 def test_held_rows_and_batches(db, con, monkeypatch, batched):
     """Each engine's hash deals the rows in its own way."""
     if batched:

@@ -44,6 +44,7 @@ def load_churn(db, con, unused="amount, visits"):
     postgres=[(name, tree) for name in ("vote", "iris") for tree in TREES],
     read_only=[("vote", C45), ("vote", GrainTree), ("iris", CHAID)],
 )
+@pytest.mark.slow
 def test_single_trees_are_identical_on_the_reference_sets(db, con, name, learner):
     target = support.load_reference(con, name)
     load(db, con, "FROM data")

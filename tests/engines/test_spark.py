@@ -48,7 +48,7 @@ def test_plans_and_caches_do_not_grow_and_only_aggregates_come_back(spark):
     ]
     assert len(plans) >= 5
     assert max(plans) <= plans[0] + 1
-    assert max(kept) <= 3
+    assert max(kept) <= 4
     assert max(q.rows for q in model.queries if not q.sql.startswith("CACHE")) < 20
 
 

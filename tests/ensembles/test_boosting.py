@@ -326,7 +326,7 @@ def test_every_dialect_scores_it(con, loss, target):
     exposure = "years" if loss == "poisson" else None
     learner = Plain(loss=loss, n_estimators=2, max_depth=3, learning_rate=1)
     model = learner.fit("t", target, con=con, features=FEATURES, exposure=exposure)
-    for dialect in DIALECTS:
+    for dialect in set(DIALECTS) - set(ENGINES):
         assert sqlglot.parse_one(model.to_sql("t", dialect=dialect), dialect).find(sqlglot.exp.Case)
     for dialect in ENGINES:
         assert_same_scores(con, model, dialect, proba=bool(model.classes))

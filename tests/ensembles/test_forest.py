@@ -304,6 +304,7 @@ def test_1200_stumps_save_load_and_score(shop, tmp_path):
     np.testing.assert_allclose([row["p_yes"] for row in rows], expected)
 
 
+@pytest.mark.slow
 def test_1500_columns(con):
     columns = ", ".join(f"(i + {k}) % {2 + k % 3} AS c{k}" for k in range(1500))
     con.execute(f"CREATE TABLE t AS SELECT {columns}, i % 2 = 0 AS y FROM range(24) AS r(i)")
@@ -327,6 +328,7 @@ def test_progress_only_rises(mixed, monkeypatch):
 
 
 @support.needs_reference
+@pytest.mark.slow
 def test_as_accurate_as_scikit_learn(con):
     ahead = []
     for name, peers in support.reference_json("holdout").items():

@@ -39,6 +39,7 @@ def test_the_source_becomes_a_reference(awkward, source, written):
     assert written in export_sql(awkward, source, Wanted(), "duckdb", "dbt", None)
 
 
+@pytest.mark.slow
 def test_dbt_builds_the_example_and_an_exported_model(con, awkward, tmp_path):
     need(DBT, "dbt (or the command that SQLTREE_DBT names)")
     project = shutil.copytree(ROOT / "examples" / "dbt", tmp_path / "examples" / "dbt")

@@ -231,6 +231,7 @@ def test_sqlite_does_not_take_a_missing_column_for_text():
 
 @pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
 @pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.slow
 def test_the_warehouses_sql_parses(con, dialect, kind):
     typed_table(con, kind)
     con.execute("UPDATE t SET y = CASE y WHEN '0' THEN 'O''Brien\\' ELSE e'two\\nlines' END")
@@ -254,6 +255,7 @@ def test_no_subquery_hides_a_column_on_bigquery(con):
     assert "sqltree_source.*" in query
 
 
+@pytest.mark.slow
 def test_a_deep_tree_runs(con):
     con.execute(
         "CREATE TABLE t AS SELECT range::INT id, id x, (id // 2 % 2)::TEXT y FROM range(120)"

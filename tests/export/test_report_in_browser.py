@@ -20,6 +20,8 @@ from tests.export.drawing import (
     need,
 )
 
+pytestmark = pytest.mark.slow
+
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 A4 = {"width": 703, "height": 1017}  # within the page's margins
 MANY_CLASSES = """

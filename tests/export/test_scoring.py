@@ -178,7 +178,7 @@ def test_predict_sends_a_terminal_no_control_character(tmp_path, capsys, monkeyp
 
 
 def test_very_long_lists_are_joined_and_keep_the_rows_in_order(con):
-    rows = """SELECT 'é"\\' || i % 2400 AS v, i % 2 = 0 AS y FROM range(7200) AS t(i)"""
+    rows = """SELECT 'é"\\\n' || i % 2400 AS v, i % 2 = 0 AS y FROM range(7200) AS t(i)"""
     model = sqltree.CART(max_depth=1, prune=False).fit(rows, "y", con=con)
     assert "UNNEST" in model.to_sql("t")
     assert list(model.predict(rows, con=con)["prediction"]) == [True, False] * 3600

@@ -24,7 +24,7 @@ def test_a_script_gives_the_fits_own_results(con, name, monkeypatch):
     learner, table, target = GENERATOR["CATALOGUE"][name]
     con.execute(GENERATOR["setup_of"](table))
     results, run = [], DuckDB._interruptibly
-    logged = []
+    logged = {}  # by each statement's seconds, since a model may keep only some
 
     def execute(engine, task):
         results.append(run(engine, task))
@@ -32,7 +32,9 @@ def test_a_script_gives_the_fits_own_results(con, name, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(DuckDB, "_interruptibly", execute)
-        model = learner.fit(table, target, con=con, on_query=lambda _: logged.append(results[-1]))
+        model = learner.fit(
+            table, target, con=con, on_query=lambda q: logged.update({q.seconds: results[-1]})
+        )
     train, score = (
         (ROOT / "sql" / f"{name}_{part}.sql").read_text() for part in ("train", "score")
     )
@@ -40,8 +42,8 @@ def test_a_script_gives_the_fits_own_results(con, name, monkeypatch):
     with duckdb.connect() as plain:
         setup, *statements = plain.extract_statements(train)
         plain.execute(setup)
-        for statement, expected in zip(statements, logged, strict=True):
-            assert rounded(plain.execute(statement).fetchall()) == rounded(expected)
+        for statement, query in zip(statements, model.queries, strict=True):
+            assert rounded(plain.execute(statement).fetchall()) == rounded(logged[query.seconds])
         scored = plain.execute(score).df()
     pd.testing.assert_series_equal(
         scored["prediction"], model.predict(table, con=con)["prediction"]

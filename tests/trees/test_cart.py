@@ -212,6 +212,7 @@ def test_only_pruning_on_errors_drops_a_change_of_rate():
 
 
 @pytest.mark.parametrize("risk", ["mse", "impurity", "error"])
+@pytest.mark.slow
 def test_cross_validation_is_refitting_without_each_fold(con, risk):
     # With a fold for each row, the folds do not depend on the shuffle.
     frame, amount, label = noisy_table(8, 12)
@@ -305,6 +306,7 @@ def test_a_steered_tree_of_a_constant_amount_predicts_it():
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy"])
 @pytest.mark.parametrize("odds", [0, -3.5], ids=["even", "rare"])
+@pytest.mark.slow
 def test_the_defaults_do_not_learn_noise(con, criterion, odds):
     support.load_bench_macros(con)
     con.execute(

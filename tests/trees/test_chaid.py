@@ -272,6 +272,7 @@ def test_thousands_of_values_give_few_branches(con):
     assert all(len({int(v) % 2 for v in group if int(v) < 100}) <= 1 for group in groups)
 
 
+@pytest.mark.slow
 def test_a_large_table_gives_a_tree_as_good_as_carts(con):
     support.load_bench_macros(con)
     for table, rows, seed in ("train", 20_000, 1), ("test", 20_000, 2):

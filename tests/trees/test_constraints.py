@@ -52,6 +52,7 @@ def test_poisson_splits_are_scikit_learns():
 
 
 @pytest.mark.parametrize("learner", [sqltree.CART(), sqltree.RandomForest(n_estimators=10)])
+@pytest.mark.slow
 def test_default_rates_are_positive_and_near_the_truth(learner):
     rows, rate = claims(3000)
     options = {"criterion": "poisson", "task": None}

@@ -185,6 +185,7 @@ def test_the_advice_on_a_single_leaf_works(learner):
 
 @pytest.mark.skipif(not REAL.is_dir(), reason="the real tables are not beside this checkout")
 @pytest.mark.parametrize("name", ["shuttle", "loans", "crashes", "medical"])
+@pytest.mark.slow
 def test_as_good_as_a_tuned_tree_on_real_tables(name):
     about = json.loads((REAL / "tables.json").read_text())[name]
     rows, tuned = pd.read_parquet(REAL / f"{name}.parquet"), about["peers"]["sklearn_tree"]

@@ -93,6 +93,7 @@ def test_on_a_large_table_values_that_behave_alike_share_a_branch(con):
 
 
 @needs_reference
+@pytest.mark.slow
 def test_holdout_accuracy_is_within_a_point_of_j48(con):
     peers = {name: each["j48"] for name, each in reference_json("holdout").items() if "j48" in each}
     ours = []
@@ -102,6 +103,7 @@ def test_holdout_accuracy_is_within_a_point_of_j48(con):
     assert sum(ours) / len(ours) >= sum(peers.values()) / len(peers) - 0.01
 
 
+@pytest.mark.slow
 def test_auc_on_a_noisy_table_is_close_to_carts(con):
     load_bench_macros(con)
     con.execute("CREATE TABLE t AS SELECT * EXCLUDE (amount) FROM bench_mixed(20_000, 1)")

@@ -64,6 +64,7 @@ def test_each_groups_tree_is_that_of_its_rows_alone(shops, learner):
 
 
 @every_tree
+@pytest.mark.slow
 def test_default_trees_find_each_groups_own_rule(shops, learner):
     model = learner().fit("shops", "y", con=shops, by="region")
     firsts = [model.group(region).importances.index[0] for region in REGIONS]

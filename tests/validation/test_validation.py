@@ -125,6 +125,7 @@ def test_cross_validation_is_not_fooled_by_memorising(con):
     assert found["accuracy"].mean() < 0.6
 
 
+@pytest.mark.slow
 def test_a_comparison_equals_each_learner_alone(shop):
     learners = {"stump": CART(max_depth=1), "deeper": sqltree.ID3(max_depth=2)}
     job = {"source": "customers", "target": "churned", "con": shop, "weight": "spend"}

@@ -29,7 +29,7 @@ def is_star_join(engine: Engine, rows: Expr) -> bool:
     ):
         return False
     query = "SELECT table_name, MAX(estimated_size) FROM duckdb_tables() GROUP BY 1"
-    sizes = dict(engine.execute(query))
+    sizes = {name: size for name, size, *_ in engine.execute(query)}
     tables = [scan.get("function_data", {}).get("table") for scan in scans]
     if not all(table in sizes for table in tables):
         return False

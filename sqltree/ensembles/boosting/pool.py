@@ -126,8 +126,11 @@ def _heavy_buckets(engine: Engine, keyed: Expr, total_weight: float) -> list[int
     """Rows fall evenly into buckets by their keys, so a heavy bucket holds a much repeated row."""
     mean = total_weight / BUCKETS
     query = sql(
-        """SELECT CAST(row_key % $n AS INT) AS bucket FROM ($keyed) AS keyed GROUP BY 1
-        HAVING SUM(weight) > $least ORDER BY SUM(weight) DESC, 1 LIMIT $most""",
+        """WITH buckets AS (
+            SELECT CAST(row_key % $n AS INT) AS bucket, SUM(weight) AS weight
+            FROM ($keyed) AS keyed GROUP BY 1
+        )
+        SELECT bucket FROM buckets WHERE weight > $least ORDER BY weight DESC, 1 LIMIT $most""",
         n=BUCKETS,
         keyed=keyed,
         least=math.ceil(mean + 8 * math.sqrt(mean) + 8),

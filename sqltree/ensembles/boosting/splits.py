@@ -153,8 +153,8 @@ def _sort_keys(excess: Real, hessian: Real, group: Whole) -> Real:
         return keys[:, 0]
     run, places = _runs(group)
     score = np.add.reduceat(keys * excess, np.flatnonzero(places == 0)).argmax(axis=1)
-    keys = keys[np.arange(len(keys)), score[run]]
-    return keys
+    chosen: Real = keys[np.arange(len(keys)), score[run]]
+    return chosen
 
 
 def _best_of_each(nodes: Whole, merit: Real, n_nodes: int) -> NDArray[np.intp]:

@@ -96,7 +96,7 @@ def _join(node: exp.Join) -> Expr:
     if isinstance(listed, exp.Values) and isinstance(match, exp.EQ):
         first_row = listed.expressions[0].expressions
         texts = [
-            n for n, v in zip(listed.alias_column_names, first_row, strict=True) if _is_text(v)
+            n for n, v in zip(listed.alias_column_names, first_row, strict=False) if _is_text(v)
         ]
         for side in match.this, match.expression:
             if side.name in texts:
