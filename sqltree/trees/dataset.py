@@ -101,7 +101,7 @@ class Dataset(Encoded):
     def problem(self, min_leaf: float) -> Problem:
         return Problem(
             self.shapes, self.target, self.totals, self.squared_error, float(min_leaf),
-            self.large, validated=self.trials is not None, directions=self.directions,
+            self.large, validated=bool(self.judged_by), directions=self.directions,
         )  # fmt: skip
 
 
@@ -229,7 +229,7 @@ def _census(
         missing[feature] += n_missing if node < len(whole) else 0
         top_codes[feature] = max(top_codes[feature], top_code)
     layout = replace(rows.layout, top_codes=tuple(top_codes))
-    workspace.placed.describe(replace(rows, layout=layout))
+    workspace.placed.describe(replace(rows, layout=layout), sum(root.rows for root in roots))
     features = zip(described.features, missing, strict=False)
     return tuple(msgspec.structs.replace(column, missing=n) for column, n in features), layout
 

@@ -55,8 +55,9 @@ class SplitSearch:
         listable = np.flatnonzero(~ordered & (codes != self._pooled_code[features]))
         noise = newton.noise(totals)
         excess, hessian = _excess(sums, nodes, totals, newton)
-        spread = np.bincount(group, (excess * excess / hessian).sum(axis=1))[group] / noise[nodes]
-        by_chance = np.maximum(sizes - 1, 1) * newton.n_scores
+        # If a column says nothing, its cells' squared gradients add up to the rows' own.
+        spread = np.bincount(group, (excess * excess).sum(axis=1))[group]
+        by_chance = np.maximum(totals[nodes, -1], 1) * newton.units[-1] * (1 - 1 / (sizes + 1e-9))
         doubt = by_chance / np.maximum(spread, by_chance)  # the share of it that chance explains
         # Smoothing keeps a rare category from sorting first by chance.
         smoothed = hessian[listable] + newton.smoothing[nodes[listable]]

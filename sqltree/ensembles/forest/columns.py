@@ -8,7 +8,7 @@ from sqltree.ensembles.forest import sampled_counts
 from sqltree.prepare.layout import Rows
 from sqltree.sqlkit.draws import stream
 from sqltree.trees.criteria.base import Problem
-from sqltree.trees.criteria.cart import Impurity
+from sqltree.trees.criteria.cart import FEW_VALUES, Impurity
 from sqltree.trees.growth import counts
 from sqltree.trees.growth.histograms import Histograms
 from sqltree.trees.growth.workspace import Workspace
@@ -44,13 +44,16 @@ class ColumnDraws:
 class SampledImpurity(Impurity):
     def __init__(self, problem: Problem, measure: str, draws: ColumnDraws) -> None:
         super().__init__(problem, measure=measure, prune=False)
-        self.draws = draws
+        self.draws, self._lucky = draws, set(problem.with_more_values(FEW_VALUES))
 
     def choose(
         self, node: GrowingNode, candidates: Sequence[SplitCandidate]
     ) -> Sequence[SplitCandidate]:
         node.candidates = ()  # a forest explains no split, and they would fill memory
-        return super().choose(node, self.draws.contenders(node, candidates))
+        # No pruning will take back a split that owes all its gain to a column's many values.
+        rounding = self._rounding(node)
+        useful = [c for c in candidates if c.gain > rounding or c.feature not in self._lucky]
+        return super().choose(node, self.draws.contenders(node, useful)) if useful else ()
 
 
 class SampledWorkspace(Workspace):

@@ -48,7 +48,7 @@ class Problem:
     squared_error: float  # about the mean, in regression
     min_leaf: float
     large: bool  # whether a branch for every value would leave too few rows for later splits
-    validated: bool = False  # whether held-out rows will judge the tree
+    validated: bool = False  # whether rows that did not grow the tree will judge it
     directions: Mapping[int, int] = field(default_factory=dict)  # of the monotone features
 
     def cut_orderings(self) -> dict[int, list[int]]:

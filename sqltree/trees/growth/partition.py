@@ -32,9 +32,10 @@ class Partition:
         self._stored_rows = sum(root.rows for root in roots)
         self.number(roots)
 
-    def describe(self, rows: Rows) -> None:
+    def describe(self, rows: Rows, n_rows: float) -> None:
         """The same rows, of which more is now known."""
         self.rows = self._stored = rows
+        self._stored_rows = n_rows
 
     def number(self, nodes: Iterable[GrowingNode]) -> None:
         for node in nodes:
