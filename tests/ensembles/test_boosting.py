@@ -317,6 +317,13 @@ def test_a_column_that_matters_only_later_is_found(large):
     assert learner.fit(rows, "y").evaluate(rows).rmse < 0.1
 
 
+def test_a_many_valued_column_of_noise_stays_out_where_a_class_is_sampled(con, large):
+    rows = """SELECT i % 10 AS x, i AS serial, 'v' || hash(i) % 400 AS noise,
+        hash(-i) % 100 < IF(x < 2, 20, 1) AS y FROM range(40_000) t(i)"""
+    model = Few().fit(rows, "y", con=con, features=["x", "serial", "noise"])
+    assert model.importances["x"] > 0.9
+
+
 # What a model holds
 
 

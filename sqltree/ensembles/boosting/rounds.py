@@ -51,7 +51,8 @@ def boost(
         return Boosted(certain, 0, "the target has one class")
     log, start = engine.log, engine.log.progress
     batch = Batch(engine, deal, objective, {k for k, of in enumerate(features) if not of.missing})
-    grower = Grower(batch, SplitSearch(encoding, plan), plan)
+    search = SplitSearch(encoding, plan, reweighted=max(objective.factors) > 1)
+    grower = Grower(batch, search, plan)
     batch.load(0, [])
     first = progress = batch.measure()
     stopping = Stopping(plan.learning_rate)

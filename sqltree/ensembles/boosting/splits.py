@@ -33,10 +33,11 @@ def merit(node: GrowingNode) -> float:
 
 
 class SplitSearch:
-    def __init__(self, encoding: Encoding, plan: Plan) -> None:
+    def __init__(self, encoding: Encoding, plan: Plan, *, reweighted: bool) -> None:
+        """`reweighted` says that some classes were sampled, and their rows count for more."""
         profile, tops = encoding.profile, encoding.rows.layout.top_codes
         features = range(len(profile.features))
-        self._plan, self._tops = plan, tops
+        self._plan, self._tops, self._reweighted = plan, tops, reweighted
         self._ordered = np.array([index not in profile.categories for index in features])
         self._directions = np.array([plan.directions.get(index, 0) for index in features])
         pooled = {index for index, each in profile.categories.items() if each.pooled}
@@ -55,9 +56,14 @@ class SplitSearch:
         listable = np.flatnonzero(~ordered & (codes != self._pooled_code[features]))
         noise = newton.noise(totals)
         excess, hessian = _excess(sums, nodes, totals, newton)
+        # How many heavy rows a cell has is chance too. That counts until the node's step is taken.
+        gradients, hessians = derivatives(totals, newton.units, newton.n_scores)
+        pending = np.abs(gradients / hessians).max(axis=1) * self._reweighted
+        inflation = np.square(1 + pending)[nodes]
         # If a column says nothing, its cells' squared gradients add up to the rows' own.
         spread = np.bincount(group, (excess * excess).sum(axis=1))[group]
         by_chance = np.maximum(totals[nodes, -1], 1) * newton.units[-1] * (1 - 1 / (sizes + 1e-9))
+        by_chance *= inflation
         doubt = by_chance / np.maximum(spread, by_chance)  # the share of it that chance explains
         # Smoothing keeps a rare category from sorting first by chance.
         smoothed = hessian[listable] + newton.smoothing[nodes[listable]]
@@ -92,7 +98,7 @@ class SplitSearch:
         # into about the deviance, whose tail is a normal one.
         lighter = np.where(first[:, :1] < second[:, :1], first, second)
         skew = np.sqrt(np.maximum(newton.noise(lighter) / noise[node], 1))
-        chance = 2 * choices * doubt[at] * skew
+        chance = 2 * choices * doubt[at] * skew * inflation[at]
         merit = gain / noise[node] - self._plan.split_penalty * chance
         least = max(self._plan.min_leaf * (1 - 1e-9) / newton.units[0], 1)
         allowed = (np.minimum(first[:, 0], second[:, 0]) >= least) & ~(is_cut & (codes[at] == 0))
