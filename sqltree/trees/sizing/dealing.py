@@ -41,7 +41,7 @@ def deal(engine: Engine, rows: Rows, profile: Profile, weights: Sequence[float])
     """`weights` are those at the rows' nodes."""
     copies = sql("SUM(weight)" if profile.weights_are_copies else "COUNT(*)")
     if sum(weights) >= SLICE_FROM_ROWS:
-        sliced = _slice(engine, rows, [_slice_share(weight) for weight in weights])
+        sliced = _slice(engine, rows, [_slice_share(weight) for weight in weights], profile.rows_used)
         [(repeats,)] = engine.fetch(_repeats(sliced.held, copies), "See how often rows repeat")
         # Equal rows are all in the slice or all out of it, which is fair only if they are few.
         if repeats and float(repeats) <= max(fmean(weights) / SLICE_FROM_ROWS, 2):
@@ -77,7 +77,7 @@ def _row_lot(rows: Rows) -> Expr:
     return lot(total(sql("CAST($x AS BIGINT) * $k", x=x, k=k) for x, k in [*terms, (target, last)]))
 
 
-def _slice(engine: Engine, rows: Rows, shares: Sequence[float]) -> Deal:
+def _slice(engine: Engine, rows: Rows, shares: Sequence[float], n_rows: int) -> Deal:
     n, purpose = len(shares), "Hold out a slice of the rows, to choose the size"
     if engine.read_only and n == 1:
         # Each scan counts the slice too, apart from the rest, so that it needs no scans of its own.
@@ -94,7 +94,9 @@ def _slice(engine: Engine, rows: Rows, shares: Sequence[float]) -> Deal:
     else:
         marking = """SELECT CASE WHEN $lot < edge THEN node + $n ELSE node END AS node, $values
             FROM $rows JOIN $edges ON node = root"""
-        rows = replace(rows, table=subquery(sql(marking, values=rows.values(), **parts), "marked"))
+        query = sql(marking, values=rows.values(), **parts)
+        n_bytes = n_rows * rows.layout.row_bytes
+        rows = replace(rows, table=engine.store_rows("rows", query, purpose, n_bytes))
     query = sql(
         "SELECT node - $n AS node, $values FROM $rows WHERE node >= $n",
         values=rows.values(),
