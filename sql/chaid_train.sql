@@ -244,7 +244,139 @@ SELECT
 FROM tiled_5
 GROUP BY tile;
 
--- 6. Encode each value as a small whole number; 0 is missing (2,000 rows)
+-- 6. Look for bins where the target changes sharply (82 rows)
+WITH sampled AS (
+  SELECT
+    "age" AS x_1,
+    "logins" AS x_2,
+    "tickets" AS x_3,
+    "spend" AS x_5,
+    LIST_POSITION(['no', 'yes'], "churned") - 1 AS y,
+    1e0 AS w,
+    1e0 AS stands_for
+  FROM "customers"
+)
+SELECT
+  1 AS feature,
+  CASE
+    WHEN "x_1" >= 21 AND "x_1" < 65
+    THEN CASE
+      WHEN "x_1" < 40
+      THEN CASE
+        WHEN "x_1" < 30
+        THEN CASE WHEN "x_1" < 25 THEN 2e0 ELSE 3e0 END
+        ELSE CASE WHEN "x_1" < 35 THEN 4e0 ELSE 5e0 END
+      END
+      ELSE CASE
+        WHEN "x_1" < 52
+        THEN CASE WHEN "x_1" < 45 THEN 6e0 ELSE 7e0 END
+        ELSE CASE WHEN "x_1" < 60 THEN 8e0 ELSE 9e0 END
+      END
+    END
+    WHEN "x_1" < 21
+    THEN 1e0
+    WHEN NOT "x_1" IS NULL
+    THEN 10e0
+    ELSE 0e0
+  END AS code,
+  y AS class,
+  SUM(w * stands_for) AS weight,
+  SUM(w * stands_for * stands_for) AS noise
+FROM sampled
+GROUP BY 2, 3
+UNION ALL
+SELECT
+  2 AS feature,
+  CASE
+    WHEN "x_2" >= 2 AND "x_2" < 54
+    THEN CASE
+      WHEN "x_2" < 20
+      THEN CASE
+        WHEN "x_2" < 10
+        THEN CASE WHEN "x_2" < 5 THEN 2e0 ELSE 3e0 END
+        ELSE CASE WHEN "x_2" < 15 THEN 4e0 ELSE 5e0 END
+      END
+      ELSE CASE
+        WHEN "x_2" < 35
+        THEN CASE WHEN "x_2" < 28 THEN 6e0 ELSE 7e0 END
+        ELSE CASE WHEN "x_2" < 45 THEN 8e0 ELSE 9e0 END
+      END
+    END
+    WHEN "x_2" < 2
+    THEN 1e0
+    WHEN NOT "x_2" IS NULL
+    THEN 10e0
+    ELSE 0e0
+  END AS code,
+  y AS class,
+  SUM(w * stands_for) AS weight,
+  SUM(w * stands_for * stands_for) AS noise
+FROM sampled
+GROUP BY 2, 3
+UNION ALL
+SELECT
+  3 AS feature,
+  CASE
+    WHEN "x_3" >= 1 AND "x_3" < 9
+    THEN CASE
+      WHEN "x_3" < 3
+      THEN CASE WHEN "x_3" < 2 THEN 2e0 ELSE 3e0 END
+      ELSE CASE
+        WHEN "x_3" < 4
+        THEN 4e0
+        ELSE CASE
+          WHEN "x_3" < 5
+          THEN 5e0
+          ELSE CASE
+            WHEN "x_3" < 6
+            THEN 6e0
+            ELSE CASE WHEN "x_3" < 7 THEN 7e0 ELSE CASE WHEN "x_3" < 8 THEN 8e0 ELSE 9e0 END END
+          END
+        END
+      END
+    END
+    WHEN "x_3" < 1
+    THEN 1e0
+    WHEN NOT "x_3" IS NULL
+    THEN 10e0
+    ELSE 0e0
+  END AS code,
+  y AS class,
+  SUM(w * stands_for) AS weight,
+  SUM(w * stands_for * stands_for) AS noise
+FROM sampled
+GROUP BY 2, 3
+UNION ALL
+SELECT
+  5 AS feature,
+  CASE
+    WHEN "x_5" >= 15 AND "x_5" < 105
+    THEN CASE
+      WHEN "x_5" < 40
+      THEN CASE
+        WHEN "x_5" < 30
+        THEN CASE WHEN "x_5" < 22.5 THEN 2e0 ELSE 3e0 END
+        ELSE CASE WHEN "x_5" < 35 THEN 4e0 ELSE 5e0 END
+      END
+      ELSE CASE
+        WHEN "x_5" < 60
+        THEN CASE WHEN "x_5" < 50 THEN 6e0 ELSE 7e0 END
+        ELSE CASE WHEN "x_5" < 75 THEN 8e0 ELSE 9e0 END
+      END
+    END
+    WHEN "x_5" < 15
+    THEN 1e0
+    WHEN NOT "x_5" IS NULL AND NOT ISNAN("x_5")
+    THEN 10e0
+    ELSE 0e0
+  END AS code,
+  y AS class,
+  SUM(w * stands_for) AS weight,
+  SUM(w * stands_for * stands_for) AS noise
+FROM sampled
+GROUP BY 2, 3;
+
+-- 7. Encode each value as a small whole number; 0 is missing (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_encoded AS
 SELECT
   0 AS node,
@@ -341,7 +473,7 @@ SELECT
   END AS INT) AS "coded_spend"
 FROM "customers";
 
--- 7. Deal the rows into 3 folds, to choose the size (1,696 rows)
+-- 8. Deal the rows into 3 folds, to choose the size (1,696 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_dealt AS
 WITH equal_rows /* one for each distinct row */ AS (
   SELECT
@@ -383,12 +515,12 @@ SELECT
   GREATEST(FLOOR((copies - SQRT(copies)) / 3 * 16) / 16, 0) AS in_each_fold
 FROM equal_rows;
 
--- 8. Count the distinct rows (1 row)
+-- 9. Count the distinct rows (1 row)
 SELECT
   COUNT(*)
 FROM _sqltree_dealt;
 
--- 9. List each fold's rows (2,198 rows)
+-- 10. List each fold's rows (2,198 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_held AS
 WITH in_fold AS (
   SELECT
@@ -413,7 +545,7 @@ SELECT
 FROM in_fold
 WHERE held_copies > 0;
 
--- 10. Give the tree every row, and each trial tree all but one fold (5,643 rows)
+-- 11. Give the tree every row, and each trial tree all but one fold (5,643 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 WITH in_fold AS (
   SELECT
@@ -450,10 +582,10 @@ SELECT
 FROM in_fold
 WHERE held_copies < copies;
 
--- 11. Drop a working table (0 rows)
+-- 12. Drop a working table (0 rows)
 DROP TABLE IF EXISTS temp._sqltree_dealt;
 
--- 12. Depth 0: count every column at 4 node(s) (188 rows)
+-- 13. Depth 0: count every column at 4 node(s) (188 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
@@ -527,7 +659,7 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 13. Total the counts (24 rows)
+-- 14. Total the counts (24 rows)
 SELECT
   node,
   feature,
@@ -540,7 +672,7 @@ SELECT
 FROM _sqltree_histograms
 GROUP BY node, feature;
 
--- 14. Total each fold (3 rows)
+-- 15. Total each fold (3 rows)
 WITH class_counts AS (
   SELECT
     node,
@@ -559,7 +691,7 @@ SELECT
 FROM class_counts
 GROUP BY node;
 
--- 15. Depth 0: score each column's best split (188 rows)
+-- 16. Depth 0: score each column's best split (188 rows)
 SELECT
   node,
   feature,
@@ -579,7 +711,7 @@ ORDER BY
 -- `part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each
 -- code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.
 
--- 16. Depth 0: total the branches of the chosen splits (50 rows)
+-- 17. Depth 0: total the branches of the chosen splits (50 rows)
 SELECT
   split,
   code AS part,
@@ -605,7 +737,7 @@ GROUP BY 1, 2;
 --   logins >= 10 (1,411 rows) is node 7
 -- The finished tree leaves out 3 other nodes counted here.
 
--- 17. Depth 1: send each row to its branch (5,643 rows)
+-- 18. Depth 1: send each row to its branch (5,643 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
@@ -642,8 +774,8 @@ CROSS JOIN (
 ) AS branches
 WHERE branches.test = r.test + code;
 
--- 18. Depth 1: count every column at 10 node(s) (378 rows)
--- A repeat of statement 12, word for word.
+-- 19. Depth 1: count every column at 10 node(s) (378 rows)
+-- A repeat of statement 13, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
@@ -717,8 +849,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 19. Depth 1: score each column's best split (378 rows)
--- A repeat of statement 15, word for word.
+-- 20. Depth 1: score each column's best split (378 rows)
+-- A repeat of statement 16, word for word.
 SELECT
   node,
   feature,
@@ -732,7 +864,7 @@ ORDER BY
   code = 0 ASC,
   code ASC;
 
--- 20. Depth 1: total the branches of the chosen splits (78 rows)
+-- 21. Depth 1: total the branches of the chosen splits (78 rows)
 SELECT
   split,
   code AS part,
@@ -771,7 +903,7 @@ GROUP BY 1, 2;
 --   tickets >= 3 (183 rows) is node 9
 -- The finished tree leaves out 7 other nodes counted here.
 
--- 21. Test on the held-out rows: total the branches (30 rows)
+-- 22. Test on the held-out rows: total the branches (30 rows)
 SELECT
   test,
   part,
@@ -803,7 +935,7 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 22. Test on the held-out rows: send each to its branch (2,198 rows)
+-- 23. Test on the held-out rows: send each to its branch (2,198 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
 SELECT
   branches.node,
@@ -861,7 +993,7 @@ CROSS JOIN (VALUES
   (32, 9)) AS branches(test, node)
 WHERE branches.test = r.test + code;
 
--- 23. Test on the held-out rows: total the branches (40 rows)
+-- 24. Test on the held-out rows: total the branches (40 rows)
 SELECT
   test,
   part,

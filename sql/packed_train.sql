@@ -675,25 +675,14 @@ GROUP BY 1, 2;
 --   price >= 41 (213,559 rows) is node 4
 
 -- 19. Depth 1: send each row to its branch (192,033 rows)
-CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
-SELECT
-  branches.node,
-  "codes_0",
-  target
+UPDATE _sqltree_encoded AS r SET node = f.child
 FROM (
   SELECT
-    r.*,
-    f.test,
-    f.cut,
-    (r."codes_0" >> f.shift) & f.mask AS code
-  FROM _sqltree_encoded AS r
-  JOIN (VALUES
-    (0, 0, 41, 0, 13, 63)) AS f(node, test, cut, word, shift, mask)
-    ON f.node = r.node
-) AS r
-CROSS JOIN (VALUES
-  (2, 3)) AS branches(test, node)
-WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
+    *
+  FROM (VALUES
+    (0, 2, 1152917106560335872, 0, 13, 63)) AS f(node, child, codes, word, shift, mask)
+) AS f
+WHERE f.node = r.node AND (f.codes >> ((r."codes_0" >> f.shift) & f.mask)) & 1 = 1;
 
 -- 20. Depth 1: count every column at 2 node(s) (339 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
@@ -704,7 +693,8 @@ WITH class_counts AS (
     (r."codes_0" >> 13) & 63 AS code,
     target,
     COUNT(*) AS n_rows
-  FROM _sqltree_rows AS r
+  FROM _sqltree_encoded AS r
+  WHERE r.node >= 2
   GROUP BY node, (r."codes_0" >> 13) & 63, target
   UNION ALL
   SELECT
@@ -713,7 +703,8 @@ WITH class_counts AS (
     (r."codes_0" >> 2) & 31 AS code,
     target,
     COUNT(*) AS n_rows
-  FROM _sqltree_rows AS r
+  FROM _sqltree_encoded AS r
+  WHERE r.node >= 2
   GROUP BY node, (r."codes_0" >> 2) & 31, target
   UNION ALL
   SELECT
@@ -722,7 +713,8 @@ WITH class_counts AS (
     (r."codes_0" >> 19) & 63 AS code,
     target,
     COUNT(*) AS n_rows
-  FROM _sqltree_rows AS r
+  FROM _sqltree_encoded AS r
+  WHERE r.node >= 2
   GROUP BY node, (r."codes_0" >> 19) & 63, target
   UNION ALL
   SELECT
@@ -731,7 +723,8 @@ WITH class_counts AS (
     (r."codes_0" >> 7) & 63 AS code,
     target,
     COUNT(*) AS n_rows
-  FROM _sqltree_rows AS r
+  FROM _sqltree_encoded AS r
+  WHERE r.node >= 2
   GROUP BY node, (r."codes_0" >> 7) & 63, target
   UNION ALL
   SELECT
@@ -740,7 +733,8 @@ WITH class_counts AS (
     r."codes_0" & 3 AS code,
     target,
     COUNT(*) AS n_rows
-  FROM _sqltree_rows AS r
+  FROM _sqltree_encoded AS r
+  WHERE r.node >= 2
   GROUP BY node, r."codes_0" & 3, target
 ), counted AS (
   SELECT
@@ -772,9 +766,9 @@ WITH class_counts AS (
     SUM(sign * class_1) AS class_1
   FROM known
   JOIN (VALUES
-    (3, 3, 1),
-    (0, 2, 1),
-    (3, 2, -1)) AS lineage(node, heir, sign)
+    (2, 2, 1),
+    (0, 0, 1),
+    (2, 0, -1)) AS lineage(node, heir, sign)
     ON lineage.node = known.node
   GROUP BY 1, 2, 3
 )
@@ -926,17 +920,17 @@ SELECT
   SUM(class_1) AS class_1
 FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 2, 4, -1, 4),
-  (1, 3, 4, -1, 4),
-  (2, 2, 2, 20, 0),
-  (3, 3, 2, 29, 0)) AS splits(split, node, feature, cut, ordering)
+  (0, 0, 4, -1, 4),
+  (1, 2, 4, -1, 4),
+  (2, 0, 2, 20, 0),
+  (3, 2, 2, 29, 0)) AS splits(split, node, feature, cut, ordering)
   USING (node, feature)
 GROUP BY 1, 2;
 
--- Node 1 (node = 2 above) splits on sent (feature 4): highest improvement.
+-- Node 1 (node = 0 above) splits on sent (feature 4): highest improvement.
 --   sent = post (162,147 rows) is node 2
 --   sent in {shop, van} (324,294 rows) is node 3
--- Node 4 (node = 3 above) splits on sent (feature 4): highest improvement.
+-- Node 4 (node = 2 above) splits on sent (feature 4): highest improvement.
 --   sent = post (71,187 rows) is node 5
 --   sent in {shop, van} (142,372 rows) is node 6
 
