@@ -4,8 +4,9 @@ It grows several trees as easily as one: each root's rows are simply at another 
 """
 
 import gc
+import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -40,7 +41,8 @@ class Growth:
     explained_trees: int = 0  # the first so many trees keep each split's runner-up
     on_level: Callable[[int], object] = lambda depth: None
     max_leaves: int | None = None  # of each tree; the splits of greatest gain are kept
-    finished_trees: Callable[[], Container[int]] = set  # asked when the splits so far are settled
+    # Asked when the splits so far are settled: what held-out rows now ask of a branch in each tree.
+    prices: Callable[[], Mapping[int, float]] = dict
 
     def first_split(self, node: GrowingNode) -> FirstSplit | None:
         for first in self.first_splits[node.depth :][:1]:
@@ -82,7 +84,7 @@ def grow(
         growth.on_level(depth)
         histograms = workspace.histograms(level)
         histograms.score(level, criterion)
-        level = _unfinished(_look_ahead(splits, level, criterion), growth.finished_trees())
+        level = _promising(_look_ahead(splits, level, criterion), splits, growth.prices())
         chosen = [(n, each) for n in level for each in _choose(n, criterion, growth, budget)]
         splits = budget.spend(_split(level, chosen, histograms, criterion, growth))
         numbers = {node: histograms.numbers[node] for node in level}
@@ -113,11 +115,19 @@ def advancing(log: Log, max_depth: int | None, until: float) -> Callable[[int], 
     return advance
 
 
-def _unfinished(level: Sequence[GrowingNode], finished_trees: Container[int]) -> list[GrowingNode]:
+def _promising(
+    level: Sequence[GrowingNode], above: Sequence[Split], prices: Mapping[int, float]
+) -> list[GrowingNode]:
+    """Less the nodes where two splits in a row fall short of the price: pruning would take them."""
+    parents = {child: split.node for split in above for child in split.children}
+    promising = []
     for node in level:
-        if node.tree in finished_trees:
-            node.reason = "deeper levels had stopped improving on held-out rows"
-    return [node for node in level if node.tree not in finished_trees]
+        gains = (parents[node].gain, *(c.gain for c in node.candidates)) if node in parents else ()
+        if gains and max(gains) < prices.get(node.tree, -math.inf):
+            node.reason = "further splits here had stopped improving on held-out rows"
+        else:
+            promising.append(node)
+    return promising
 
 
 def _may_split(node: GrowingNode, criterion: Criterion, growth: Growth) -> bool:

@@ -41,7 +41,9 @@ def deal(engine: Engine, rows: Rows, profile: Profile, weights: Sequence[float])
     """`weights` are those at the rows' nodes."""
     copies = sql("SUM(weight)" if profile.weights_are_copies else "COUNT(*)")
     if sum(weights) >= SLICE_FROM_ROWS:
-        sliced = _slice(engine, rows, [_slice_share(weight) for weight in weights], profile.rows_used)
+        sliced = _slice(
+            engine, rows, [_slice_share(weight) for weight in weights], profile.rows_used
+        )
         [(repeats,)] = engine.fetch(_repeats(sliced.held, copies), "See how often rows repeat")
         # Equal rows are all in the slice or all out of it, which is fair only if they are few.
         if repeats and float(repeats) <= max(fmean(weights) / SLICE_FROM_ROWS, 2):

@@ -1,5 +1,6 @@
 """Growing a tree whose size and shrinkage are chosen on held-out rows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -46,16 +47,18 @@ def grow_and_size(
         )
         for data, own in zip(datasets, trials, strict=True)
     }
-    finished: set[int] = set()
+    finished: set[GrowingNode] = set()
 
-    def finished_trees() -> set[int]:
+    def prices() -> dict[int, float]:
         held.catch_up()
+        found = {}
         for root, validation in validations.items():
-            if root.tree not in finished and not validation.is_improving():
-                finished.update(each.tree for each in (root, *validation.roots))
-        return finished
+            price = math.inf if root in finished else validation.price_to_grow()
+            found |= {each.tree: price for each in (root, *validation.roots)}
+            finished.update([root] if price == math.inf else [])
+        return found
 
-    growth = replace(growth, finished_trees=finished_trees) if criterion.prunes else growth
+    growth = replace(growth, prices=prices) if criterion.prunes else growth
     levels = grow(first.workspace, criterion, growth, list({**validations, **totals}))
     held.catch_up()
     return levels, [_size(data, validations[data.root], held) for data in datasets]

@@ -58,14 +58,18 @@ class Validation:
         self._effects: dict[GrowingNode, Floats] = {}  # what each split adds to the figures
         self._history: list[float] = []
 
-    def is_improving(self) -> bool:
-        """Whether the last few levels have helped. The held-out rows must have caught up."""
+    def price_to_grow(self) -> float:
+        """What a split must gain to be worth growing, or infinity once the last few levels have not
+        helped. The held-out rows must have caught up."""
         scores, sizes = self._scores()
-        self._history.append(scores.min())
+        best = scores.min()
+        self._history.append(best)
         if len(self._history) <= PATIENCE or sizes.max() < FEWEST_SPLITS * len(self.roots):
-            return True
-        best = self._history[-1]
-        return bool(self._history[-1 - PATIENCE] - best > 3 * best / max(self.held_weight, 1))
+            return -np.inf
+        if self._history[-1 - PATIENCE] - best <= 3 * best / max(self.held_weight, 1):
+            return np.inf
+        good = scores.min(axis=1) <= best * (1 + 3 / max(self.held_weight, 1))
+        return float(self.prices[good & (self.prices < np.inf)].max(initial=0))
 
     def choice(self) -> Choice:
         """First the shrinkage. It leaves little of some splits, which are then the first to go."""
