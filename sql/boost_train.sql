@@ -367,8 +367,8 @@ SELECT
   "codes_0",
   target,
   row_key,
-  GREATEST(SUM(weight) * 1e0, 1e0) AS copies,
-  SUM(weight) * 1e0 AS weight
+  GREATEST(SUM(weight), 1e0) AS copies,
+  SUM(weight) AS weight
 FROM (
   SELECT
     "codes_0",
@@ -544,7 +544,7 @@ FROM (
 -- 14. Measure the held-out loss (1 row)
 SELECT
   SUM(held) AS held,
-  SUM(FLOOR(held * 1e0 * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS weight,
+  SUM(FLOOR(held * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS weight,
   SUM(FLOOR(held * loss * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS loss,
   SUM(
     FLOOR(held * (loss - first_loss) * (loss - first_loss) * 274877906944e0 + 5e-1) * 3.637978807091713e-12
@@ -686,7 +686,7 @@ FROM _sqltree_batch) AS coded
 -- A repeat of statement 14, word for word.
 SELECT
   SUM(held) AS held,
-  SUM(FLOOR(held * 1e0 * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS weight,
+  SUM(FLOOR(held * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS weight,
   SUM(FLOOR(held * loss * 274877906944e0 + 5e-1) * 3.637978807091713e-12) AS loss,
   SUM(
     FLOOR(held * (loss - first_loss) * (loss - first_loss) * 274877906944e0 + 5e-1) * 3.637978807091713e-12

@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_OURS = ("sqltree", "contextlib")  # the second runs our context managers
+
 
 class SqltreeError(Exception):
     """A problem that the caller can fix. The message names its cause."""
@@ -17,7 +19,7 @@ class SqltreeWarning(UserWarning):
 def warn(message: str) -> None:
     """Issue a SqltreeWarning, at the caller's own line."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "sqltree":
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, SqltreeWarning, stacklevel=level)
 

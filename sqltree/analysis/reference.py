@@ -6,6 +6,7 @@ from sqltree.analysis.scores import probabilities, scores
 from sqltree.engines.base import Engine
 from sqltree.model.columns import Column, Kind
 from sqltree.model.fitted import Fitted
+from sqltree.model.grouped import Grouped
 from sqltree.model.reference import SCORE, Distribution, Reference
 from sqltree.model.tree import TIE, Tree, majority
 from sqltree.prepare import distributions
@@ -21,9 +22,9 @@ def gather(
     engine: Engine, fitted: Fitted, encoding: Encoding, predictions: Distribution | None
 ) -> Reference:
     """`predictions` is given by a learner that has fairer ones than those on its own rows."""
-    survey, tree = encoding.survey, fitted.single_tree
+    survey, has_leaves = encoding.survey, isinstance(fitted.body, Tree | Grouped)
     features = distributions.of_features(engine, encoding.profile, fitted.features, survey)
-    if predictions or (tree and not _blends(tree)):
+    if predictions or (has_leaves and not any(map(_blends, fitted.trees))):
         return Reference(features, predictions)
     rows, weight, _ = survey.sample
     source = Source(rows, (*fitted.features, *filter(None, [weight])), stable=True)
@@ -55,13 +56,20 @@ def prediction_distribution(fitted: Fitted) -> Distribution:
     """A single tree's follows from its leaves, so it stays right when the tree is cut back."""
     if fitted.reference and fitted.reference.prediction:
         return fitted.reference.prediction
-    leaves = [node for node in fitted.tree("leaves to count").nodes if not node.children]
+    body = fitted.body
+    weights = body.weights() if isinstance(body, Grouped) else [fitted.trees[0].nodes[0].weight]
+    leaves = [
+        (node, weight / tree.nodes[0].weight)  # the tree of all rows scores only some of them
+        for tree, weight in zip(fitted.trees, weights, strict=True)
+        for node in tree.nodes
+        if weight and not node.children
+    ]
     if not fitted.is_classifier:
-        return distributions.of_scores((leaf.value[0], leaf.weight) for leaf in leaves)
+        return distributions.of_scores((leaf.value[0], leaf.weight * part) for leaf, part in leaves)
     return distributions.of_scores(
         (
             majority(leaf.value) if len(leaf.value) > 2 else leaf.value[-1],
-            sum(fitted.class_amounts(leaf)),
+            sum(fitted.class_amounts(leaf)) * part,
         )
-        for leaf in leaves
+        for leaf, part in leaves
     )

@@ -16,6 +16,25 @@ from sqltree.errors import require
 if TYPE_CHECKING:
     from sqltree.analysis.results import Evaluation
 
+Costs = tuple[float, float] | None  # of a miss, and of a false alarm
+
+
+def _costs(miss_cost: float | None = None, false_alarm_cost: float | None = None) -> Costs:
+    if miss_cost is None:
+        require(false_alarm_cost is None, "--false-alarm-cost needs --miss-cost.")
+        return None
+    costs = miss_cost, 1.0 if false_alarm_cost is None else false_alarm_cost
+    require(all(0 < cost < math.inf for cost in costs), "A cost must be a number above 0.")
+    return costs
+
+
+cost_options = common.gathered("costs", "Choosing a threshold", [
+    common.Option("--miss-cost", type=float, metavar="X", help="Find the threshold of least cost."),
+    common.Option(
+        "--false-alarm-cost", type=float, metavar="X", help="With --miss-cost. [default: 1]"
+    ),
+], _costs)  # fmt: skip
+
 
 @click.command(
     cls=common.Command,
@@ -34,8 +53,7 @@ Examples:
     metavar="P",
     help="Predict the class of interest from this probability up.",
 )
-@click.option("--miss-cost", type=float, metavar="X", help="Find the threshold of least cost.")
-@click.option("--false-alarm-cost", type=float, metavar="X", help="With --miss-cost. [default: 1]")
+@cost_options
 @click.option("--tables", is_flag=True, help="Also print the figures by tenth and by threshold.")
 @click.option("--weight", metavar="COLUMN", help="Row weights. [default: as in training]")
 @click.option("--json", "as_json", is_flag=True, help="Print the metrics as one JSON object.")
@@ -46,8 +64,7 @@ def evaluate(
     source: str,
     positive: str | None,
     threshold: float | None,
-    miss_cost: float | None,
-    false_alarm_cost: float | None,
+    costs: Costs,
     tables: bool,
     weight: str | None,
     as_json: bool,
@@ -59,13 +76,6 @@ def evaluate(
     MODEL is a file that fit saved or, with --db, the name of a stored model. SOURCE is a table or
     view in --db, a SELECT, or a path or glob of files.
     """
-    require(
-        miss_cost is not None or false_alarm_cost is None, "--false-alarm-cost needs --miss-cost."
-    )
-    costs = None
-    if miss_cost is not None:
-        costs = miss_cost, 1.0 if false_alarm_cost is None else false_alarm_cost
-        require(all(0 < cost < math.inf for cost in costs), "A cost must be a number above 0.")
     rows = common.source_of(source, reading)
     with database.open() as con, progress("scoring the rows"):
         result = database.load(model, con).evaluate(
@@ -78,10 +88,10 @@ def evaluate(
     if as_json:
         say(_as_json(result, costs, tables))
     else:
-        say_wrapped(_as_text(result, costs, tables))
+        say_wrapped(evaluation_text(result, costs, tables))
 
 
-def _as_text(result: Evaluation, costs: tuple[float, float] | None, tables: bool) -> str:
+def evaluation_text(result: Evaluation, costs: Costs, tables: bool) -> str:
     from sqltree.analysis.results import class_name, thresholds_text
 
     parts = [str(result)]
@@ -91,15 +101,15 @@ def _as_text(result: Evaluation, costs: tuple[float, float] | None, tables: bool
         best = result.best_threshold(miss=costs[0], false_alarm=costs[1])
         parts += [
             thresholds_text(result.threshold_curve().costs(*costs)),
-            f"The cost is least if {class_name(result.positive)} is predicted from {best} up: "
-            f"--threshold {best}",
+            f"A miss costs {costs[0]:g} and a false alarm {costs[1]:g}. The cost is least if "
+            f"{class_name(result.positive)} is predicted from {best} up: --threshold {best}",
         ]
     elif tables and result.curve:
         parts.append(thresholds_text(result.threshold_records))
     return "\n\n".join(parts)
 
 
-def _as_json(result: Evaluation, costs: tuple[float, float] | None, tables: bool) -> str:
+def _as_json(result: Evaluation, costs: Costs, tables: bool) -> str:
     found = _finite(result)
     if costs:
         found["best_threshold"] = result.best_threshold(miss=costs[0], false_alarm=costs[1])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sqltree.cli import common, training
+from sqltree.cli.evaluate import Costs, cost_options, evaluation_text
 from sqltree.cli.outputs import MODEL_START, check_output
 from sqltree.cli.terminal import print_model, print_table, progress, say_wrapped, tell, tell_summary
 from sqltree.errors import require
@@ -63,6 +64,7 @@ def _add_command(learner: type[Learner]) -> None:
     @training.learner_options(learner)
     @training.holdout_options
     @common.positive_option
+    @cost_options
     @common.file_options
     @common.database_options
     def command(
@@ -81,12 +83,14 @@ def _fit(
     columns: dict[str, Any],
     testing: dict[str, Any],
     positive: str | None,
+    costs: Costs,
     database: common.Database,
 ) -> None:
     from sqltree.inspecting.transcript import transcript
 
     require(not plans or bool(output or log_sql), "--plans needs --log-sql or -o to keep them in.")
     require(positive is None or bool(testing), "--positive goes with --holdout or --folds.")
+    require(not costs or (bool(testing) and "folds" not in testing), "--miss-cost needs --holdout.")
     require(
         not (output or "").lower().endswith((".html", ".svg", ".dot", ".png", ".sql")),
         "-o saves the model, as JSON. Then sqltree show draws it, and sqltree sql gives SQL.",
@@ -121,7 +125,7 @@ def _fit(
 
     print_model(model)
     if evaluation is not None:
-        say_wrapped(f"\nOn the held-out rows:\n{evaluation}")
+        say_wrapped(f"\nOn the held-out rows:\n{evaluation_text(evaluation, costs, False)}")
     if folds is not None:
         _print_folds(folds)
     tell_summary(model)

@@ -78,7 +78,7 @@ def by_groups(rows: Countable, feature: int, groups: object) -> Branching:
     weights = [sum(found[places[text]].weight for text in group) for group in texts]
     if THE_REST in found:
         texts, weights = [*texts, []], [*weights, found[THE_REST].weight]
-    require(len(texts) > 1, "That group holds all of the node's values, so it splits nothing.")
+    require(len(texts) > 1, "That is one group of all the values. Give a list for each branch.")
     largest = weights.index(max(weights))
     split = Groups(
         feature=feature,

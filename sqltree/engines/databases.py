@@ -49,6 +49,8 @@ def open_database(
         # DuckDB would open it as a database in memory, and forget what is written there.
         require(not as_file(db), f"--db takes a database, but {db} is a data file.")
         require(create or os.path.isfile(db), f"There is no database file {db!r}.")
+        # DuckDB would try to download an extension for it.
+        require(not _is_sqlite(db), f"{db} is an SQLite database. Write --db sqlite:///{db}.")
     require(
         not (memory_limit or "").strip().isdigit(),
         "--memory-limit needs a unit, as in 500MB or 2GB.",
@@ -78,6 +80,12 @@ def open_database(
             if db and is_new:
                 _remove_if_empty(con, db)
             raise
+
+
+def _is_sqlite(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
+    return False
 
 
 def _remove_if_empty(con: duckdb.DuckDBPyConnection, path: str) -> None:

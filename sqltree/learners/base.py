@@ -66,6 +66,7 @@ def _checks_keywords(fit: Callable[P, T]) -> Callable[P, T]:
                 raise SqltreeError(
                     f"{name} is an option of the learner: write {learner.__name__}({name}=…)."
                 )
+            require(name != "holdout", "To hold rows out, call sqltree.fit_with_holdout.")
             raise unknown("fit keyword", name, known)
         return fit(*args, **keywords)
 

@@ -74,7 +74,8 @@ class RandomForest(ImpurityLearner):
         }
         chosen = (
             f"Each node's estimate is drawn towards its parent's, as if by {shrinkage:,g} more "
-            "rows (shrinkage). That best predicted the rows that each tree did not draw."
+            f"row{'s' * (shrinkage != 1)} (shrinkage). That best predicted the rows that each "
+            "tree did not draw."
         )
         return self._fitted(
             engine,

@@ -5,7 +5,9 @@ import io
 import json
 import re
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from typing import NamedTuple
 
 import duckdb
@@ -272,3 +274,20 @@ def test_what_may_be_overwritten(run):
     run("fit id3 weather.csv --target play -o m.json")
     run("predict m.json weather.csv -o weather.csv --replace")
     assert list(pd.read_csv("weather.csv").shape) == [14, 6]
+
+
+def test_a_fit_chooses_a_threshold_on_its_holdout(capsys):
+    rows = str(FIXTURES / "customers.csv")
+    options = "--target churned --max-depth 2 --holdout 0.2 --miss-cost 9 --false-alarm-cost 2"
+    assert main(["fit", "cart", rows, *options.split()]) == 0
+    _, result = sqltree.fit_with_holdout(sqltree.CART(max_depth=2), rows, "churned")
+    best = result.best_threshold(miss=9, false_alarm=2)
+    assert f"--threshold {best}" in " ".join(capsys.readouterr().out.split())
+
+
+def test_an_sqlite_file_is_referred_to_its_url(tmp_path, capsys):
+    path = str(tmp_path / "shop.db")
+    with closing(sqlite3.connect(path)) as con:
+        con.execute("CREATE TABLE t (y)")
+    assert main(["fit", "cart", "t", "--target", "y", "--db", path]) != 0
+    assert "sqlite:///" in capsys.readouterr().err

@@ -211,3 +211,11 @@ def test_the_commands_take_the_same_options(tmp_path, capsys):
     written = duckdb.read_parquet(str(tmp_path / "out.parquet")).df()
     expected = model.predict(rows(), **options)
     assert written.loc[:, "prediction":].equals(expected.loc[:, "prediction":])
+
+
+def test_the_top_rows_with_their_reasons_are_quick_to_plan(shop):
+    model = sqltree.CART(max_depth=4, prune=False).fit("customers", "churned", con=shop)
+    scored = model.to_sql("customers", proba=True, reasons=2)
+    top = f"FROM ({scored}) ORDER BY p_yes DESC, customer_id"
+    assert "UNNEST" in shop.execute(f"EXPLAIN {top} LIMIT 5").fetchall()[0][1].upper()
+    assert shop.execute(f"{top} LIMIT 5").fetchall() == shop.execute(top).fetchall()[:5]

@@ -192,10 +192,11 @@ class Batch:
                 loss=objective.row_loss(each),
                 size=self._loss_size or 1.0,
             )
+        factor = [objective.factor] if max(objective.factors) > 1 else []
         wide = unit_for(self._weight * max(objective.factors))
         sums = {
             "held": sql("SUM(held)"),
-            "weight": exact_sum(product([ref("held"), objective.factor]), unit),
+            "weight": exact_sum(product([ref("held"), *factor]), unit),
             "loss": exact_sum(sql("held * loss"), unit),
             "changes": exact_sum(sql("held * (loss - first_loss) * (loss - first_loss)"), wide),
         }

@@ -69,21 +69,21 @@ def draw_pool(engine: Engine, encoding: Encoding, seed: int) -> Pool:
     group = ref("target") if profile.classes else sql("CAST(0 AS INT)")
     rates = _rates(engine, keyed, draw, group, profile.class_rows or [profile.rows_used])
     taken: list[Expr] = []
-    part = own(1.0)
+    parts: list[Expr] = []  # of a row, where only some of its copies are taken
     if min(rates) < 1:
         taken.append(sql("$draw < $rate", draw=draw, rate=by_class(rates)))
         if heavy := _heavy_buckets(engine, keyed, profile.weight_used):
             # To take a much repeated row wholly or not at all would skew the sample.
             is_heavy = sql("row_key % $n IN ($heavy)", n=BUCKETS, heavy=heavy)
             taken.append(is_heavy)
-            part = case([(is_heavy, by_class(rates))], 1.0)
+            parts.append(case([(is_heavy, by_class(rates))], 1.0))
     copies = sql("COUNT(*)" if profile.relative_weights else "SUM(weight)")
     query = sql(
         """SELECT $values, row_key, GREATEST($copies, 1e0) AS copies, $weight AS weight
         FROM ($keyed) AS keyed GROUP BY $values, row_key""",
         values=values,
-        copies=product([copies, part]),
-        weight=product([sql("SUM(weight)"), part]),
+        copies=product([copies, *parts]),
+        weight=product([sql("SUM(weight)"), *parts]),
         keyed=keyed,
     )
     if taken:

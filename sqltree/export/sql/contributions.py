@@ -128,7 +128,7 @@ def of_exposure(exposure: Column, of_rate: Contributions) -> Expr:
     template = (
         "CASE WHEN $x > 0 THEN LN($x) WHEN $x = 0 THEN CAST('-Infinity' AS DOUBLE) END"
         if of_rate.logarithmic
-        else "$rate * ($x - 1)"
+        else "CASE WHEN $x >= 0 THEN $rate * ($x - 1) END"
     )
     return sql(template, x=cast(value(exposure), "DOUBLE"), rate=ref(RATE))
 

@@ -25,7 +25,7 @@ from sqltree.export.sql.outputs import (
 )
 from sqltree.export.sql.reasons import reasons
 from sqltree.export.sql.splines_sql import splines_outputs
-from sqltree.export.sql.steps import renamed, select_after, with_values
+from sqltree.export.sql.steps import computed_once, renamed, select_after, with_values
 from sqltree.export.sql.wanted import Wanted
 from sqltree.inputs import as_file
 from sqltree.model.ensemble import Ensemble
@@ -34,7 +34,7 @@ from sqltree.model.grouped import Grouped
 from sqltree.model.splines import Splines
 from sqltree.model.tree import Tree
 from sqltree.sources.readers import reader
-from sqltree.sqlkit.build import Expr, column, double, inline, product, ref, render
+from sqltree.sqlkit.build import Expr, column, double, inline, product, ref, render, sql
 from sqltree.sqlkit.relations import free_prefix, relation, table
 from sqltree.sqlkit.values import as_type_of, cast, value
 
@@ -59,7 +59,8 @@ def outputs(fitted: Fitted, *, proba: bool, dialect: str | None = None) -> Outpu
     found = write(fitted, fitted.body, proba=proba, dialect=dialect)
     if not fitted.exposure:
         return found
-    amount = product([ref(RATE), cast(value(fitted.exposure), "DOUBLE")])
+    exposure = sql("CASE WHEN $x >= 0 THEN $x END", x=cast(value(fitted.exposure), "DOUBLE"))
+    amount = product([ref(RATE), exposure])
     return Outputs(amount, steps=found.steps | {RATE: found.prediction})
 
 
@@ -142,6 +143,8 @@ def scoring_query(
         rows = guarded(rows, list(columns), [*inputs, *steps], dialect)
     if dialect == "duckdb":
         search_in_place(reading.features, [*steps.values(), *columns.values()], shown=not existing)
+        if len(steps) > 2:
+            steps = computed_once(steps)
     return select_after(rows, inputs, steps, columns)
 
 

@@ -19,6 +19,15 @@ def renamed(steps: Mapping[str, Expr], readers: Iterable[Expr], prefix: str) -> 
     return {prefix + step.removeprefix(OURS): value for step, value in steps.items()}
 
 
+def computed_once(steps: dict[str, Expr]) -> dict[str, Expr]:
+    """The same steps, for DuckDB. Under ORDER BY with a small LIMIT, it would write each one out in
+    full wherever it is read, which can take gigabytes. It does not do so across an UNNEST."""
+    *_, last = steps
+    once = sql("UNNEST([$value])", value=steps[last])
+    once.add_comments(["UNNEST has each step computed only once."])
+    return steps | {last: once}
+
+
 def with_values(rows: Expr, steps: Mapping[str, Expr]) -> Expr:
     """The rows and their steps. A step that reads an earlier one comes in a later subquery."""
     layers: list[list[Expr]] = []

@@ -16,7 +16,6 @@ from sqltree.prepare.target import Numeric
 from sqltree.sqlkit.build import Expr, Part, column, described, own, ref, sql, total, with_steps
 from sqltree.sqlkit.dialects.stand_ins import once
 from sqltree.sqlkit.draws import LOTS, lot, stream
-from sqltree.sqlkit.relations import subquery
 
 FOLDS = 3
 ENOUGH_HELD_ROWS = 12_000  # no more folds are tested than it takes to hold out this many

@@ -109,7 +109,7 @@ def _sentences(
         f"The tree was tested on {how}. Its squared error there was {choice.loss:.1%} of a "
         "constant prediction's."
     ]
-    if prunes:
+    if prunes and data.root.n_leaves() < grown:
         sentences.append(
             f"It keeps {data.root.n_leaves():,} of the {grown:,} leaves grown: more did not "
             "predict those rows clearly better."
@@ -117,6 +117,6 @@ def _sentences(
     if choice.shrinkage and data.root.children:
         sentences.append(
             f"Each node's estimate is drawn towards its parent's, as if by {choice.shrinkage:,g} "
-            "more rows (shrinkage)."
+            f"more row{'s' * (choice.shrinkage != 1)} (shrinkage)."
         )
     return sentences
