@@ -344,6 +344,7 @@ def test_a_table_written_to_during_the_fit_is_read_as_it_was(con, learner):
 
 
 @every_learner
+@pytest.mark.slow
 def test_a_likely_leak_is_pointed_out(shop, learner):
     source = "SELECT *, churned = 'yes' OR customer_id = 7 AS closed FROM customers LIMIT 400"
     assert "'closed' nearly decides" in quick(learner).fit(source, "churned", con=shop).summary()

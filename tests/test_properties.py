@@ -84,6 +84,7 @@ def act_as_a_server(monkeypatch):
         (sqltree.C45, False, "by_look_up"), (sqltree.ID3, True, "by_look_up"),
     ],
 )  # fmt: skip
+@pytest.mark.slow
 def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
     con, learner, weighted, path, monkeypatch
 ):
@@ -153,6 +154,7 @@ def test_a_large_regression_tree_counts_what_its_predicates_select(con):
 
 
 @every_learner
+@pytest.mark.slow
 def test_a_saved_model_is_the_same_model(con, learner, tmp_path):
     random_table(con, 2, 400, columns=len(COLUMNS))
     model = quick(learner).fit("t", "y", con=con)

@@ -43,6 +43,7 @@ def test_rows_stream_and_a_closed_pipe_is_one_message(tmp_path):
 
 @posix_only
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
+@pytest.mark.slow
 def test_an_interrupt_is_one_message_and_leaves_no_scratch(tmp_path, stop):
     script = tmp_path / "s.sql"
     script.write_text("SELECT 1 AS started; SELECT SUM(HASH(range)) FROM range(20_000_000_000)")

@@ -44,6 +44,7 @@ def test_held_rows_and_batches(db, con, monkeypatch, batched):
     assert len(models[0].fitted.body.trees) == 3
 
 
+@pytest.mark.xdist_group("postgres")
 def test_postgres_scores_thousands_of_splits(postgres, con):
     load(
         postgres, con, "SELECT range % 50 AS x, range // 50 AS z, sin(x * z) AS y FROM range(3000)"

@@ -163,6 +163,7 @@ def test_cp_by_cross_validation(db, con):
     sqlite=[],
     spark=[],
 )
+@pytest.mark.slow
 def test_a_binned_and_packed_table(db, con, learner, target):
     # Few enough rows to be their own sample, so that no engine's hash decides the bins.
     outcome = {"label": "amount > -4.2", "amount": "amount"}[target]
@@ -174,6 +175,7 @@ def test_a_binned_and_packed_table(db, con, learner, target):
 
 
 @on_engines(duckdb=[], sqlite=[], trino=[])
+@pytest.mark.slow
 def test_a_table_so_large_that_counts_are_subtracted(db, con, monkeypatch):
     # So that Spark looks up two levels, rewrites its rows, and looks up again.
     monkeypatch.setattr(lookups, "most_steps", lambda layout: 2)
@@ -184,6 +186,7 @@ def test_a_table_so_large_that_counts_are_subtracted(db, con, monkeypatch):
 
 
 @on_engines(sqlite=[])
+@pytest.mark.slow
 def test_sampled_bins_part_the_raw_values_as_they_parted_the_codes(db, con):
     columns = "signed_up, last_seen, spend, credit, amount"
     load(db, con, f"SELECT {columns} FROM bench_mixed(70_000, 1)")

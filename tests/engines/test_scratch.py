@@ -29,6 +29,7 @@ def databases(con):
 
 
 @pytest.mark.parametrize("learner", [CART, C45])
+@pytest.mark.slow
 def test_the_file_gives_the_same_tree_and_goes_away(path, learner, request):
     with duckdb.connect(path, read_only=True) as con:
         before, in_memory = databases(con), learner(max_depth=4).fit("t", "y", con=con)

@@ -62,6 +62,7 @@ def notes(model):
 
 
 @pytest.mark.parametrize(("target", "max_bins"), [("amount", None), ("three", 8), ("two", None)])
+@pytest.mark.slow
 def test_both_forms_of_sql_average_the_trees(mixed, monkeypatch, target, max_bins):
     model = fit_mixed(mixed, target, max_bins=max_bins, min_samples_leaf=1)
     for most_nodes, unrolled in (0, 2), (0, 99), (math.inf, 2):
@@ -121,6 +122,7 @@ def test_other_dialects_get_plain_cases(mixed, monkeypatch):
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.slow
 def test_threads_row_order_and_batches_change_nothing(mixed, monkeypatch, target):
     mixed.execute("INSERT INTO mixed FROM mixed LIMIT 50")
     mixed.execute("SET threads = 1")

@@ -162,6 +162,7 @@ CASES += [("mars", "two"), ("forest", "amount")]
 
 @pytest.mark.parametrize("dialect", ENGINES)
 @pytest.mark.parametrize(("algorithm", "target"), CASES)
+@pytest.mark.slow
 def test_every_row_scores_as_on_duckdb(algorithm, target, dialect):
     model = awkward_model(algorithm, target)
     segments = algorithm not in ("forest", "mars")
@@ -196,6 +197,7 @@ def holds(dialect, type_name):
 @pytest.mark.parametrize(
     ("dialect", "kind"), [(d, t) for d in ENGINES for t in TYPES if holds(d, t)]
 )
+@pytest.mark.slow
 def test_each_type_is_compared_exactly(con, dialect, kind):
     typed_table(con, kind)
     tree = sqltree.CART(prune=False, task="regression").fit("t", "id", con=con, features=["x"])

@@ -73,6 +73,7 @@ def _fit(algorithm, value):
     + [("forest", case) for case in ("float", "date")]
     + [("mars", case) for case in ("zoned",)],
 )
+@pytest.mark.slow
 def test_another_type_scores_alike_by_every_route(con, case, algorithm, monkeypatch):
     monkeypatch.setattr(ensemble_sql, "MOST_CASE_NODES", 0)
     value, others = SAME_VALUES[case]
@@ -92,6 +93,7 @@ def test_another_type_scores_alike_by_every_route(con, case, algorithm, monkeypa
 @pytest.mark.parametrize(
     "case", ["integer", "decimal", "float", "double", "boolean", "yes", "codes"]
 )
+@pytest.mark.slow
 def test_another_type_scores_alike_on_other_engines(con, case, dialect):
     value, others = SAME_VALUES[case]
     model, expected = fit_on(con, "c45", value)

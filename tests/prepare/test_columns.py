@@ -53,6 +53,7 @@ def test_the_largest_integers_can_be_categories(con, n_values):
 
 
 @every_learner
+@pytest.mark.slow
 def test_columns_named_like_our_own_train_like_any_other(con, learner):
     ours = ["feature", "code_0", "code_0_value", "term_1", "weight", "x0", "log_odds", "product_0"]
     values = ["i % 7", "'v' || i % 70", *(f"hash(i + {k}) % 5" for k in range(6))]

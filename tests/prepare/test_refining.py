@@ -36,6 +36,7 @@ def extra_cuts(con, source, target, **columns):
 
 
 @pytest.mark.parametrize(("name", "flipped"), list(zip(RULES, [0, 0.005] * 3, strict=True)))
+@pytest.mark.slow
 def test_a_rule_within_a_bin_is_recovered(con, size, name, flipped):
     rule = RULES[name]
     con.execute(

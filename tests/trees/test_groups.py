@@ -54,6 +54,7 @@ def rows_of(con, region):
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_each_groups_tree_is_that_of_its_rows_alone(shops, learner):
     together = learner.fit("shops", "y", con=shops, by="region")
     for region in REGIONS:

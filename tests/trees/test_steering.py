@@ -21,6 +21,7 @@ def amounts(seed):
 
 
 @every_tree
+@pytest.mark.slow
 def test_first_splits_are_made_and_kept_whatever_they_score(shop, learner):
     free = learner(max_depth=1).fit("customers", "churned", con=shop)
     assert free.nodes()["split_on"][0] != "region"

@@ -24,6 +24,7 @@ def everything(con):
 
 
 @pytest.mark.parametrize("algorithm", ["c45", "forest", "boost", "mars"])
+@pytest.mark.slow
 def test_each_algorithm_trains_as_from_python(shop, algorithm):
     special = {
         "forest": {"n_estimators": 3, "max_depth": 3},
@@ -112,6 +113,7 @@ def test_the_options_of_fit_and_of_scoring_apply(shop):
         ("SELECT * FROM customers LIMIT 500", True),
     ],
 )
+@pytest.mark.slow
 def test_a_table_is_copied_only_for_a_real_query(shop, query, copied):
     sqltree.run(f"CREATE MODEL m {OPTIONS} AS {query}", con=shop)
     stored = sqltree.load("m", con=shop)
@@ -165,6 +167,7 @@ def test_every_select_runs_and_the_last_is_returned():
         ("DROP MODEL chrun", "Did you mean 'churn'"),
     ],
 )
+@pytest.mark.slow
 def test_an_error_names_its_line_and_changes_nothing(shop, statement, complaint):
     sqltree.run(f"CREATE {CHURN}", con=shop)
     before = everything(shop)

@@ -51,7 +51,7 @@ def grow_and_size(
 
     def prices() -> dict[int, float]:
         held.catch_up()
-        found = {}
+        found: dict[int, float] = {}
         for root, validation in validations.items():
             price = math.inf if root in finished else validation.price_to_grow()
             found |= {each.tree: price for each in (root, *validation.roots)}
