@@ -15,9 +15,7 @@ from sqltree.sqlkit.build import Expr, double, ref, sql, total
 from sqltree.sqlkit.values import as_type_of
 
 MOST_CASE_NODES = 2_000  # × the values of a leaf; past this DuckDB is quicker with lists
-SHALLOW_FACTOR = (
-    4  # boosting's shallow trees score three times as fast by CASE, which pays for more
-)
+SHALLOW_FACTOR = 12  # boosting's shallow trees score three times as fast by CASE
 
 
 def forest_outputs(
