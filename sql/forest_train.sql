@@ -2344,6 +2344,7 @@ WITH voted AS (
   GROUP BY row_id
 )
 SELECT
+  SUM(weight) AS weight,
   GREATEST(
     SUM(
       weight * (

@@ -70,6 +70,10 @@ def test_unseen_rows_lose_no_more_than_to_a_constant(learner, rows, kind, signal
     assert loss(learner().fit(train, "y"), test) <= 1.01 * constant_loss(train, test)
 
 
+def test_a_tree_keeps_no_lucky_split_that_its_trial_trees_lacked():
+    assert len(sqltree.CART().fit(noisy_table(2006, 600, 0.02, 0), "y").nodes()) == 1
+
+
 @pytest.mark.parametrize("learner", [*SIZED, sqltree.CHAID, forest])
 def test_no_probability_is_0_or_1(learner):
     train = noisy_table(3, 800, 0.5, 30)

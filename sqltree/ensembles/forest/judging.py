@@ -50,8 +50,10 @@ def best_shrinkage(
     columns = dict(zip(labels, np.concatenate(estimates, axis=1).tolist(), strict=True))
     leaves = engine.constants("leaves", node=node, class_code=class_code, **columns)
     query = _losses(rows, at_leaves, leaves, labels)
-    [losses] = engine.fetch(query, "Out of bag: try each shrinkage")
-    tied = np.array(losses) <= min(losses) * (1 + 1e-7)
+    [(weight, *losses)] = engine.fetch(query, "Out of bag: try each shrinkage")
+    # To beat a constant takes a lead of about three standard errors.
+    losses[-1] -= 4 if has_classes else 8 * losses[-1] / max(weight, 8)
+    tied = np.array(losses) <= min(losses) + 1e-7 * abs(min(losses))
     return float(SHRINKAGES[tied.argmax()])
 
 
@@ -79,7 +81,9 @@ def _losses(rows: Rows, at_leaves: Expr, leaves: Expr, labels: Sequence[str]) ->
         else "(target - {0}) * (target - {0}) - scatter_{0}"
     )
     losses = [named(sql(f"GREATEST(SUM(weight * ({loss.format(x)})), 0)"), x) for x in labels]
-    return with_steps(sql("SELECT $losses FROM voted", losses=losses), voted=voted)
+    return with_steps(
+        sql("SELECT SUM(weight) AS weight, $losses FROM voted", losses=losses), voted=voted
+    )
 
 
 def totals_reached(

@@ -16,8 +16,8 @@ from sqltree.trees.sizing.shrinkage import Estimates, Floats, shrink
 
 SHRINKAGES = 2.0 ** np.arange(-1, 15)
 PRICES = np.array([0, *2.0 ** np.arange(-24, 32, 0.5), np.inf])  # in rows' worth of the variance
-# A tree's lead over a constant is doubted by one standard error, and by two on this few rows.
-FEW_ROWS = 60
+# A tree's lead over a constant is doubted by one standard error, and by two on so few rows.
+FEW_ROWS = 400
 # A smaller tree wins if it loses less than this share, and this many rows' worth for each leaf.
 TOLERANCE, ROWS_PER_LEAF = 0.003, 1.0
 PATIENCE = 3  # levels without improvement, after which growth stops
@@ -51,6 +51,9 @@ class Validation:
         prices = np.unique(np.minimum(PRICES * (problem.variance or 1), criterion.highest_price))
         self.prices = prices if criterion.prunes else np.array([-np.inf])
         self.held_weight = sum(held.totals[root].weight for root in self.roots)
+        # A rare class's rows are all the evidence that there is.
+        has_classes = problem.target.task == "classification"
+        self._evidence = self.held_weight * (min(2 * problem.variance, 1) if has_classes else 1)
         self._walk = Estimates(problem.target, self.roots, self.shrinkages)
         self._figures = self._level_figures()
         self._constant = max(squares + self._figures[:, 0, 0].sum(), 1e-300)
@@ -83,8 +86,9 @@ class Validation:
         slack = np.minimum(TOLERANCE, ROWS_PER_LEAF * leaves_saved / max(self.held_weight, 1))
         good = np.flatnonzero(by_price <= by_price[best] * (1 + slack) + self._rounding)
         # Of the prices that leave the same trees, the middle one is safest for the kept tree.
+        # If they leave no split, only one that noise cannot reach may stay.
         alike = good[sizes[good] == sizes[good].min()]
-        chosen = alike[len(alike) // 2] if sizes[alike[0]] else alike[0]
+        chosen = alike[len(alike) // 2] if sizes[alike[0]] else alike[-1]
         loss = self._raw_losses[chosen, shrinkage] / self._constant
         return Choice(float(self.prices[chosen]), float(self.shrinkages[shrinkage]), float(loss))
 
@@ -120,7 +124,7 @@ class Validation:
         losses = self._raw_losses = np.maximum(self._constant + kept @ effects[:, 0], 0)
         distances = np.maximum(kept @ effects[:, 1], 0)
         doubt = 2 * np.sqrt(losses / max(self.held_weight, 1) * distances)
-        doubt *= 1 + FEW_ROWS / max(self.held_weight, 1)
+        doubt *= 1 + min(FEW_ROWS / max(self._evidence, 1), 1.5)
         return losses + doubt, kept @ np.array([len(n.children) - 1 for n in splits])
 
     def _kept(self, levels: Sequence[Sequence[GrowingNode]]) -> Floats:
