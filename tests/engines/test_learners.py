@@ -143,7 +143,7 @@ def test_permutation_importances_find_the_same_best_column(db, con):
 @on_engines()
 def test_a_holdout(db, con):
     load_churn(db, con)
-    _, held_out = sqltree.fit_with_holdout(CART(max_depth=1), "t", "label", 0.25, con=db.con)
+    _, held_out = sqltree.fit_with_holdout(CART(max_depth=1, cp=0), "t", "label", 0.25, con=db.con)
     assert sum(held_out.counts.values()) == pytest.approx(150, abs=35)
     assert held_out.auc > 0.55
 
