@@ -57,6 +57,7 @@ class RandomForest(ImpurityLearner):
         from sqltree.ensembles.forest.grow import grow_forest
         from sqltree.ensembles.forest.notes import forest_notes
         from sqltree.trees.dataset import plant_one
+        from sqltree.trees.sizing.shrinkage import shrinkage_in_words
 
         engine.require_tables(type(self).__name__)
         data = plant_one(self._prepare(engine, source, request, "out-of-bag rows"))
@@ -73,9 +74,8 @@ class RandomForest(ImpurityLearner):
             "shrinkage": shrinkage,
         }
         chosen = (
-            f"Each node's estimate is drawn towards its parent's, as if by {shrinkage:,g} more "
-            f"row{'s' * (shrinkage != 1)} (shrinkage). That best predicted the rows that each "
-            "tree did not draw."
+            f"{shrinkage_in_words(shrinkage)} That best predicted the rows that each tree did not "
+            "draw."
         )
         return self._fitted(
             engine,

@@ -133,7 +133,7 @@ class Batch:
         objective = self.objective
         steps, predictions = objective.predicted(self._scores)
         terms = objective.gradients(predictions)
-        if max(objective.factors) > 1:
+        if objective.reweighted:
             terms = [product([objective.factor, term]) for term in terms]
         slopes = {f"slope_{k}": term for k, term in enumerate(terms[: len(self._scores)])}
         squares = total(product([ref(label), ref(label)]) for label in slopes)
@@ -192,7 +192,7 @@ class Batch:
                 loss=objective.row_loss(each),
                 size=self._loss_size or 1.0,
             )
-        factor = [objective.factor] if max(objective.factors) > 1 else []
+        factor = [objective.factor] if objective.reweighted else []
         wide = unit_for(self._weight * max(objective.factors))
         sums = {
             "held": sql("SUM(held)"),

@@ -28,10 +28,15 @@ class Newton(NamedTuple):
         step = np.clip(-gradient / hessian, self.low, self.high)
         return step, -(step * (2 * gradient + hessian * step)).sum(axis=1)
 
+    def squares(self, sums: Whole) -> Real:
+        """The sum of the rows' squared gradients. It is never 0."""
+        squares: Real = np.maximum(sums[:, -1], 1) * self.units[-1]
+        return squares
+
     def noise(self, sums: Whole) -> Real:
         """What a split of these rows at random would gain on average. It is never 0."""
         _, hessian = derivatives(sums, self.units, self.n_scores)
-        noise: Real = np.maximum(sums[:, -1], 1) * self.units[-1] / hessian.sum(axis=1)
+        noise: Real = self.squares(sums) / hessian.sum(axis=1)
         return noise
 
 

@@ -62,6 +62,11 @@ class Objective:
         return Gradients(len(self.base), self.loss.hessian(own(1.0)) is not None)
 
     @property
+    def reweighted(self) -> bool:
+        """Whether some classes were sampled, so that their rows count for more."""
+        return max(self.factors) > 1
+
+    @property
     def factor(self) -> Expr:
         return by_class(self.factors)
 

@@ -51,7 +51,7 @@ def boost(
         return Boosted(certain, 0, "the target has one class")
     log, start = engine.log, engine.log.progress
     batch = Batch(engine, deal, objective, {k for k, of in enumerate(features) if not of.missing})
-    search = SplitSearch(encoding, plan, reweighted=max(objective.factors) > 1)
+    search = SplitSearch(encoding, plan, reweighted=objective.reweighted)
     grower = Grower(batch, search, plan)
     batch.load(0, [])
     first = progress = batch.measure()

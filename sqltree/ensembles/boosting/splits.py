@@ -34,7 +34,6 @@ def merit(node: GrowingNode) -> float:
 
 class SplitSearch:
     def __init__(self, encoding: Encoding, plan: Plan, *, reweighted: bool) -> None:
-        """`reweighted` says that some classes were sampled, and their rows count for more."""
         profile, tops = encoding.profile, encoding.rows.layout.top_codes
         features = range(len(profile.features))
         self._plan, self._tops, self._reweighted = plan, tops, reweighted
@@ -62,7 +61,7 @@ class SplitSearch:
         inflation = np.square(1 + pending)[nodes]
         # If a column says nothing, its cells' squared gradients add up to the rows' own.
         spread = np.bincount(group, (excess * excess).sum(axis=1))[group]
-        by_chance = np.maximum(totals[nodes, -1], 1) * newton.units[-1] * (1 - 1 / (sizes + 1e-9))
+        by_chance = newton.squares(totals)[nodes] * (1 - 1 / (sizes + 1e-9))
         by_chance *= inflation
         doubt = by_chance / np.maximum(spread, by_chance)  # the share of it that chance explains
         # Smoothing keeps a rare category from sorting first by chance.

@@ -23,6 +23,13 @@ ROOT_ROWS = 0.05  # imaginary rows with the root's rates, so that no class is ev
 DECISIVE = 300.0  # the evidence, as a chi-square, at which a node's rows count double
 
 
+def shrinkage_in_words(shrinkage: float) -> str:
+    return (
+        f"Each node's estimate is drawn towards its parent's, as if by {shrinkage:,g} more "
+        f"row{'s' * (shrinkage != 1)} (shrinkage)."
+    )
+
+
 def own_means(nodes: Sequence[GrowingNode]) -> tuple[Floats, Floats]:
     """(node, 1) weights, and (node, sum) means."""
     weights = np.array([node.weight for node in nodes])[:, None]

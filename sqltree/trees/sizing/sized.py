@@ -1,6 +1,5 @@
 """Growing a tree whose size and shrinkage are chosen on held-out rows."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -16,7 +15,7 @@ from sqltree.trees.growth.grower import Growth, Level, grow
 from sqltree.trees.growth.recount import Recount
 from sqltree.trees.nodes import GrowingNode, middle
 from sqltree.trees.pruning.by_price import prune_by_price
-from sqltree.trees.sizing.shrinkage import shrink
+from sqltree.trees.sizing.shrinkage import shrink, shrinkage_in_words
 from sqltree.trees.sizing.validation import Choice, Validation
 
 NO_BETTER = "pruned: further splits here did not improve the predictions for held-out rows"
@@ -47,15 +46,13 @@ def grow_and_size(
         )
         for data, own in zip(datasets, trials, strict=True)
     }
-    finished: set[GrowingNode] = set()
 
     def prices() -> dict[int, float]:
         held.catch_up()
         found: dict[int, float] = {}
         for root, validation in validations.items():
-            price = math.inf if root in finished else validation.price_to_grow()
-            found |= {each.tree: price for each in (root, *validation.roots)}
-            finished.update([root] if price == math.inf else [])
+            trees = (each.tree for each in (root, *validation.roots))
+            found |= dict.fromkeys(trees, validation.price_to_grow())
         return found
 
     growth = replace(growth, prices=prices) if criterion.prunes else growth
@@ -115,8 +112,5 @@ def _sentences(
             "predict those rows clearly better."
         )
     if choice.shrinkage and data.root.children:
-        sentences.append(
-            f"Each node's estimate is drawn towards its parent's, as if by {choice.shrinkage:,g} "
-            f"more row{'s' * (choice.shrinkage != 1)} (shrinkage)."
-        )
+        sentences.append(shrinkage_in_words(choice.shrinkage))
     return sentences

@@ -60,16 +60,20 @@ class Validation:
         self._rounding = 1e-11 * squares
         self._effects: dict[GrowingNode, Floats] = {}  # what each split adds to the figures
         self._history: list[float] = []
+        self._has_stalled = False
 
     def price_to_grow(self) -> float:
         """What a split must gain to be worth growing, or infinity once the last few levels have not
         helped. The held-out rows must have caught up."""
+        if self._has_stalled:
+            return np.inf
         scores, sizes = self._scores()
         best = scores.min()
         self._history.append(best)
         if len(self._history) <= PATIENCE or sizes.max() < FEWEST_SPLITS * len(self.roots):
             return -np.inf
         if self._history[-1 - PATIENCE] - best <= 3 * best / max(self.held_weight, 1):
+            self._has_stalled = True
             return np.inf
         good = scores.min(axis=1) <= best * (1 + 3 / max(self.held_weight, 1))
         return float(self.prices[good & (self.prices < np.inf)].max(initial=0))
