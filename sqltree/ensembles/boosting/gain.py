@@ -28,6 +28,11 @@ class Newton(NamedTuple):
         step = np.clip(-gradient / hessian, self.low, self.high)
         return step, -(step * (2 * gradient + hessian * step)).sum(axis=1)
 
+    def unbounded_gain(self, sums: Whole) -> Real:
+        gradient, hessian = derivatives(sums, self.units, self.n_scores)
+        gain: Real = (gradient * gradient / (hessian + self.smoothing)).sum(axis=1)
+        return gain
+
     def squares(self, sums: Whole) -> Real:
         """The sum of the rows' squared gradients. It is never 0."""
         squares: Real = np.maximum(sums[:, -1], 1) * self.units[-1]

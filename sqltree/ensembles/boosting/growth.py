@@ -52,7 +52,8 @@ class Grower:
         steps = dict(zip(roots, newton(level).step_and_gain(totals)[0], strict=True))
         for depth in range(1, plan.max_depth + 1):
             totals = np.array([each.sums for each in level])
-            choices = self.search.best(cells, totals, newton(level), even_weak=even_weak)
+            lanes = np.array([each.node.tree for each in level])
+            choices = self.search.best(cells, totals, lanes, newton(level), even_weak=even_weak)
             families = []
             for parent, own, choice in zip(level, cells, choices, strict=True):
                 if choice:

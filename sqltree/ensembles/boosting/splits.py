@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sqltree.ensembles.boosting.dealing import FOLDS
 from sqltree.ensembles.boosting.gain import Newton, derivatives
 from sqltree.ensembles.boosting.histograms import Cells, Real, Whole, stacked
 from sqltree.ensembles.boosting.plan import Plan
@@ -42,9 +43,18 @@ class SplitSearch:
         pooled = {index for index, each in profile.categories.items() if each.pooled}
         self._pooled_code = np.array([tops[index] if index in pooled else -1 for index in features])
         self._log_factorials = np.cumsum(np.log([1, *range(1, max(tops, default=0) + 2)]))
+        self._first_codes = np.cumsum([0, *(top + 1 for top in tops)])
+        # For each lane and code: whether a split has already picked the value out of many.
+        self._proven = np.zeros((1 + FOLDS, self._first_codes[-1]), dtype=bool)
 
     def best(
-        self, cells: Sequence[Cells], totals: Whole, newton: Newton, *, even_weak: bool
+        self,
+        cells: Sequence[Cells],
+        totals: Whole,
+        lanes: Whole,
+        newton: Newton,
+        *,
+        even_weak: bool,
     ) -> list[Choice | None]:
         nodes, features, codes, sums = stacked(cells)
         group, _ = _runs(nodes * len(self._ordered) + features)  # a node's cells of one feature
@@ -70,10 +80,16 @@ class SplitSearch:
         smoothed = np.where(sizes[listable, None] > 2 * MOST_LISTED, np.sqrt(smoothed), smoothed)
         keys = _sort_keys(excess[listable], smoothed, group[listable])
         rising = listable[np.lexsort((keys, group[listable]))]
+        values = self._first_codes[features] + codes
+        proven = self._proven[lanes[nodes], values]
+        again = rising[proven[rising]]
         orders = [
             np.flatnonzero(ordered),  # the missing values go first
             np.flatnonzero(ordered & has_missing & (codes > 0)),  # or last
-            *(each[_runs(group[each])[1] < MOST_LISTED] for each in (rising, rising[::-1])),
+            *(
+                each[_runs(group[each])[1] < MOST_LISTED]
+                for each in (rising, rising[::-1], again, again[::-1])
+            ),
         ]
         at = np.concatenate(orders)
         kinds = np.repeat(np.arange(len(orders)), [len(each) for each in orders])
@@ -89,7 +105,11 @@ class SplitSearch:
         second_step, second_gain = own.step_and_gain(second)
         gain = first_gain + second_gain - newton.step_and_gain(totals)[1][node]
         # The more splits there were to choose from, the more the best gains by chance.
-        n, k, factorial = sizes[at], places + 1, self._log_factorials
+        # A value pays for being picked once, or later rounds could never finish its step.
+        is_new = ~proven[at]
+        new_so_far = np.cumsum(is_new)
+        k = np.maximum(new_so_far - new_so_far[starts] + is_new[starts], 1)
+        n, factorial = sizes[at], self._log_factorials
         choices = np.where(
             is_cut, np.log(np.maximum(n - 1, 1)), factorial[n] - factorial[k] - factorial[n - k]
         )
@@ -97,8 +117,13 @@ class SplitSearch:
         # into about the deviance, whose tail is a normal one.
         lighter = np.where(first[:, :1] < second[:, :1], first, second)
         skew = np.sqrt(np.maximum(newton.noise(lighter) / noise[node], 1))
-        chance = 2 * choices * doubt[at] * skew * inflation[at]
+        # A bound on the step takes its share of what chance gains too.
+        kept = np.where(first[:, 0] < second[:, 0], first_gain, second_gain)
+        kept = np.clip(kept / np.maximum(own.unbounded_gain(lighter), 1e-300), 1 / skew, 1)
+        chance = 2 * choices * doubt[at] * skew * kept * inflation[at]
         merit = gain / noise[node] - self._plan.split_penalty * chance
+        # Proven values alone are a last resort, or they would crowd out those still to be found.
+        merit = np.where(kinds < len(orders) - 2, merit, np.minimum(merit, 0))
         least = max(self._plan.min_leaf * (1 - 1e-9) / newton.units[0], 1)
         allowed = (np.minimum(first[:, 0], second[:, 0]) >= least) & ~(is_cut & (codes[at] == 0))
         allowed &= self._directions[features[at]] * (second_step[:, 0] - first_step[:, 0]) >= 0
@@ -114,8 +139,10 @@ class SplitSearch:
             if is_cut[index]:
                 rule = self._cut(feature, present, int(codes[cell]), int(kinds[index]), heavier)
             else:
-                listed = codes[at[starts[index] : index + 1]].tolist()
-                rule = self._grouping(feature, present, listed, heavier)
+                taken = at[starts[index] : index + 1]
+                rule = self._grouping(feature, present, codes[taken].tolist(), heavier)
+                if len(present) > 2 * MOST_LISTED and merit[index] >= 0:
+                    self._proven[lanes[node[index]], values[taken]] = True
             steps = first_step[index], second_step[index]
             scores = float(gain[index]), float(merit[index])
             found[node[index]] = Choice(rule, *scores, first[index], steps)
