@@ -101,6 +101,7 @@ class RandomForest(ImpurityLearner):
         # Breiman's regression forests split no node of five rows or fewer.
         min_split = max(2 * min_leaf, min(draws // 25, 6) if regression else 0)
         is_bound = sample.large and not self.min_samples_leaf
+        first = decisive_splits(data, self.max_depth, scattered=True) if data.judged_by else []
         return Plan(
             n_trees=self.n_estimators,
             draws=draws,
@@ -111,7 +112,7 @@ class RandomForest(ImpurityLearner):
             max_depth=self.max_depth,
             max_leaves=self.max_leaves or (MAX_LEAVES if is_bound else None),
             shrinkage=self.shrinkage if data.judged_by else self.shrinkage or 0.0,
-            first_splits=decisive_splits(data, self.max_depth) if data.judged_by else [],
+            first_splits=first,
             seed=self.random_state,
             out_of_bag=self.oob_score,
         )

@@ -86,6 +86,7 @@ class GrowingLearner(Learner):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TreeLearner(GrowingLearner):
     takes_groups = True
+    shuns_many_values: ClassVar[bool] = False  # whether such a column seldom wins on its score
     single_leaf_advice: ClassVar[str] = (
         "To see the best splits anyway, set prune=False and a small max_depth."
     )
@@ -108,7 +109,7 @@ class TreeLearner(GrowingLearner):
         data = plant_one(table)
         steered = [FirstSplit(data.feature_index(name)) for name in named]
         if not steered and self._may_leave_the_textbook(data):
-            steered = decisive_splits(data, self.max_depth)
+            steered = decisive_splits(data, self.max_depth, scattered=self.shuns_many_values)
         [overall] = self._grow(data, [data], steered, until=0.5 if request.by else 0.95)
         body: Tree | Grouped = overall.tree
         features, notes = data.features, tree_notes(data, overall.tree, self.single_leaf_advice)

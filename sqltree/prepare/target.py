@@ -2,22 +2,25 @@
 
 Rows are totalled in two steps. One GROUP BY takes `aggregates` for each value of `keys`, and
 another turns those into the `sums` of a histogram's cell. For classes the first is a plain count by
-class, and the second gives each class a column.
+class, and the second gives each class a column, unless they are sparse.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from sqltree.sqlkit.build import Expr, case, own, pick, product, ref, sql
 
 Task = Literal["classification", "regression"]
 
 SLACK = 1e-6  # in comparing weights, which may be sums of fractions
+FEW_CLASSES = 8
+FILLING_ROWS = 5_000  # a class of so many is in most cells of a level
 
 
 class Totals(NamedTuple):
@@ -55,6 +58,7 @@ class Target(ABC):
     task: ClassVar[Task]
     keys: ClassVar[tuple[str, ...]] = ()  # a working row's columns that are grouped by
     summed: ClassVar[tuple[str, ...]] = ()  # and those that are added up
+    cell_keys: ClassVar[tuple[str, ...]] = ()  # the keys that still part a histogram's rows
 
     @property
     def carried(self) -> tuple[str, ...]:
@@ -98,6 +102,13 @@ class Target(ABC):
     def nothing(self) -> Totals:
         return Totals(0.0, 0.0, [0.0] * len(self.sum_names))
 
+    def gather(self, found: Iterable[Sequence[Any]], n_labels: int) -> dict[Any, Totals]:
+        """From a result's rows, each some labels and then Rows.total_names: each label's totals."""
+        return {
+            row[:n_labels]: Totals(row[n_labels], row[n_labels + 1], row[n_labels + 2 :])
+            for row in found
+        }
+
 
 @dataclass(frozen=True)
 class Classes(Target):
@@ -136,6 +147,39 @@ class Classes(Target):
 
     def is_pure(self, totals: Totals) -> bool:
         return max(totals.sums) >= totals.weight - SLACK * min(totals.weight, 1)
+
+
+@dataclass(frozen=True)
+class SparseClasses(Classes):
+    """So many that a cell lacks most. Each class that it has gets a row, and none a column."""
+
+    cell_keys = ("target",)
+
+    @cached_property
+    def sum_names(self) -> tuple[str, ...]:
+        return ()
+
+    def sums(self, weight: Expr) -> list[Expr]:
+        return []
+
+    def nothing(self) -> Totals:
+        return Totals(0.0, 0.0, [0.0] * self.n_keys)
+
+    def gather(self, found: Iterable[Sequence[Any]], n_labels: int) -> dict[Any, Totals]:
+        """Each row has a class between its labels and its totals."""
+        rows: dict[Any, float] = defaultdict(float)
+        weights: dict[Any, list[float]] = defaultdict(lambda: [0.0] * self.n_keys)
+        for row in found:
+            k, n_rows, weight = row[n_labels:]
+            rows[row[:n_labels]] += n_rows
+            weights[row[:n_labels]][k] = weight
+        return {labels: Totals(rows[labels], sum(own), own) for labels, own in weights.items()}
+
+
+def classes_of(factors: tuple[float, ...], n_rows: int) -> Classes:
+    """Laid out for the faster scoring. A row costs about as much as FEW_CLASSES columns."""
+    is_sparse = len(factors) > max(FEW_CLASSES, n_rows / FILLING_ROWS)
+    return (SparseClasses if is_sparse else Classes)(factors)
 
 
 @dataclass(frozen=True)

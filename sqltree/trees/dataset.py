@@ -13,7 +13,7 @@ from sqltree.model.columns import Column, to_python
 from sqltree.prepare.encoding import Encoding, MaxBins, encode
 from sqltree.prepare.layout import Layout, Rows
 from sqltree.prepare.profile import Profile, Request, profile
-from sqltree.prepare.target import Classes, Target, Task, Totals, add_up
+from sqltree.prepare.target import Classes, Target, Task, Totals, add_up, classes_of
 from sqltree.sqlkit.build import ref, sql
 from sqltree.sqlkit.relations import Source, subquery
 from sqltree.trees.criteria.base import LARGE_WEIGHT, FeatureShape, Problem
@@ -139,9 +139,12 @@ def prepare(
     lightest = described.least_weight
     factors: tuple[float, ...] = ()
     if class_weight:
-        factors = class_factors(described, class_weight, _totals(engine, rows).sums)
+        weights = counts.node_totals(engine, rows, "Total the target")[0].sums
+        factors = class_factors(described, class_weight, weights)
     if factors and not judged_by:
         rows, lightest = replace(rows, target=Classes(factors)), lightest * min(factors)
+    if isinstance(rows.target, Classes):
+        rows = replace(rows, target=classes_of(rows.target.factors, described.rows_used))
     rows = replace(
         rows,
         layout=rows.layout.first(n_features),
@@ -216,16 +219,16 @@ def _census(
     engine, rows = workspace.engine, workspace.placed.rows
     n_features = len(rows.layout.fields)
     if not n_features:
-        for node, *totals in engine.fetch(counts.node_totals(rows), "Total the target"):
-            roots[node].totals = Totals.read(totals)
+        for node, totals in counts.node_totals(engine, rows, "Total the target").items():
+            roots[node].totals = totals
         return (), rows.layout
     histograms = workspace.histograms(roots)
-    found = histograms.engine.fetch(counts.census(rows, histograms.table), "Total the counts")
+    counted = histograms.node_totals("Total the counts")
+    for node, root in enumerate(roots):
+        root.totals = counted.get(node) or rows.target.nothing()
+    found = histograms.engine.fetch(counts.census(histograms.table), "Count the missing values")
     missing, top_codes = [0.0] * n_features, [0] * n_features
-    for root in roots:
-        root.totals = rows.target.nothing()
-    for node, feature, n_missing, top_code, *totals in sorted(found, reverse=True):
-        roots[node].totals = Totals.read(totals)
+    for node, feature, n_missing, top_code in sorted(found):
         missing[feature] += n_missing if node < len(whole) else 0
         top_codes[feature] = max(top_codes[feature], top_code)
     layout = replace(rows.layout, top_codes=tuple(top_codes))
@@ -239,15 +242,9 @@ def _trials(engine: Engine, dealt: Deal, roots: Sequence[GrowingNode], layout: L
     kept, others = roots[:n_kept], roots[n_kept:]
     if not dealt.folds:
         return Trials(held, {root: own.totals for root, own in zip(kept, others, strict=True)})
-    found = engine.fetch(counts.node_totals(held), "Total each fold")
-    totals = {fold: Totals.read(own) for fold, *own in found}
+    totals = counts.node_totals(engine, held, "Total each fold")
     nothing = held.target.nothing()
     return Trials(held, {root: totals.get(fold, nothing) for fold, root in enumerate(others)})
-
-
-def _totals(engine: Engine, rows: Rows) -> Totals:
-    found = engine.fetch(counts.node_totals(rows), "Total the target")
-    return add_up(Totals.read(totals) for _, *totals in found)
 
 
 def class_factors(

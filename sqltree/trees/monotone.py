@@ -12,6 +12,8 @@ Directions = Mapping[int, int]  # by feature: 1 or -1, for the mean or the secon
 
 def right_way_up(target: Target, directions: Directions) -> Expr | None:
     """Whether a cut's two sides differ as its column's direction allows."""
+    if not directions:
+        return None
     total = target.sum_names[-1]
     rise = sql(
         "($all - $left) / (node_weight - left_weight) - $left / left_weight",

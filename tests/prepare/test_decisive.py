@@ -2,7 +2,7 @@
 
 import pytest
 
-from sqltree import CART, MARS, GradientBoosting
+from sqltree import C45, CART, CHAID, MARS, GradientBoosting, RandomForest
 from tests import support
 from tests.learners import errors
 
@@ -38,3 +38,21 @@ def test_one_wild_price_leaves_the_real_effect_and_is_named(con, learner):
     found = model.predict("SELECT unnest([0, 1]) AS x", con=con)["prediction"]
     assert list(found) == pytest.approx([111, 311], abs=2)
     assert "999,999,999" in model.summary()
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [CART(), C45(), CHAID(), RandomForest(n_estimators=5), GradientBoosting(n_estimators=30)],
+    ids=lambda each: each.algorithm,
+)
+def test_a_few_bad_merchants_are_found_beside_a_column_of_noise(con, learner):
+    support.load_bench_macros(con)
+    con.execute("""CREATE TABLE t AS SELECT 'M' || i % 3000 AS merchant, uniform(i, 1, 0) AS noise,
+        i % 3000 < 15 AS bad, uniform(i, 1, 1) < CASE WHEN bad THEN 0.85 ELSE 0.01 END AS y
+        FROM range(24000) r(i)""")
+    scored = learner.fit("t", "y", con=con, exclude=["bad"]).to_sql("t")
+    flagged = dict(
+        con.sql(f"SELECT bad, avg(prediction::INT) FROM ({scored}) GROUP BY 1").fetchall()
+    )
+    assert flagged[True] > 0.85
+    assert flagged[False] < 0.001

@@ -199,3 +199,20 @@ def test_as_good_as_a_tuned_tree_on_real_tables(name):
         metric = "rmse" if "rmse" in tuned else "log_loss"
         assert found[metric] <= 1.01 * tuned[metric]
         assert metric == "rmse" or found["accuracy"] >= tuned["accuracy"] - 0.01
+
+
+def test_a_forced_split_is_made_however_little_the_splits_above_it_gained():
+    table = noisy_table(0, 20_000, 0.5, 0.05)
+    forced = ["a", "c", "d", "a", "c", "d", "b"]
+    model = sqltree.CART(first_splits=forced, min_samples_leaf=20).fit(table, "y")
+    leaves = model.nodes().query("depth < 7 and rows > 200")["node"]
+    assert all(model.fitted.trees[0].nodes[number].children for number in leaves)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_chance_split_that_chaids_trial_trees_lacked_is_shrunk_away(seed):
+    tables = (noisy_table(100 * seed + k, 500, 0.5, 0) for k in range(100))
+    fits = ((table, sqltree.CHAID().fit(table, "y")) for table in tables)
+    train, model = next(fit for fit in fits if len(fit[1].nodes()) > 1)
+    test = noisy_table(1, 10_000, 0.5, 0)
+    assert loss(model, test) <= 1.01 * constant_loss(train, test)

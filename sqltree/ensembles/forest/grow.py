@@ -160,15 +160,14 @@ def _grow(
     engine = data.engine
     query = bootstrap.drawn(trees, engine.constants)
     rows = bootstrap.drawn_rows(engine.store("rows", query, f"Draw the rows of {label}"))
-    found = engine.fetch(counts.node_totals(rows), f"Total the rows of {label}")
-    totals = {number: Totals.read(own) for number, *own in found}
+    totals = counts.node_totals(engine, rows, f"Total the rows of {label}")
     roots = [
         GrowingNode(totals.get(number, rows.target.nothing()), tree=tree)
         for number, tree in enumerate(trees)
     ]
     first = [each.feature for each in plan.first_splits]
     draws = ColumnDraws(trees, len(data.features), plan.columns_per_node, plan.seed, first)
-    problem = as_sampled(data, plan.draws).problem(plan.min_leaf)
+    problem = replace(as_sampled(data, plan.draws).problem(plan.min_leaf), echo=1 + bootstrap.rate)
     grow(
         SampledWorkspace(engine, rows, roots, draws),
         SampledImpurity(problem, plan.measure, draws),

@@ -54,9 +54,9 @@ class Votes:
             step = engine.keep_rendered(self._step_down(table, numbers))
             for level in range(1, depth + 1):
                 engine.store("oob_rows", step, f"Out of bag: send each row to depth {level}")
-        query = counts.node_totals(replace(rows, table=queries.with_targets(rows, table)))
-        found = engine.fetch(query, "Out of bag: total each leaf")
-        at_leaves = {nodes[number]: Totals.read(totals) for number, *totals in found}
+        reached = replace(rows, table=queries.with_targets(rows, table))
+        found = counts.node_totals(engine, reached, "Out of bag: total each leaf")
+        at_leaves = {nodes[number]: totals for number, totals in found.items()}
         return Reached(table, numbers, totals_reached(rows.target, roots, at_leaves))
 
     def add(self, reached: Reached) -> None:

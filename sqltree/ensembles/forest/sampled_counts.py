@@ -11,17 +11,19 @@ from sqltree.trees.growth.counts import NodeRange, by_join, cells
 
 def stuck_nodes(rows: Rows, counts: Expr, per_node: int) -> Expr:
     """The nodes of several rows in which each counted column has one value."""
+    distinct = f"COUNT(DISTINCT CAST(code AS BIGINT) * {len(rows.layout.fields)} + feature)"
     return sql(
         """
         SELECT r.node
         FROM $rows AS r
-        JOIN (SELECT node FROM $counts GROUP BY node HAVING COUNT(*) = $per_node) AS constant
+        JOIN (SELECT node FROM $counts GROUP BY node HAVING $n_cells = $per_node) AS constant
             ON constant.node = r.node
         GROUP BY r.node HAVING COUNT(*) > 1
         """,
         rows=rows.table,
         counts=counts,
         per_node=per_node,
+        n_cells=sql(distinct if rows.target.cell_keys else "COUNT(*)"),
     )
 
 

@@ -13,7 +13,14 @@ from sqltree.sqlkit.build import Expr, ref, sql, total
 from sqltree.sqlkit.relations import Constants
 from sqltree.trees.criteria.base import Criterion, Problem, first_best
 from sqltree.trees.criteria.chaid_merging import Merging, Tables, merge
-from sqltree.trees.criteria.chi_square import Ints, gini_fall, log_bonferroni, log_tail, pearson
+from sqltree.trees.criteria.chi_square import (
+    Floats,
+    Ints,
+    gini_fall,
+    log_bonferroni,
+    log_tail,
+    pearson,
+)
 from sqltree.trees.criteria.formula import Formula, Step
 from sqltree.trees.nodes import GrowingNode, SplitCandidate
 
@@ -64,15 +71,18 @@ class ChiSquare(Criterion):
 
     def query(self, histograms: Expr, constants: Constants, own_constants: Expr | None) -> Expr:
         """Merging is a loop, which does not suit SQL, so the level's counts come back."""
+        target = self.problem.target
         return sql(
             """SELECT node, feature, code, $classes FROM $histograms
             ORDER BY node, feature, code = 0, code""",
-            classes=[ref(label) for label in self.problem.target.sum_names],
+            classes=[ref(x) for x in target.sum_names or (*target.cell_keys, "weight")],
             histograms=histograms,
         )
 
     def candidates(self, result: list[tuple[Any, ...]]) -> dict[int, list[SplitCandidate]]:
         cells = np.fromiter(chain.from_iterable(result), float).reshape(len(result), -1)
+        if self.problem.target.cell_keys:
+            cells = _with_class_columns(cells, self.problem.target.n_keys)
         nodes, features, codes = cells[:, :3].T.astype(np.int64)
         starts = np.flatnonzero(np.diff(nodes, prepend=-1) | np.diff(features, prepend=-1))
         ends = np.append(starts[1:], len(cells))
@@ -125,3 +135,11 @@ class ChiSquare(Criterion):
             return []
         node.reason = "the most significant split, with the lowest adjusted p"
         return [best]
+
+
+def _with_class_columns(sparse: Floats, n_classes: int) -> Floats:
+    """From sorted rows of (node, feature, code, class, weight) to a row for each cell."""
+    begins = np.diff(sparse[:, :3], axis=0, prepend=-1).any(axis=1)
+    weights = np.zeros((begins.sum(), n_classes))
+    weights[np.cumsum(begins) - 1, sparse[:, 3].astype(int)] = sparse[:, 4]
+    return np.hstack([sparse[begins, :3], weights])

@@ -54,6 +54,11 @@ class Formula:
                 needed |= columns_read([step.columns[label]])
         return needed
 
+    def reads(self, label: str) -> bool:
+        """Whether any step reads this total, of a branch or of the node."""
+        values = (value for step in (*self.node, *self._steps) for value in step.columns.values())
+        return bool({label, f"node_{label}"} & columns_read(values))
+
     def node_steps(self, after: str) -> dict[str, Expr]:
         return chained(self.node, after)
 

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sqltree.prepare.target import SLACK
-from sqltree.sqlkit.build import ref, sql, total
+from sqltree.sqlkit.build import ref, sql
 from sqltree.trees.criteria.base import RELATIVE_TIE, Criterion, Problem
 from sqltree.trees.criteria.formula import Formula, Step
-from sqltree.trees.criteria.impurity import gini, gini_sql, sum_of_squares
+from sqltree.trees.criteria.impurity import gini, gini_sql, over_classes, sum_of_squares
 from sqltree.trees.criteria.luck import with_luck
 from sqltree.trees.criteria.merging import merge_values
 from sqltree.trees.nodes import GrowingNode, Split, SplitCandidate
@@ -53,10 +53,10 @@ class GrainRatio(Criterion):
             "unsplit_power": sql("$squares / node_weight", squares=sum_of_squares(target, "node_")),
             "node_gini": gini_sql(target, "node_"),
         }
-        present = (sql("CAST($n > 1e-9 AS INT)", n=ref(label)) for label in target.sum_names)
+        present = over_classes(target, "classes_present")
         grains = {
             "leaf_weight": ref("weight"),
-            "branch_count": sql("GREATEST($classes, 1)", classes=total(present)),
+            "branch_count": sql("GREATEST($classes, 1)", classes=present),
             "effective_branch_count": sql(
                 "weight * weight / $squares", squares=sum_of_squares(target)
             ),

@@ -5,12 +5,20 @@ from collections.abc import Sequence
 
 from sqltree.prepare.target import Target
 from sqltree.sqlkit.build import Expr, ref, sql, total
+from sqltree.trees.criteria.class_sums import TERMS
 from sqltree.trees.criteria.formula import Step
 from sqltree.trees.nodes import GrowingNode
 
 
 def sum_of_squares(target: Target, prefix: str = "") -> Expr:
-    return total(sql("$n * $n", n=ref(prefix + label)) for label in target.sum_names)
+    return over_classes(target, "squares", prefix)
+
+
+def over_classes(target: Target, label: str, prefix: str = "") -> Expr:
+    """One of the sums in class_sums.py. For sparse classes, the search has it ready."""
+    if target.cell_keys:
+        return ref(prefix + label)
+    return total(sql(TERMS[label], n=ref(prefix + name)) for name in target.sum_names)
 
 
 def gini_sql(target: Target, prefix: str = "") -> Expr:
@@ -21,6 +29,9 @@ def gini_sql(target: Target, prefix: str = "") -> Expr:
 
 def entropy_sql(target: Target, prefix: str = "") -> Expr:
     """Σ p·log₂(1/p)"""
+    if target.cell_keys:
+        n_log_n, weight = over_classes(target, "n_log_n", prefix), ref(f"{prefix}weight")
+        return sql("(LN($weight) - $n_log_n / $weight) / LN(2)", n_log_n=n_log_n, weight=weight)
     nats = total(
         sql(
             "CASE WHEN $n > 1e-9 THEN $n / $weight * LN($weight / $n) ELSE 0 END",

@@ -8,7 +8,7 @@ is less of a search than halving the list, and pays less: the bits that it takes
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqltree.sqlkit.build import Expr, sql
+from sqltree.sqlkit.build import Expr, product, sql
 from sqltree.trees.criteria.base import Problem
 from sqltree.trees.criteria.formula import Formula, Step
 from sqltree.trees.criteria.impurity import entropy_sql
@@ -41,7 +41,10 @@ def with_luck(
         few = sql("$fall * naming_bits / GREATEST(bits_gained, 1e-9)", fall=sql(fall))
     else:
         few = sql("2 * LN(2) * naming_bits * $noise", noise=noise)
-    luck = sql("LEAST($fall, (n_values - 1) * $noise, $few)", fall=sql(fall), noise=noise, few=few)
+    charges = [sql("(n_values - 1) * $noise", noise=noise), few]
+    if problem.echo != 1:
+        charges = [product([charge, problem.echo]) for charge in charges]
+    luck = sql("LEAST($charges)", charges=[sql(fall), *charges])
     steps = [
         Step(
             "naming", "the cost of saying which values go left", {"naming_bits": only_many(naming)}

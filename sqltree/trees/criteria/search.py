@@ -24,6 +24,7 @@ from sqltree.sqlkit.build import (
     with_steps,
 )
 from sqltree.sqlkit.relations import Constants, subquery
+from sqltree.trees.criteria import class_sums
 from sqltree.trees.criteria.formula import Formula, Step, chained, last
 from sqltree.trees.nodes import NO_CUT
 
@@ -47,22 +48,38 @@ class Search:
     allowed: Expr | None = None  # what else a two-way split must satisfy
     valid: Expr | None = None  # what a feature's best split must satisfy
 
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return [(f, ordering) for f, own in self.orderings.items() for ordering in own]
 
-def sort_key(target: Target, orderings: Sequence[int]) -> list[Expr]:
-    """What each of these orderings sorts a cell by, ahead of its code, if by anything."""
+
+def sort_key(target: Target, orderings: Sequence[int], cell: Sequence[str]) -> list[Expr]:
+    """What each of these orderings sorts a cell by, ahead of its code, if by anything.
+
+    For sparse classes it is a window over the rows that share the columns `cell`.
+    """
     arms: list[tuple[Expr, Expr]] = []
     if MISSING_LAST in orderings:
         arms.append((sql("ordering = $o AND code = 0", o=MISSING_LAST), sql("1")))
     if any(ordering < 0 for ordering in orderings):
         arms.append((sql("ordering < 0"), sql("(-ordering >> code) & 1")))
+    window = f"""OVER (PARTITION BY {", ".join(cell)} ORDER BY weight DESC, target
+        ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"""
     if BY_COMMONEST_CLASS in orderings:
         weights = [ref(label) for label in target.sum_names]
-        commonest = of_greatest(weights, range(len(weights)))
+        commonest = (
+            of_greatest(weights, range(len(weights)))
+            if weights
+            else sql(f"FIRST_VALUE(target) {window}")
+        )
         arms.append((sql("ordering = $o", o=BY_COMMONEST_CLASS), commonest))
     for index, label in enumerate(target.sum_names):
         if BY_RATE + index in orderings:
             rate = sql("$sum / weight", sum=ref(label))
             arms.append((sql("ordering = $o", o=BY_RATE + index), rate))
+    if target.cell_keys and max(orderings, default=0) >= BY_RATE:
+        own = f"SUM(CASE WHEN target = ordering - {BY_RATE} THEN weight ELSE 0 END) {window}"
+        arms.append((sql("ordering >= $o", o=BY_RATE), sql(f"{own} / SUM(weight) {window}")))
     return [case(arms, 0)] if arms else []
 
 
@@ -83,7 +100,8 @@ def node_totals(
     if known:
         sums.append(sql("SUM(weight) AS weight_with_missing"))
     select = sql(
-        "SELECT $keys, COUNT(*) AS n_values, $sums, $constants FROM $cells GROUP BY $keys",
+        "SELECT $keys, $n AS n_values, $sums, $constants FROM $cells GROUP BY $keys",
+        n=sql("COUNT(DISTINCT code)" if target.cell_keys else "COUNT(*)"),
         keys=[ref(key) for key in keys],
         sums=sums,
         constants=[named(number, label) for label, number in constants.items()],
@@ -109,13 +127,16 @@ def best_splits(
         cells = subquery(joined, "cells")
     keys = ["node", "feature"]
     steps = {"node_totals": node_totals(target, cells, keys, numbers, known=_known(search))}
-    steps |= formula.node_steps("node_totals")
+    if target.cell_keys:
+        known = subquery(_where(sql("SELECT * FROM $h", h=histograms), _known(search)), "known")
+        steps |= class_sums.node_steps(_sums(target, formula), known)
+    steps |= formula.node_steps(last(steps, ""))
     nodes = exp.table_(last(steps, ""))
     outputs = list(dict.fromkeys([formula.gain, *formula.scores]))
     if search.orderings:
         steps |= _best_cuts(target, histograms, nodes, search, formula, constants)
     if search.many_way or not set(outputs) <= formula.needs([formula.objective]):
-        steps |= _branches(target, histograms, nodes, search)
+        steps |= _branches(target, histograms, nodes, search, formula)
         steps |= formula.many_way_steps("branches_of_nodes", _SPLIT, _two_branches(search))
         branches = ref("branches")
     else:  # finding the best cut has computed all that is asked
@@ -130,6 +151,11 @@ def best_splits(
     return with_steps(_where(query, search.valid), **steps)
 
 
+def _sums(target: Target, formula: Formula) -> list[str]:
+    """The totals of a branch that the formula can read, beside its weight."""
+    return [*target.sum_names] or [label for label in class_sums.TERMS if formula.reads(label)]
+
+
 def _where(select: Expr, *tests: Expr | None) -> Expr:
     if given := [test.copy() for test in tests if test]:
         select.set("where", exp.Where(this=all_of(given)))
@@ -140,10 +166,30 @@ def _known(search: Search) -> Expr | None:
     return sql("code > 0") if search.known_only else None
 
 
+def _listed(pairs: Sequence[tuple[int, int]], constants: Constants) -> Expr:
+    return constants("orderings", feature=[f for f, _ in pairs], ordering=[o for _, o in pairs])
+
+
+def _sorted_cells(target: Target, histograms: Expr, search: Search, constants: Constants) -> Expr:
+    """Sparse histograms in each order. Those by class are apart, as they alone cost a sort."""
+    selects = []
+    for by_class in False, True:
+        if pairs := [p for p in search.pairs if (p[1] >= BY_COMMONEST_CLASS) == by_class]:
+            cell = ["node", "feature", "ordering", "code"]
+            select = sql(
+                """SELECT node, feature, ordering, code, $key AS sort_key, target, weight
+                FROM $histograms JOIN $orderings USING (feature)""",
+                key=next(iter(sort_key(target, [ordering for _, ordering in pairs], cell)), 0),
+                histograms=histograms,
+                orderings=_listed(pairs, constants),
+            )
+            selects.append(_where(select, _known(search)))
+    return union_all(selects)
+
+
 def _running_sums(
     target: Target, histograms: Expr, search: Search, constants: Constants
 ) -> dict[str, Expr]:
-    pairs = [(f, ordering) for f, orderings in search.orderings.items() for ordering in orderings]
     # Running sums are the dearest step, and the classes' weights add up to the weight.
     by_class = target.task == "classification"
     summed = target.sum_names if by_class else ("weight", *target.sum_names)
@@ -156,10 +202,8 @@ def _running_sums(
         """,
         sums=[named(sql("SUM($x) OVER so_far", x=ref(x)), f"left_{x}") for x in summed],
         histograms=histograms,
-        orderings=constants(
-            "orderings", feature=[f for f, _ in pairs], ordering=[o for _, o in pairs]
-        ),
-        key=sort_key(target, sorted({ordering for _, ordering in pairs})),
+        orderings=_listed(search.pairs, constants),
+        key=sort_key(target, sorted({ordering for _, ordering in search.pairs}), cell=()),
     )
     about = "the rows up to each code, in each order that is tried"
     steps = {"running_sums": described(_where(running, _known(search)), about)}
@@ -177,11 +221,15 @@ def _best_cuts(
     formula: Formula,
     constants: Constants,
 ) -> dict[str, Expr]:
-    steps = _running_sums(target, histograms, search, constants)
-    totals = ("weight", *target.sum_names)
+    if target.cell_keys:
+        cells = _sorted_cells(target, histograms, search, constants)
+        steps = class_sums.running_steps(_sums(target, formula), cells)
+    else:
+        steps = _running_sums(target, histograms, search, constants)
+    additive, totals = ("weight", *target.sum_names), ("weight", *_sums(target, formula))
     cuts = sql(
         "SELECT *, $right FROM $left JOIN $nodes USING (node, feature)",
-        right=[sql(f"node_{x} - left_{x} AS right_{x}") for x in totals],
+        right=[sql(f"node_{x} - left_{x} AS right_{x}") for x in additive],
         left=exp.table_(last(steps, "")),
         nodes=nodes,
     )
@@ -217,8 +265,10 @@ def _best_cuts(
     return steps
 
 
-def _branches(target: Target, histograms: Expr, nodes: Expr, search: Search) -> dict[str, Expr]:
-    totals = ("weight", *target.sum_names)
+def _branches(
+    target: Target, histograms: Expr, nodes: Expr, search: Search, formula: Formula
+) -> dict[str, Expr]:
+    totals = ("weight", *_sums(target, formula))
     selects = []
     if search.orderings:
         sides = [
@@ -233,6 +283,8 @@ def _branches(target: Target, histograms: Expr, nodes: Expr, search: Search) -> 
             )
         )
     if search.many_way:
+        if target.cell_keys:
+            histograms = class_sums.cells(totals[1:], histograms)
         by_value = sql(
             """SELECT node, feature, 0 AS ordering, $no_cut AS code, 0 AS place, 0 AS n_cuts,
             $totals FROM $histograms""",

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from sqltree.engines.base import Engine
 from sqltree.prepare.layout import Rows
+from sqltree.prepare.target import Totals
 from sqltree.sqlkit.build import (
     Expr,
     named,
@@ -45,6 +47,15 @@ def aggregates(rows: Rows, table: str | None = None) -> list[Expr]:
 
 def class_key(rows: Rows, table: str | None = None) -> list[Expr]:
     return [ref(key, table) for key in rows.target.keys]
+
+
+def cell_keys(rows: Rows) -> list[Expr]:
+    return [ref(key) for key in rows.target.cell_keys]
+
+
+def summed(rows: Rows) -> list[Expr]:
+    """The totals of some of a histogram's cells."""
+    return [named(sql("SUM($x)", x=ref(label)), label) for label in rows.total_names]
 
 
 def totals(rows: Rows, *, grouped: bool = True) -> list[Expr]:
@@ -106,11 +117,12 @@ def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | N
 
 
 def cells(rows: Rows, class_counts: Expr, *, packed: bool = True) -> Expr:
-    """If not `packed`, and with no classes, the counts have one row for each cell already."""
-    grouped = packed or bool(rows.target.keys)
+    """If not `packed`, and with no classes to give columns, nothing is left to add up."""
+    grouped = packed or rows.target.keys != rows.target.cell_keys
     query = sql(
-        "SELECT CAST(node AS INT) AS node, feature, CAST(code AS INT) AS code, $totals "
-        + ("FROM class_counts GROUP BY 1, 2, 3" if grouped else "FROM class_counts"),
+        "SELECT CAST(node AS INT) AS node, feature, CAST(code AS INT) AS code, $keys, $totals "
+        + ("FROM class_counts GROUP BY 1, 2, 3, $keys" if grouped else "FROM class_counts"),
+        keys=cell_keys(rows),
         totals=totals(rows, grouped=grouped),
     )
     return with_steps(query, class_counts=class_counts)
@@ -133,12 +145,13 @@ def with_subtraction(rows: Rows, counted: Expr, parents: Expr, lineage: Expr) ->
         WITH known AS (
             SELECT * FROM counted UNION ALL SELECT * FROM $parents
         ), derived AS (
-            SELECT lineage.heir AS node, feature, code, $sums
+            SELECT lineage.heir AS node, feature, code, $keys, $sums
             FROM known JOIN $lineage ON lineage.node = known.node
-            GROUP BY 1, 2, 3
+            GROUP BY 1, 2, 3, $keys
         )
         SELECT * FROM derived WHERE n_rows > 0 AND weight > 0
         """,
+        keys=cell_keys(rows),
         sums=sums,
         parents=parents,
         lineage=lineage,
@@ -156,37 +169,36 @@ def held_apart(rows: Rows, both: Expr, nodes: NodeRange) -> tuple[Expr, Expr]:
     return sql(others, both=both, end=end), sql(
         "SELECT node - $size AS node, feature, code, $totals FROM $both WHERE node >= $end",
         size=nodes.size,
-        totals=[ref(label) for label in rows.total_names],
+        totals=[*cell_keys(rows), *map(ref, rows.total_names)],
         both=both,
         end=end,
     )
 
 
-def census(rows: Rows, histograms: Expr) -> Expr:
-    """From the roots' histograms: (node, feature, missing rows, top code, totals…)."""
+def census(histograms: Expr) -> Expr:
+    """From the roots' histograms: (node, feature, missing rows, top code)."""
     return sql(
         """SELECT node, feature, SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
-        MAX(code) AS top_code, $sums FROM $histograms GROUP BY node, feature""",
-        sums=[named(sql("SUM($x)", x=ref(label)), label) for label in rows.total_names],
+        MAX(code) AS top_code FROM $histograms GROUP BY node, feature""",
         histograms=histograms,
     )
 
 
-def node_rows(histograms: Expr) -> Expr:
-    """(node, its rows)."""
-    return sql("SELECT node, SUM(n_rows) FROM $h WHERE feature = 0 GROUP BY node", h=histograms)
-
-
-def node_totals(rows: Rows) -> Expr:
-    """(node, totals…), straight from the rows."""
+def node_totals(engine: Engine, rows: Rows, purpose: str) -> dict[int, Totals]:
+    """Of each node that has rows, in order, straight from the rows."""
     class_counts = sql(
         "SELECT node, $target, $sums FROM $rows GROUP BY node, $target",
         target=class_key(rows),
         sums=aggregates(rows),
         rows=rows.table,
     )
-    query = sql("SELECT node, $totals FROM class_counts GROUP BY node", totals=totals(rows))
-    return with_steps(query, class_counts=class_counts)
+    query = sql(
+        "SELECT node, $keys, $totals FROM class_counts GROUP BY node, $keys",
+        keys=cell_keys(rows),
+        totals=totals(rows),
+    )
+    found = sorted(engine.fetch(with_steps(query, class_counts=class_counts), purpose))
+    return {node: own for (node,), own in rows.target.gather(found, 1).items()}
 
 
 def squared_errors(rows: Rows, about: Expr | None = None) -> Expr:

@@ -29,6 +29,7 @@ class FirstSplit(NamedTuple):
     feature: int
     reason: str = "named in first_splits"
     for_class: int | None = None  # only at nodes that have rows of this class
+    codes: frozenset[int] = frozenset()  # if given, these are parted from the rest
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def grow(
         growth.on_level(depth)
         histograms = workspace.histograms(level)
         histograms.score(level, criterion)
-        level = _promising(_look_ahead(splits, level, criterion), splits, growth.prices())
+        level = _promising(_look_ahead(splits, level, criterion), splits, growth)
         chosen = [(n, each) for n in level for each in _choose(n, criterion, growth, budget)]
         splits = budget.spend(_split(level, chosen, histograms, criterion, growth))
         numbers = {node: histograms.numbers[node] for node in level}
@@ -116,14 +117,14 @@ def advancing(log: Log, max_depth: int | None, until: float) -> Callable[[int], 
 
 
 def _promising(
-    level: Sequence[GrowingNode], above: Sequence[Split], prices: Mapping[int, float]
+    level: Sequence[GrowingNode], above: Sequence[Split], growth: Growth
 ) -> list[GrowingNode]:
     """Less the nodes where two splits in a row fall short of the price: pruning would take them."""
     parents = {child: split.node for split in above for child in split.children}
-    promising = []
+    prices, promising = growth.prices(), []
     for node in level:
         gains = (parents[node].gain, *(c.gain for c in node.candidates)) if node in parents else ()
-        if gains and max(gains) < prices.get(node.tree, -math.inf):
+        if gains and max(gains) < prices.get(node.tree, -math.inf) and not growth.first_split(node):
             node.reason = "further splits here had stopped improving on held-out rows"
         else:
             promising.append(node)
@@ -157,6 +158,12 @@ def _choose(
     """None for a leaf, one to split, or several to look ahead on."""
     if first := growth.first_split(node):
         wanted = [c for c in node.candidates if c.feature == first.feature]
+        if first.codes:
+            apart = dict.fromkeys(first.codes, 1)
+            wanted, node.candidates = (
+                [SplitCandidate(first.feature, gain=math.nan, groups=apart)],
+                (),
+            )
         if wanted:
             node.forced, node.reason = True, first.reason
             return wanted

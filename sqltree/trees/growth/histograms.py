@@ -6,11 +6,27 @@ from typing import Any, NamedTuple
 from sqltree.engines.base import Engine
 from sqltree.prepare.layout import Rows
 from sqltree.prepare.target import Totals
-from sqltree.sqlkit.build import Expr, named, ref, sql
+from sqltree.sqlkit.build import Expr, ref, sql
 from sqltree.trees.criteria.base import Criterion
 from sqltree.trees.criteria.search import sort_key
+from sqltree.trees.growth.counts import cell_keys, summed
 from sqltree.trees.growth.routing import part_of
 from sqltree.trees.nodes import NO_CUT, GrowingNode
+
+_PARTS = """
+    SELECT split, $part AS part, MIN(code) AS low, MAX(code) AS high, MIN($key) AS sort_key, $totals
+    FROM $histograms JOIN $splits USING (node, feature) GROUP BY 1, 2
+"""
+_SPARSE_PARTS = """
+    SELECT split, part, MIN(MIN(code)) OVER (PARTITION BY split, part) AS low,
+        MAX(MAX(code)) OVER (PARTITION BY split, part) AS high, MIN(sort_key) AS sort_key,
+        target, $totals
+    FROM (
+        SELECT *, $part AS part, $key AS sort_key
+        FROM $histograms JOIN $splits USING (node, feature)
+    ) AS parted
+    GROUP BY split, part, target
+"""
 
 
 class Question(NamedTuple):
@@ -69,7 +85,7 @@ class Histograms:
             return []
         cuts = [question.cut for question in questions]
         subsets = sorted({q.ordering for q in questions if q.cut == NO_CUT and q.ordering})
-        keys = sort_key(self.rows.target, subsets)
+        keys = sort_key(self.rows.target, subsets, cell=["split", "code"])
         splits: dict[str, Sequence[int]] = {
             "split": range(len(questions)),
             "node": [self.numbers[question.node] for question in questions],
@@ -79,20 +95,27 @@ class Histograms:
         if keys:
             splits["ordering"] = [question.ordering for question in questions]
         query = sql(
-            """
-            SELECT split, $part AS part, MIN(code) AS low, MAX(code) AS high, $key, $totals
-            FROM $histograms JOIN $splits USING (node, feature) GROUP BY 1, 2
-            """,
+            _SPARSE_PARTS if self.rows.target.cell_keys else _PARTS,
             part=part_of(ref("code"), cuts),
-            key=[sql("MIN($key) AS sort_key", key=key) for key in keys],
-            totals=[named(sql("SUM($x)", x=ref(label)), label) for label in self.rows.total_names],
+            key=keys[0] if keys else 0,
+            totals=summed(self.rows),
             histograms=self.table,
             splits=self.engine.constants("splits", **splits),
         )
         parts: list[list[Part]] = [[] for _ in questions]
         purpose = f"Depth {questions[0].node.depth}: total the branches of the chosen splits"
-        rows = self.engine.fetch(query, purpose)
-        for split, number, low, high, *totals in sorted(rows):
-            key = totals.pop(0) if keys else 0
-            parts[split].append(Part(number, key, low, high, Totals.read(totals)))
+        found = self.rows.target.gather(sorted(self.engine.fetch(query, purpose)), 5)
+        for (split, number, low, high, key), totals in found.items():
+            parts[split].append(Part(number, key, low, high, totals))
         return parts
+
+    def node_totals(self, purpose: str) -> dict[int, Totals]:
+        """Of each node that has rows, by its number."""
+        query = sql(
+            "SELECT node, $keys, $totals FROM $histograms WHERE feature = 0 GROUP BY node, $keys",
+            keys=cell_keys(self.rows),
+            totals=summed(self.rows),
+            histograms=self.table,
+        )
+        found = self.rows.target.gather(self.engine.fetch(query, purpose), 1)
+        return {node: own for (node,), own in found.items()}

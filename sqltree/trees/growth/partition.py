@@ -115,8 +115,9 @@ class Partition:
         tests = [self._test(split) for split in splits]
         query = routing.part_totals(self.rows, tests, self.engine.constants)
         found: list[dict[int, Totals]] = [{} for _ in splits]
-        for test, part, *totals in sorted(self.engine.fetch(query, purpose)):
-            found[test][part] = Totals.read(totals)
+        totalled = self.rows.target.gather(sorted(self.engine.fetch(query, purpose)), 2)
+        for (test, part), totals in totalled.items():
+            found[test][part] = totals
         return found
 
     def _test(self, split: Split) -> NodeTest:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqltree.prepare.layout import Rows
 from sqltree.sqlkit.build import Expr, ref, sql
 from sqltree.sqlkit.relations import Constants, subquery
-from sqltree.trees.growth.counts import aggregates, class_key, totals
+from sqltree.trees.growth.counts import aggregates, cell_keys, class_key, totals
 from sqltree.trees.nodes import NO_CUT
 
 
@@ -161,12 +161,13 @@ def part_totals(rows: Rows, tests: Sequence[NodeTest], constants: Constants) -> 
     target = class_key(rows, "r")
     return sql(
         """
-        SELECT test, part, $totals
+        SELECT test, part, $keys, $totals
         FROM (
             SELECT test, $part AS part, $target, $sums FROM $tested GROUP BY $positions
         ) AS class_counts
-        GROUP BY test, part
+        GROUP BY test, part, $keys
         """,
+        keys=cell_keys(rows),
         totals=totals(rows),
         part=row_part,
         target=target,

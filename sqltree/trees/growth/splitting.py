@@ -39,7 +39,7 @@ def _branches(
     if candidate.groups:
         by_label: dict[int, list[int]] = {}
         for part in parts:
-            by_label.setdefault(candidate.groups[part.number], []).append(part.number)
+            by_label.setdefault(candidate.groups.get(part.number, 0), []).append(part.number)
         return list(by_label.values())
     if question.cut != NO_CUT:
         left = (1,) if candidate.ordering == MISSING_LAST else (0, 1)
@@ -77,7 +77,7 @@ def _split(
     totals = branch_totals(rule, len(branches), found, problem.target.nothing(), shares)
     children = [GrowingNode(own, node.depth + 1, node.tree) for own in totals]
     rule.default = max(range(len(children)), key=lambda branch: round(children[branch].weight, 6))
-    if len(children) < candidate.branches:
+    if len(children) < candidate.branches or math.isnan(candidate.gain):
         gain = criterion.impurity(node) - sum(map(criterion.impurity, children))
         candidate = candidate._replace(branches=len(children), gain=gain)
     return Split(node, candidate, rule, children)

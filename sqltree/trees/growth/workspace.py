@@ -116,11 +116,10 @@ class Workspace:
 
     def _check(self, level: Sequence[GrowingNode], histograms: Histograms) -> None:
         """Each node must have the rows that the scan before promised it."""
-        query = counts.node_rows(histograms.table)
-        rows = histograms.engine.fetch(query, "Check that no node's rows have changed")
-        found = {node: float(n_rows) for node, n_rows in rows}
+        found = histograms.node_totals("Check that no node's rows have changed")
         for node in level:
-            if abs(found.get(self.placed.numbers[node], 0) - node.rows) > 0.5:
+            own = found.get(self.placed.numbers[node])
+            if abs((own.rows if own else 0) - node.rows) > 0.5:
                 raise SourceChanged
 
     def _class_counts(self, scorer: Engine, purpose: str) -> Expr:

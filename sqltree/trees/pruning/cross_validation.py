@@ -31,8 +31,7 @@ def with_cv_errors(
     engine = data.engine
     table = engine.store("folds", held_out(data.rows, folds), f"Deal the rows into {folds} folds")
     dealt = replace(data.rows, table=table)
-    found = sorted(engine.fetch(counts.node_totals(dealt), "Total each fold"))
-    tests = [Totals.read(totals) for _, *totals in found]
+    tests = list(counts.node_totals(engine, dealt, "Total each fold").values())
     if criterion.has_classes:
         squares = [test.weight for test in tests]  # a row's class is a 1 among zeros
     else:

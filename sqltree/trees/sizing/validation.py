@@ -81,7 +81,9 @@ class Validation:
     def choice(self) -> Choice:
         """First the shrinkage. It leaves little of some splits, which are then the first to go."""
         scores, _ = self._scores()
-        shrinkage = int(np.argmax(scores.min(axis=0) <= scores.min() + self._rounding))
+        tied = np.flatnonzero(scores.min(axis=0) <= scores.min() + self._rounding)
+        # If the trial trees have no split to vouch for, only shrinkage guards an unpruned tree.
+        shrinkage = int(tied[0] if self.criterion.prunes or self._has_splits() else tied[-1])
         shrink(self.criterion.problem.target, self.roots, float(self.shrinkages[shrinkage]))
         scores, sizes = self._scores()
         by_price = scores[:, shrinkage]
@@ -95,6 +97,9 @@ class Validation:
         chosen = alike[len(alike) // 2] if sizes[alike[0]] else alike[-1]
         loss = self._raw_losses[chosen, shrinkage] / self._constant
         return Choice(float(self.prices[chosen]), float(self.shrinkages[shrinkage]), float(loss))
+
+    def _has_splits(self) -> bool:
+        return any(root.children for root in self.roots)
 
     def _level_figures(self) -> Floats:
         """For each of the level's nodes and each shrinkage: the held-out rows' squared errors, less
