@@ -83,5 +83,10 @@ def unchecked(
         weight = Column(weight_name, Kind.FLOAT, "DOUBLE")
         values[weight] = cast(column(weight_name), "DOUBLE")
     items = [named(value, name(of.name)) for of, value in values.items()] or [own(1)]
+    if values:
+        # Picked out first, a missing column is reported as missing. Otherwise DuckDB would take
+        # its name for that of the item which reads it.
+        picked = [column(label) for label in dict.fromkeys(of.name for of in values)]
+        rows = subquery(sql("SELECT $picked FROM $rows", picked=picked, rows=rows))
     query = sql("SELECT $items FROM $rows", items=items, rows=rows)
     return Labelled(Source(subquery(query), tuple(values), stable=False), fitted.target, weight)

@@ -118,6 +118,17 @@ def test_every_keyword_of_fit_and_of_scoring_is_an_option():
         assert recipe(base | {option: None}) == recipe(base)
 
 
+@pytest.mark.parametrize(
+    ("macro", "lacking"),
+    [("churn_evaluate", "churned"), ("churn_evaluate", "logins"), ("churn_drift", "plan")],
+)
+def test_a_macro_names_the_column_that_the_table_lacks(shop, macro, lacking):
+    create(shop, "max_depth = 2")
+    shop.execute(f"CREATE VIEW later AS SELECT * EXCLUDE ({lacking}) FROM customers")
+    with pytest.raises(duckdb.BinderException, match=f'column "{lacking}" not found'):
+        shop.execute(f"FROM {macro}('later')")
+
+
 def test_exposure_and_a_mapping_reach_the_learner(shop):
     rows = "SELECT tickets, age, logins, 1 + customer_id % 3 AS years FROM customers"
     options = (
