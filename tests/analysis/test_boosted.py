@@ -50,6 +50,20 @@ def test_the_loss_that_was_trained_on(learner, exposure, metric, loss):
         assert model.drift(train.drop(columns="years"))["psi"].max() < 1e-6
 
 
+@pytest.mark.parametrize(
+    "learner", [Boost(loss="poisson"), sqltree.CART(criterion="poisson", max_depth=2)]
+)
+def test_a_negative_or_missing_exposure_scores_as_null(learner, con):
+    model = learner.fit(claims(0), "y", features=["x"], exposure="years")
+    rows = "SELECT 1e0 AS x, UNNEST([-1e0, NULL, 0e0, 1e0, 2e0]) AS years"
+    exported = dict(con.sql(model.to_sql(rows)).select("years, prediction").fetchall())
+    rate = exported[1]
+    assert rate > 0
+    assert exported == {-1: None, None: None, 0: 0, 1: rate, 2: 2 * rate}
+    predicted = model.predict(rows, con=con)["prediction"]
+    assert list(predicted.isna()) == [True, True, False, False, False]
+
+
 @pytest.mark.parametrize(("classes", "loss"), [("ab", "log"), ("abc", "log"), ("", "poisson")])
 def test_effects_and_drift_go_through_the_link(classes, loss):
     rows = table(0, classes=list(classes)) if classes else claims(0)
