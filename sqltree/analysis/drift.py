@@ -72,7 +72,7 @@ def _reference(fitted: Fitted) -> Reference:
         )
     require(
         not (fitted.single_tree and fitted.single_tree.within),
-        "The training rows' distributions are of all groups. Measure drift on the whole model.",
+        "Drift cannot be measured for one group's tree. Measure it on the whole model.",
     )
     return fitted.reference
 

@@ -361,7 +361,8 @@ def _notes(fitted: Fitted, data: Labelled, sizes: Sizes) -> list[str]:
     if data.weight:
         notes.append(f"Rows are weighted by {data.weight.name!r}.")
     elif fitted.summary.weight_column:
-        notes.append(f"Rows are not weighted, as they were by {fitted.summary.weight_column!r}.")
+        trained_with = fitted.summary.weight_column
+        notes.append(f"Rows are not weighted here, though training weighted by {trained_with!r}.")
     if sizes.used < sizes.read:
         lacks = "a target or a weight above 0" if data.weight else "a target"
         if fitted.exposure:

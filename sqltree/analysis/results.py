@@ -137,7 +137,7 @@ class Evaluation(Mapping[str, float]):
     def _threshold_notes(self) -> list[str]:
         wanted = class_name(self.positive)
         if self.threshold is not None:
-            return [f"A row is predicted {wanted} from a probability of {self.threshold:g} up."]
+            return [f"A row is predicted {wanted} at a probability of {self.threshold:g} or more."]
         if len(self.class_records) == 2 and self["recall"] < LOW_RECALL and self["auc"] > 0.5:
             return [f"Most {wanted} rows are missed. A lower threshold would catch more of them."]
         return []

@@ -113,10 +113,10 @@ stored_model_options = gathered("database", "Options", [
 ], Database)  # fmt: skip
 database_options = gathered("database", "Database", [
     Option("--db", metavar="FILE|URL", help="A DuckDB file, or another database's URL."),
-    Option("--memory-limit", metavar="SIZE", help="DuckDB's memory, as in 2GB. [default: 80%]"),
+    Option("--memory-limit", metavar="SIZE", help="For DuckDB, such as 2GB. [default: 80% of RAM]"),
     Option("--threads", type=click.IntRange(1), metavar="N", help="[default: one for each core]"),
     Option("--scratch-dir", metavar="FOLDER",
-           help="Where to make the private folder for what does not fit in memory."),
+           help="Where data that does not fit in memory goes. [default: the temporary folder]"),
 ], Database)  # fmt: skip
 
 file_options = gathered("reading", "Reading a file", [
@@ -129,11 +129,11 @@ file_options = gathered("reading", "Reading a file", [
     Option("--skip", type=click.IntRange(0), metavar="N", help="Lines above the header."),
     list_option("--names", "The columns' names, for a file with no header."),
     Option("--sheet", metavar="NAME", help="The sheet of a workbook."),
-    list_option("--missing", "Texts that mean no value, such as ? or -999.", "TEXT,…"),
+    list_option("--missing", "Values to read as missing, such as ? or -999.", "TEXT,…"),
     list_option("--types", "Set types: text, number, integer, boolean, date, timestamp or time.",
                 "COLUMN=TYPE,…"),
     Option("--exact-text", is_flag=True, default=None,
-           help='Keep the spaces around text, and tell "" from no value.'),
+           help='Keep the spaces around text, and read "" as an empty string.'),
 ])  # fmt: skip
 
 
@@ -157,25 +157,26 @@ def optional_source(text: str | None, reading: Mapping[str, Any]) -> object:
     require(text is not None or not reading, "The options for reading a file need a file to read.")
     require(
         not re.fullmatch(r"0?\.\d+", text or ""),
-        "Here --holdout names rows that training did not see, and not a fraction. To set some "
-        "aside, fit with --holdout-where, and give a SELECT of them here.",
+        "Here --holdout takes a table, file or SELECT of unseen rows, and not a fraction. To set "
+        "rows aside, fit with --holdout-where, and give a SELECT of them here.",
     )
     return None if text is None else source_of(text, reading)
 
 
 cut_back_options = gathered("size", "Options", [
     Option("--max-depth", type=int, metavar="N", help="Cut the tree back to this depth."),
-    Option("--max-leaves", type=int, metavar="N", help="Cut the tree back to so many leaves."),
+    Option("--max-leaves", type=int, metavar="N", help="Cut the tree back to N leaves."),
 ])  # fmt: skip
 group_option = click.option(
     "--group",
     multiple=True,
     metavar="VALUE",
-    help="Take this group's tree. Repeat it for each column of --by.",
+    help="Use this group's tree. Give one value for each column of --by.",
 )
-positive_option = click.option(
-    "--positive",
-    metavar="CLASS",
-    help="The class of interest. [default: yes, true or 1, or else the rarest]",
+POSITIVE_HELP = "The class of interest. [default: yes, true or 1, or else the rarest]"
+positive_option = click.option("--positive", metavar="CLASS", help=POSITIVE_HELP)
+replace_option = click.option("--replace", is_flag=True, help="Overwrite an existing output.")
+weight_option = click.option(
+    "--weight", metavar="COLUMN", help="Row weights. [default: as in training]"
 )
-replace_option = click.option("--replace", is_flag=True, help="Overwrite what is in the way.")
+THRESHOLD_HELP = "Predict the class of interest when its probability is at least P."

@@ -20,7 +20,10 @@ Examples:
 )
 @click.argument("source")
 @click.option(
-    "--algorithms", multiple=True, metavar="NAME,…", help=f"[default: {','.join(LEARNERS)}]"
+    "--algorithms",
+    multiple=True,
+    metavar="NAME,…",
+    help=f"The algorithms to try. [default: {','.join(LEARNERS)}]",
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Print the table as CSV, unrounded.")
 @training.column_options

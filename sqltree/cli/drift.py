@@ -19,12 +19,12 @@ Examples:
 )
 @click.argument("model")
 @click.argument("source")
-@click.option("--weight", metavar="COLUMN", help="Row weights. [default: as in training]")
+@common.weight_option
 @click.option(
     "--max-psi",
     type=click.FloatRange(0),
     metavar="X",
-    help="Exit with status 1 if any PSI is higher.",
+    help="Exit with status 1 if any population stability index (PSI) is above X.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, by column.")
 @common.file_options
@@ -38,7 +38,7 @@ def drift(
     reading: dict[str, Any],
     database: common.Database,
 ) -> None:
-    """Compare each column, and the prediction, with the training rows. It needs no target.
+    """Compare new rows with the training rows. It needs no target.
 
     MODEL is a file that fit saved or, with --db, the name of a stored model. SOURCE is a table or
     view in --db, a SELECT, or a path or glob of files.

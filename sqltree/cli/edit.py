@@ -30,7 +30,7 @@ Example:
 def collapse(
     model: str, node: int, output: str | None, replace: bool, database: common.Database
 ) -> None:
-    """Make a node of a tree a leaf.
+    """Turn a node of a tree into a leaf.
 
     MODEL is a file that fit saved or, with --db, the name of a stored model. NODE is a number that
     show prints.

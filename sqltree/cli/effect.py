@@ -21,7 +21,7 @@ Examples:
     default=25,
     show_default=True,
     metavar="N",
-    help="Of more values than this, show an even choice.",
+    help="Show at most N values, evenly spread.",
 )
 @common.stored_model_options
 def effect(model: str, column: str, max_rows: int, database: common.Database) -> None:

@@ -29,10 +29,10 @@ def _costs(miss_cost: float | None = None, false_alarm_cost: float | None = None
 
 
 cost_options = common.gathered("costs", "Choosing a threshold", [
-    common.Option("--miss-cost", type=float, metavar="X", help="Find the threshold of least cost."),
-    common.Option(
-        "--false-alarm-cost", type=float, metavar="X", help="With --miss-cost. [default: 1]"
-    ),
+    common.Option("--miss-cost", type=float, metavar="X",
+                  help="The cost of missing a row of the class. Finds the cheapest threshold."),
+    common.Option("--false-alarm-cost", type=float, metavar="X",
+                  help="The cost of flagging a row wrongly. [default: 1]"),
 ], _costs)  # fmt: skip
 
 
@@ -47,15 +47,10 @@ Examples:
 @click.argument("model")
 @click.argument("source")
 @common.positive_option
-@click.option(
-    "--threshold",
-    type=float,
-    metavar="P",
-    help="Predict the class of interest from this probability up.",
-)
+@click.option("--threshold", type=float, metavar="P", help=common.THRESHOLD_HELP)
 @cost_options
-@click.option("--tables", is_flag=True, help="Also print the figures by tenth and by threshold.")
-@click.option("--weight", metavar="COLUMN", help="Row weights. [default: as in training]")
+@click.option("--tables", is_flag=True, help="Also print the figures by decile and threshold.")
+@common.weight_option
 @click.option("--json", "as_json", is_flag=True, help="Print the metrics as one JSON object.")
 @common.file_options
 @common.database_options
@@ -101,8 +96,9 @@ def evaluation_text(result: Evaluation, costs: Costs, tables: bool) -> str:
         best = result.best_threshold(miss=costs[0], false_alarm=costs[1])
         parts += [
             thresholds_text(result.threshold_curve().costs(*costs)),
-            f"A miss costs {costs[0]:g} and a false alarm {costs[1]:g}. The cost is least if "
-            f"{class_name(result.positive)} is predicted from {best} up: --threshold {best}",
+            f"A miss costs {costs[0]:g} and a false alarm {costs[1]:g}. It is cheapest to "
+            f"predict {class_name(result.positive)} at a probability of {best} or more: "
+            f"--threshold {best}",
         ]
     elif tables and result.curve:
         parts.append(thresholds_text(result.threshold_records))

@@ -18,7 +18,7 @@ Examples:
 )
 @click.argument("model")
 @click.argument("node", type=int, default=0)
-@click.option("--table", metavar="NAME", help="What the query reads. [default: the fit's source]")
+@click.option("--table", metavar="NAME", help="The table to query. [default: as in training]")
 @common.group_option
 @common.stored_model_options
 def explain(

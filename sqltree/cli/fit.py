@@ -58,7 +58,7 @@ def _add_command(learner: type[Learner]) -> None:
     @click.argument("source")
     @click.option("-o", "--output", metavar="FILE", help="Save the model, as JSON.")
     @click.option("--log-sql", metavar="FILE", help="Write the training SQL, even after a failure.")
-    @click.option("--plans", is_flag=True, help="Keep each statement's query plan with it.")
+    @click.option("--plans", is_flag=True, help="Record each statement's query plan.")
     @common.replace_option
     @training.column_options
     @training.learner_options(learner)
@@ -96,7 +96,10 @@ def _fit(
         "-o saves the model, as JSON. Then sqltree show draws it, and sqltree sql gives SQL.",
     )
     if output and log_sql:
-        require(Path(output).resolve() != Path(log_sql).resolve(), "-o and --log-sql are one file.")
+        require(
+            Path(output).resolve() != Path(log_sql).resolve(),
+            "-o and --log-sql name the same file.",
+        )
     for path, start in (output, MODEL_START), (log_sql, transcript([]).encode()[:40]):
         check_output(path, replace=replace, db=database.db, source=source, earlier=start)
     holdout = training.holdout_of(testing) if testing else None

@@ -45,7 +45,7 @@ Each command has its own --help.""",
 )
 @click.version_option(package_name="sqltree-learn", prog_name="sqltree")
 def sqltree() -> None:
-    """Decision trees, forests and MARS, trained and scored in SQL where the data lives."""
+    """Train decision trees, forests, boosting and MARS with SQL, in your database."""
 
 
 for _command in (

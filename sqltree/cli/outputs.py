@@ -13,7 +13,8 @@ def ending_of(path: str, allowed: Sequence[str]) -> str:
     for ending in allowed:
         if path.lower().endswith(ending):
             return ending
-    raise SqltreeError(f"-o must end in {', '.join(allowed[:-1])} or {allowed[-1]}, unlike {path}.")
+    endings = f"{', '.join(allowed[:-1])} or {allowed[-1]}"
+    raise SqltreeError(f"-o must end in {endings}, and {path} does not.")
 
 
 def check_output(

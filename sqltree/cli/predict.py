@@ -22,10 +22,8 @@ if TYPE_CHECKING:
 
 scoring_options = common.gathered("columns", "New columns", [
     Option("--proba", is_flag=True, help="Add p_<class>, the probability of each class."),
-    Option("--threshold", type=float, metavar="P",
-           help="Predict the class of interest from this probability up."),
-    Option("--positive", metavar="CLASS",
-           help="The class of interest. [default: yes, true or 1, or else the rarest]"),
+    Option("--threshold", type=float, metavar="P", help=common.THRESHOLD_HELP),
+    Option("--positive", metavar="CLASS", help=common.POSITIVE_HELP),
     Option("--contributions", is_flag=True,
            help="Add contribution_base and contribution_<column>, which add up to the score."),
     Option("--reasons", type=int, metavar="N",

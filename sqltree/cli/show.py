@@ -65,7 +65,7 @@ def show(
         if output is None:
             print_model(loaded, whole=whole)
             if size:
-                tell("Nodes are numbered anew here. To explain one, first save with -o FILE.json.")
+                tell("The nodes are renumbered. To explain one, first save with -o FILE.json.")
         elif ending == ".html":
             with progress("writing the report"):
                 loaded.report(output, rows, con=con, positive=positive)

@@ -18,22 +18,22 @@ column_options = gathered("columns", "Columns", [
     Option("--target", metavar="COLUMN", required=True, help="The column to predict."),
     list_option("--features", "Use only these columns."),
     list_option("--exclude", "Leave these columns out."),
-    list_option("--categorical", "Split these numbers by value, as if they were text."),
-    Option("--weight", metavar="COLUMN", help="Weigh each row by this column."),
+    list_option("--categorical", "Treat these numbers or dates as categories."),
+    Option("--weight", metavar="COLUMN", help="A column of row weights."),
     Option(
         "--weight-type",
         metavar="frequency|relative",
-        help="Whether weights count rows. By default they do if all are whole.",
+        help="[default: frequency if all weights are whole numbers, else relative]",
     ),
-    Option("--exposure", metavar="COLUMN", help="Predict a rate times this column."),
+    Option("--exposure", metavar="COLUMN", help="Learn a rate per unit of this column."),
     list_option("--by", "Grow a tree for each value, or combination, of these columns."),
 ])  # fmt: skip
 
 holdout_options = gathered("testing", "Testing on unseen rows", [
-    Option("--holdout", type=float, metavar="FRACTION", help="Keep this share out of training."),
-    list_option("--holdout-key", "Keep rows with the same key on the same side."),
-    Option("--holdout-where", metavar="SQL", help="Keep out the rows that pass this condition."),
-    Option("--holdout-seed", type=int, metavar="N", help="Draw other rows. [default: 0]"),
+    Option("--holdout", type=float, metavar="FRACTION", help="Test on this share of the rows."),
+    list_option("--holdout-key", "Hold out rows with the same key together."),
+    Option("--holdout-where", metavar="SQL", help="Test on the rows that meet this condition."),
+    Option("--holdout-seed", type=int, metavar="N", help="The random seed. [default: 0]"),
     Option("--folds", type=int, metavar="K", help="Cross-validate, in place of one holdout."),
 ])  # fmt: skip
 

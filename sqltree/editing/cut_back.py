@@ -52,7 +52,7 @@ def cut_back(
     before, after = tree.leaf_counts()[0], smaller.leaf_counts()[0]
     note = f"Cut back from {before:,} leaves to {after:,}, for {asked}."
     if not kept:
-        note += f" The first split alone needs {len(tree.nodes[0].children)}."
+        note += f" The first split alone needs {len(tree.nodes[0].children)} leaves."
     return edited(replace(fitted, options=options), smaller, note)
 
 

@@ -41,7 +41,10 @@ def resplit(
     tree, feature = fitted.tree("nodes to edit"), fitted.feature_index(column)
     of, path = fitted.features[feature], tree.path_to(number)
     require(at is None or groups is None, "Give at or groups, not both.")
-    require(not fitted.options.get("monotone"), "A split by hand could break monotone.")
+    require(
+        not fitted.options.get("monotone"),
+        "A tree with monotone columns cannot be resplit: the new split could break the constraint.",
+    )
     source = engine.stabilise(source, source.columns, "edited")
     [(n_read,)] = engine.fetch(sql("SELECT COUNT(*) FROM $r", r=source.relation), "Count the rows")
     rows = countable(engine, fitted, source, of)

@@ -54,7 +54,7 @@ def at_cuts(rows: Countable, feature: int, at: object) -> Branching:
 def by_groups(rows: Countable, feature: int, groups: object) -> Branching:
     """The node's other values make a last branch. None stands for the missing ones."""
     of, given = rows.fitted.features[feature], _listed(groups)
-    require(of.categorical, f"{of.name!r} is ordered. Split it with at, not groups.")
+    require(of.categorical, f"{of.name!r} holds numbers or times. Split it with at, not groups.")
     lists = [_listed(group) for group in given] if any(map(_is_list, given)) else [given]
     texts = [[None if v is None else _text(v, of) for v in group] for group in lists]
     given_values = [text for group in texts for text in group]
@@ -128,7 +128,7 @@ def at_best(rows: Countable, feature: int, tree: Tree) -> Branching:
     )
     if not data.root.rule:
         raise SqltreeError(
-            f"{of.name!r} has no best split there: {data.root.reason}. Give at or groups."
+            f"{of.name!r} cannot split that node: {data.root.reason}. Give at or groups."
         )
     write_cuts(data, [data.root])
     split = frozen_split(data.encoding, data.root.rule, len(data.root.children))

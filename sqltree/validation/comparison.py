@@ -142,9 +142,9 @@ def _leaves(fitted: Fitted) -> dict[str, int]:
 def as_learner(given: Learner | str) -> Learner:
     if isinstance(given, str):
         return learner_named(given)()
+    shown = getattr(given, "__name__", repr(given))
     require(
-        isinstance(given, Learner),
-        f"A learner is such as CART() or 'cart', not {getattr(given, '__name__', repr(given))}.",
+        isinstance(given, Learner), f"Expected a learner, such as CART() or 'cart', not {shown}."
     )
     return given
 

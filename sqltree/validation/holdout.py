@@ -85,7 +85,7 @@ class Holdout:
         if self.where is not None:
             _CONDITION.check("where", self.where)
             alone = self.fraction is None and self.key is None
-            require(alone, "where picks the holdout's rows by itself, without fraction or key.")
+            require(alone, "A holdout with where cannot also have a fraction or a key.")
             return
         if self.fraction is None:
             object.__setattr__(self, "fraction", DEFAULT_FRACTION)

@@ -218,7 +218,7 @@ def test_resources_are_set_and_scratch_is_removed(run, tmp_path):
         ("fit cart cust*.csv --target churned --log-sql ./customers.csv", "is the source"),
         (f"{FIT} -o weather.csv", "exists"),
         (f"{FIT} --log-sql m.json", "exists"),
-        (f"{FIT} -o a --log-sql a", "one file"),
+        (f"{FIT} -o a --log-sql a", "the same file"),
         (f"{FIT} -o nowhere/m.json", "folder does not exist"),
         (f"{FIT} --db shop.duckdb -o shop.duckdb --replace", "is the database"),
         (f"{FIT} --db missing.duckdb", "no database file"),
