@@ -29,6 +29,10 @@ class Field(NamedTuple):
     def mask(self) -> int:
         return (1 << self.bits) - 1
 
+    def is_before(self, other: "Field") -> bool:
+        """Whether the other begins where this one ends."""
+        return (self.word, self.shift + self.bits) == (other.word, other.shift)
+
 
 @dataclass(frozen=True)
 class Layout:

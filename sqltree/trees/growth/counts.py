@@ -27,12 +27,16 @@ Drawn = Mapping[int, Sequence[int]]  # for each node, the only features to count
 
 
 class NodeRange(NamedTuple):
-    """The nodes to count."""
+    """The nodes to count, and any features to leave out."""
 
     first: int
     size: int
     n_rows: float
     whole_table: bool  # whether the rows are at no other node; others have lower numbers
+    skipped: frozenset[int] = frozenset()
+
+    def features(self, rows: Rows) -> list[int]:
+        return [index for index in range(len(rows.layout.fields)) if index not in self.skipped]
 
 
 def aggregates(rows: Rows, table: str | None = None) -> list[Expr]:
@@ -92,14 +96,13 @@ def by_column(rows: Rows, nodes: NodeRange) -> Expr:
             ),
             nodes,
         )
-        for feature in range(len(rows.layout.fields))
+        for feature in nodes.features(rows)
     )
 
 
 def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | None = None) -> Expr:
     """One scan, with each row joined to every feature, or to those drawn for its node."""
-    features: Sequence[int] = range(len(rows.layout.fields))
-    features = [feature for own in drawn.values() for feature in own] if drawn else features
+    features = [f for own in drawn.values() for f in own] if drawn else nodes.features(rows)
     columns, code = rows.layout.locate(features)
     if drawn:
         columns["node"] = [node for node, own in drawn.items() for _ in own]

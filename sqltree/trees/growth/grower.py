@@ -18,6 +18,7 @@ from sqltree.prepare.target import SLACK
 from sqltree.trees.criteria.base import Criterion
 from sqltree.trees.growth.budget import Budget
 from sqltree.trees.growth.histograms import Histograms
+from sqltree.trees.growth.screening import Screen
 from sqltree.trees.growth.splitting import work_out
 from sqltree.trees.growth.workspace import Workspace
 from sqltree.trees.nodes import Contender, GrowingNode, Split, SplitCandidate
@@ -44,6 +45,7 @@ class Growth:
     max_leaves: int | None = None  # of each tree; the splits of greatest gain are kept
     # Asked when the splits so far are settled: what held-out rows now ask of a branch in each tree.
     prices: Callable[[], Mapping[int, float]] = dict
+    screen: Screen | None = None
 
     def first_split(self, node: GrowingNode) -> FirstSplit | None:
         for first in self.first_splits[node.depth :][:1]:
@@ -97,10 +99,11 @@ def grow(
             f"The model has outgrown the limits of {MAX_NODES:,} nodes and {MAX_DEPTH:,} "
             "levels. Set max_depth, or raise min_samples_leaf.",
         )
+        skipped = growth.screen.after(level) if growth.screen else frozenset()
         children = (child for split in splits for child in split.children)
         level = [child for child in children if _may_split(child, criterion, growth)]
         if level:
-            workspace.partition(splits, level, last=depth + 2 == growth.max_depth)
+            workspace.partition(splits, level, last=depth + 2 == growth.max_depth, skipped=skipped)
     _look_ahead(splits, [], criterion)
     budget.settle()
     return levels

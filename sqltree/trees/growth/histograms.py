@@ -109,10 +109,11 @@ class Histograms:
             parts[split].append(Part(number, key, low, high, totals))
         return parts
 
-    def node_totals(self, purpose: str) -> dict[int, Totals]:
-        """Of each node that has rows, by its number."""
+    def node_totals(self, purpose: str, feature: int = 0) -> dict[int, Totals]:
+        """Of each node that has rows, by its number. Any counted feature's cells add up to them."""
         query = sql(
-            "SELECT node, $keys, $totals FROM $histograms WHERE feature = 0 GROUP BY node, $keys",
+            "SELECT node, $keys, $totals FROM $histograms WHERE feature = $f GROUP BY node, $keys",
+            f=feature,
             keys=cell_keys(self.rows),
             totals=summed(self.rows),
             histograms=self.table,

@@ -156,9 +156,9 @@ def _packs(rows: Rows, nodes: NodeRange, key_bits: int) -> list[_Pack]:
     room = min(key_bits, int(nodes.n_rows // 64).bit_length())
     room -= (_n_slots(rows, nodes) - 1).bit_length()
     packs: list[_Pack] = []
-    for feature, field in sorted(enumerate(rows.layout.fields), key=lambda pair: pair[1]):
+    for field, feature in sorted((rows.layout.fields[f], f) for f in nodes.features(rows)):
         features: list[int] = []
-        if packs and packs[-1].field.word == field.word and packs[-1].width + field.bits <= room:
+        if packs and packs[-1].field.is_before(field) and packs[-1].width + field.bits <= room:
             earlier, features, bits = packs.pop()
             field = earlier._replace(bits=bits + field.bits)
         packs.append(_Pack(field, [*features, feature], field.bits))
@@ -184,12 +184,13 @@ def _slot(rows: Rows, place: Expr) -> Expr:
 
 def _slots(rows: Rows, nodes: NodeRange, width: int) -> Expr:
     """The rows to count, each with its slot moved clear of `width` bits."""
+    words = {rows.layout.fields[feature].word for feature in nodes.features(rows)}
     select = sql(
         "SELECT CAST($slot AS BIGINT) * $size AS slot, $summed, $words FROM $rows AS r",
         slot=_slot(rows, _place(nodes)),
         size=1 << width,
         summed=[ref(label) for label in (*rows.weight_names, *rows.target.summed)],
-        words=[column(word) for word in rows.layout.words],
+        words=[column(rows.layout.words[word]) for word in sorted(words)],
         rows=rows.table,
     )
     return only_at(select, nodes)

@@ -8,7 +8,7 @@ from sqltree.engines.base import Engine
 from sqltree.prepare.layout import Rows
 from sqltree.trees.nodes import GrowingNode, Split
 
-MANY_ROWS = 200_000  # from here, reading a row once matters more than planning a longer query
+MANY_ROWS = 50_000  # from here, reading a row once matters more than planning a longer query
 FEW_FEATURES = 10  # whose own GROUP BYs, which read best, take no longer to plan than one join
 MOST_LOCAL_CELLS = 4_000_000  # a level that may have more counts keeps them on the server
 

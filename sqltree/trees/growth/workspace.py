@@ -7,6 +7,7 @@ from sqltree.engines.base import Engine, SourceChanged
 from sqltree.prepare.layout import Rows
 from sqltree.prepare.target import Totals
 from sqltree.sqlkit.build import Expr, sql
+from sqltree.sqlkit.relations import subquery
 from sqltree.trees.growth import counts, packed_counts
 from sqltree.trees.growth.counts import NodeRange
 from sqltree.trees.growth.histograms import Histograms, Question
@@ -44,9 +45,17 @@ class Workspace:
         return histograms
 
     def partition(
-        self, splits: Sequence[Split], level: Sequence[GrowingNode], *, last: bool
+        self,
+        splits: Sequence[Split],
+        level: Sequence[GrowingNode],
+        *,
+        last: bool,
+        skipped: frozenset[int] = frozenset(),
     ) -> None:
-        """Send the rows down the splits, to the children in `level`. None follows the `last`."""
+        """Send the rows down the splits, to the children in `level`. None follows the `last`.
+
+        The features that are `skipped` will not be counted there.
+        """
         plan = self.plan = self._plan(level, splits, self.plan)
         numbers, purpose = (
             self.placed.numbers,
@@ -63,7 +72,7 @@ class Workspace:
             self.placed.rewrite(splits, {*carried, *plan.counted}, purpose)
             whole_table = not carried
         first = numbers[plan.counted[0]]
-        self._nodes = NodeRange(first, len(plan.counted), plan.counted_rows, whole_table)
+        self._nodes = NodeRange(first, len(plan.counted), plan.counted_rows, whole_table, skipped)
         self._lineage = self._signs(level, plan) if plan.derived else []
         self._is_counted = False
 
@@ -105,7 +114,12 @@ class Workspace:
             return counted
         node, heir, sign = zip(*self._lineage, strict=True)
         lineage = parents.engine.constants("lineage", node=node, heir=heir, sign=sign)
-        return counts.with_subtraction(self.placed.rows, counted, parents.table, lineage)
+        rows = self.placed.rows
+        known: Expr = parents.table
+        if self._nodes.skipped:
+            still_counted = "SELECT * FROM $known WHERE feature IN ($features)"
+            known = subquery(sql(still_counted, known=known, features=self._nodes.features(rows)))
+        return counts.with_subtraction(rows, counted, known, lineage)
 
     def held_parts(self, splits: Sequence[Split]) -> list[dict[int, Totals]] | None:
         """For each split, the held-out rows' totals in its parts, if they were counted here."""
@@ -116,7 +130,8 @@ class Workspace:
 
     def _check(self, level: Sequence[GrowingNode], histograms: Histograms) -> None:
         """Each node must have the rows that the scan before promised it."""
-        found = histograms.node_totals("Check that no node's rows have changed")
+        [feature, *_] = self._nodes.features(self.placed.rows)
+        found = histograms.node_totals("Check that no node's rows have changed", feature)
         for node in level:
             own = found.get(self.placed.numbers[node])
             if abs((own.rows if own else 0) - node.rows) > 0.5:

@@ -13,6 +13,7 @@ from sqltree.trees.dataset import Dataset
 from sqltree.trees.growth import counts
 from sqltree.trees.growth.grower import Growth, Level, grow
 from sqltree.trees.growth.recount import Recount
+from sqltree.trees.growth.screening import Screen
 from sqltree.trees.nodes import GrowingNode, middle
 from sqltree.trees.pruning.by_price import prune_by_price
 from sqltree.trees.sizing.shrinkage import shrink, shrinkage_in_words
@@ -56,9 +57,14 @@ def grow_and_size(
         return found
 
     growth = replace(growth, prices=prices) if criterion.prunes else growth
+    needed = {each.feature for each in growth.first_splits}
+    screen = Screen(criterion, first.root, needed)
+    growth = replace(growth, screen=screen) if first.large and not first.within else growth
     levels = grow(first.workspace, criterion, growth, list({**validations, **totals}))
     held.catch_up()
-    return levels, [_size(data, validations[data.root], held) for data in datasets]
+    sized = [_size(data, validations[data.root], held) for data in datasets]
+    sized[0].sentences.extend(screen.in_words())
+    return levels, sized
 
 
 def _squares(
