@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from sqltree.inputs import BLANKS, File
 from sqltree.model.columns import Column, Kind
-from sqltree.sqlkit.build import Expr, own, sql, text
+from sqltree.sqlkit.build import Expr, data_type, own, sql, text
 from sqltree.sqlkit.types import describe
 
 ZONED = "TIMESTAMP WITH TIME ZONE"
@@ -48,7 +48,7 @@ class Format:
         prepared = cell
         if self.prepare != "$x":
             prepared = sql(self.prepare, x=cell, format=text(self.date_format))
-        value = exp.TryCast(this=own(prepared).copy(), to=exp.DataType.build(self.type, "duckdb"))
+        value = exp.TryCast(this=own(prepared).copy(), to=data_type(self.type))
         if self.exact:
             return sql("CASE WHEN CAST($value AS TEXT) = $x THEN $value END", value=value, x=cell)
         return sql("CASE WHEN $fit THEN $value END", fit=matches(cell, self.pattern), value=value)

@@ -37,6 +37,11 @@ def _template(text: str) -> Expr:
     return sqlglot.parse_one(text, read="duckdb")
 
 
+@cache
+def _type(type_name: str) -> Expr:
+    return exp.DataType.build(type_name, dialect="duckdb")
+
+
 def sql(template: str, /, **parts: Part | Sequence[Part]) -> Expr:
     """Fill a template. A sequence is spliced into the list that holds its hole."""
     tree = _template(template).copy()
@@ -221,9 +226,14 @@ def text(value: str) -> Expr:
     return chain(exp.DPipe, literals, 0)
 
 
+def data_type(type_name: str) -> Expr:
+    """A type, by its name in DuckDB."""
+    return _type(type_name).copy()
+
+
 def long_list(items: Sequence[object], item_type: str) -> Expr:
     """One literal for a whole list, which parses far faster than one for each item."""
-    kind = exp.DataType.build(f"{item_type}[]", dialect="duckdb")
+    kind = data_type(f"{item_type}[]")
     listed = text(json.dumps(items, separators=(",", ":"), ensure_ascii=False))
     # The plain cast to a list does not undo JSON's escapes.
     return exp.Cast(this=sql("JSON($x)", x=listed) if item_type == "TEXT" else listed, to=kind)
@@ -261,35 +271,48 @@ def verbatim(users_sql: str) -> Expr:
     return exp.Var(this=users_sql.replace("\n", Generator.SENTINEL_LINE_BREAK))
 
 
-class _Tidy(DuckDB.generator_class):  # type: ignore[misc,valid-type]
-    """Keeps short brackets and clauses on one line, where sqlglot would spread them."""
+def _if_short(spread: str, opening: str, body: str, closing: str = "") -> str:
+    return spread if "\n" in body or len(body) > 80 else f"{opening}{body}{closing}"
 
-    def _if_short(self, spread: str, opening: str, body: str, closing: str = "") -> str:
-        return spread if "\n" in body or len(body) > 80 else f"{opening}{body}{closing}"
 
-    def paren_sql(self, expression: exp.Paren) -> str:
-        body = self.sql(expression, "this")
-        return self._if_short(f"(\n{self.indent(body)}\n)", "(", body, ")")
+def _paren(writer: Generator, expression: exp.Paren) -> str:
+    body = writer.sql(expression, "this")
+    return _if_short(f"(\n{writer.indent(body)}\n)", "(", body, ")")
 
-    def where_sql(self, expression: exp.Where) -> str:
-        body = self.sql(expression, "this")
-        return self._if_short(f"\nWHERE\n{self.indent(body)}", "\nWHERE ", body)
 
-    def ordered_sql(self, expression: exp.Ordered) -> str:
-        # Always with a direction: the user's default_order setting may be descending.
-        expression.set("desc", bool(expression.args.get("desc")))
-        return str(super().ordered_sql(expression))
+def _where(writer: Generator, expression: exp.Where) -> str:
+    body = writer.sql(expression, "this")
+    return _if_short(f"\nWHERE\n{writer.indent(body)}", "\nWHERE ", body)
 
-    def group_sql(self, expression: exp.Group) -> str:
-        body = self.expressions(expression, flat=True) or "ALL"
-        return self._if_short(super().group_sql(expression), "\nGROUP BY ", body)
+
+def _group(writer: Generator, expression: exp.Group) -> str:
+    body = writer.expressions(expression, flat=True) or "ALL"
+    return _if_short(writer.group_sql(expression), "\nGROUP BY ", body)
+
+
+def _ordered(writer: Generator, expression: exp.Ordered) -> str:
+    # Always with a direction: the user's default_order setting may be descending.
+    expression.set("desc", bool(expression.args.get("desc")))
+    return writer.ordered_sql(expression)
+
+
+# What writes each class of node. Short brackets and clauses stay on one line, where sqlglot would
+# spread them. Its compiled build allows no subclass of a generator, so ours gets this table.
+_TIDY: dict[type[Expr], Callable[..., str]] = {
+    **DuckDB().generator()._dispatch,
+    exp.Paren: _paren,
+    exp.Where: _where,
+    exp.Group: _group,
+    exp.Ordered: _ordered,
+}
 
 
 def render(expression: Expr, dialect: str = "duckdb") -> str:
     """Formatted SQL. Only DuckDB's generator leaves our expressions unchanged, sparing a copy."""
     if dialect != "duckdb":
         return expression.sql(dialect, pretty=True, max_text_width=100)
-    tidy: Generator = _Tidy(dialect=dialect, pretty=True, max_text_width=100)
+    tidy = DuckDB().generator(pretty=True, max_text_width=100)
+    tidy._dispatch = _TIDY
     return tidy.generate(expression, copy=False)
 
 

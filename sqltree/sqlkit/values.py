@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from sqltree.model.columns import NUMBERS, Column, Kind, checked
-from sqltree.sqlkit.build import Expr, all_of, column, double, number, own, sql, text
+from sqltree.sqlkit.build import Expr, all_of, column, data_type, double, number, own, sql, text
 
 _LITERAL_TYPES = {
     Kind.DATE: "DATE",
@@ -31,7 +31,7 @@ def operand(of: Column) -> Expr:
 
 
 def cast(value: Expr, type_name: str) -> Expr:
-    return exp.Cast(this=own(value), to=exp.DataType.build(type_name, dialect="duckdb"))
+    return exp.Cast(this=own(value), to=data_type(type_name))
 
 
 def literal(value: str, of: Column) -> Expr:

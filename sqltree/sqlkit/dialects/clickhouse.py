@@ -73,7 +73,7 @@ def _case(node: exp.Case) -> Expr:
 
 def _cast(node: exp.Cast) -> Expr:
     if moment := finite_moment(node, "clickhouse"):
-        if node.is_type("date"):
+        if node.is_type(exp.DType.DATE):
             return call("toDate32", moment)
         return call("toDateTime64", moment.removesuffix("+00:00"), 6, "UTC")
     kind = kind_of(node)

@@ -48,15 +48,15 @@ def _literal(node: exp.Literal) -> Expr:
 
 def _cast(node: exp.Cast) -> Expr:
     value = node.this
-    if node.is_type("text"):
+    if node.is_type(exp.DType.TEXT):
         if kind_of(node) is Kind.INTERVAL:
             return call("REPLACE", call("REPLACE", cast_to(value, "TEXT"), "mon", "month"), "+", "")
         if kind_of(node) is Kind.TEXT:  # sorted by code point, whatever the database's locale
             return exp.Collate(this=node, expression=name("C"))
-    elif node.is_type("float"):  # rounding to zero is an error here
+    elif node.is_type(exp.DType.FLOAT):  # rounding to zero is an error here
         tiny = binary(exp.LT, call("ABS", value.copy()), number("7.1e-46"))
         return case([(tiny, 0)], cast_to(value, "REAL"))
-    elif is_condition(value) and not node.is_type("int", "boolean"):
+    elif is_condition(value) and not node.is_type(exp.DType.INT, exp.DType.BOOLEAN):
         node.set("this", cast_to(value, "INT"))
     return node
 

@@ -46,9 +46,9 @@ def _interval(spelling: str) -> Expr:
 
 def _cast(node: exp.Cast) -> Expr:
     value = node.this
-    if node.to.is_type("array") and value.is_string:  # see build.long_list
+    if node.to.is_type(exp.DType.ARRAY) and value.is_string:  # see build.long_list
         return call("FROM_JSON", value, node.to.sql("spark"))
-    if node.to.is_type("interval"):
+    if node.to.is_type(exp.DType.INTERVAL):
         return _interval(value.name) if value.is_string else cast_to(value, "INTERVAL SECOND")
     if kind_of(node) is Kind.TIMESTAMPTZ:  # a plain cast gives the session's time, with no offset
         utc = binary(exp.Add, exp.Var(this="TIMESTAMP_NTZ '1970-01-01'"), _since_1970(value))

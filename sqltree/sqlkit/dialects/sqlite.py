@@ -53,11 +53,11 @@ def _cast(node: exp.Cast) -> Expr:
     value: Expr = node.this
     if finite_moment(node, "sqlite"):
         return value
-    if node.is_type("text"):
+    if node.is_type(exp.DType.TEXT):
         return _as_text(node)
-    if node.is_type("tinyint", "smallint", "int", "bigint"):
+    if node.is_type(exp.DType.TINYINT, exp.DType.SMALLINT, exp.DType.INT, exp.DType.BIGINT):
         return cast_to(value, "INTEGER")
-    if not node.is_type("double", "float"):
+    if not node.is_type(exp.DType.DOUBLE, exp.DType.FLOAT):
         return value
     if value.is_string and value.name in _NOT_FINITE:
         return number(_NOT_FINITE[value.name])

@@ -32,7 +32,7 @@ def _literal(node: Expr) -> Expr:
 def _cast(node: exp.Cast) -> Expr:
     if node.to.this is not exp.DType.USERDEFINED:
         finite_moment(node, "snowflake")
-    if node.is_type("double") and node.this.is_string:
+    if node.is_type(exp.DType.DOUBLE) and node.this.is_string:
         node.set("this", text(node.this.name.replace("Infinity", "inf")))
     return node
 
