@@ -3,6 +3,7 @@
 import json
 import math
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from datetime import date, time
 from decimal import Decimal
@@ -12,11 +13,13 @@ from importlib.util import find_spec
 import duckdb
 import pytest
 import sqlglot
+from sqlglot import exp
 
 import sqltree
 from sqltree import SqltreeError
-from sqltree.export.sql.dialects import DIALECTS
+from sqltree.export.sql.dialects import _MOST_BYTES, DIALECTS
 from sqltree.export.sql.scoring import Wanted, export_sql
+from sqltree.sqlkit.dialects.trino import MOST_TESTS
 from tests.support import need
 
 TEXTS = ["O'Brien", "a\\b", "{{ x }}", "<b>", "=1+1", "", "NULL", "two\nlines", 'q"`', "\\", "a\0b"]
@@ -291,6 +294,34 @@ def test_what_a_dialect_cannot_hold_is_refused(con):
         awkward_model("cart", "two").to_sql("t", dialect="bigquery")
     with pytest.raises(SqltreeError, match="Did you mean 'postgres'"):
         model.to_sql("t", dialect="postgresql")
+
+
+@pytest.fixture
+def large_forest(con):
+    con.execute(
+        """CREATE TABLE noise AS SELECT hash(i, 1) % 99 / 9 AS a, 'v' || hash(i, 2) % 9 AS b,
+        a + hash(i, 3) % 9 / 9 AS y FROM range(600) AS r(i)"""
+    )
+    return sqltree.RandomForest(n_estimators=2, min_samples_leaf=1).fit("noise", "y", con=con)
+
+
+def test_a_forest_is_refused_unwritten_but_only_if_too_long(large_forest, monkeypatch):
+    for dialect in "clickhouse", "bigquery", "trino":
+        length = len(large_forest.to_sql("t", dialect=dialect))
+        with monkeypatch.context() as patch:
+            patch.setitem(_MOST_BYTES, dialect, (length, length))
+            large_forest.to_sql("t", dialect=dialect)
+            patch.setitem(_MOST_BYTES, dialect, (length // 4, length // 4))
+            patch.delattr("sqltree.export.sql.ensemble_sql.CaseText")
+            with pytest.raises(SqltreeError, match="limit"):
+                large_forest.to_sql("t", dialect=dialect)
+
+
+def test_trino_gets_a_forest_in_pieces_that_it_can_compile(large_forest):
+    query = sqlglot.parse_one(large_forest.to_sql("t", dialect="trino"), "trino")
+    pieces = Counter(id(when.find_ancestor(exp.Try)) for when in query.find_all(exp.If))
+    assert pieces.total() > 4 * MOST_TESTS
+    assert max(pieces.values()) <= 2 * MOST_TESTS
 
 
 def test_sql_past_an_engines_limit_is_refused(con):

@@ -1,13 +1,15 @@
 """An ensemble's CASEs as text. To translate and format their syntax trees takes many seconds."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
-from sqltree.export.sql.dialects import Speller, check_size, written
+from sqltree.export.sql.dialects import Speller, written
 from sqltree.export.sql.tree_sql import as_cases
 from sqltree.model.columns import Column, Kind
 from sqltree.model.tree import Cuts, Groups, Tree
-from sqltree.sqlkit.build import Expr, double, text
+from sqltree.sqlkit.build import Expr, case, column, double, text
+from sqltree.sqlkit.dialects import trino
 from sqltree.sqlkit.predicates import Condition, Members, condition, predicate
 
 
@@ -16,16 +18,17 @@ class CaseText:
 
     def __init__(self, features: Sequence[Column], dialect: str) -> None:
         spell = Speller(dialect)
-        self._features, self._dialect, self._length = features, dialect, 0
+        self._features = features
+        # Trino's rules must see a long CASE, to part it.
+        self._most_tests = trino.MOST_TESTS if dialect == "trino" else math.inf
         self._predicate = cache(lambda test: spell(predicate(test)))
         self._text = cache(lambda value: spell(text(value)))
         self._spell, self._plain_double = spell, spell(double(0.5)).replace("0.5", "{}")
 
     def __call__(self, tree: Tree, values: Sequence[float]) -> Expr:
         spelt = as_cases(tree, values, self._test, self._case)
-        self._length += len(spelt)
-        check_size(self._length, self._dialect)
-        return written(spelt, (self._features[f] for f in sorted(tree.used_features())))
+        spelt.set("reads", [column(self._features[f].name) for f in sorted(tree.used_features())])
+        return spelt
 
     def _test(self, split: Cuts | Groups, branch: int) -> str:
         """Put together from its parts, which recur far more often than whole tests do."""
@@ -48,11 +51,29 @@ class CaseText:
         plain = digits.lstrip("-").replace(".", "").isdigit()
         return self._plain_double.format(digits) if plain else self._spell(double(value))
 
-    def _case(self, arms: list[tuple[str, str]], otherwise: float) -> str:
+    def _case(self, arms: list[tuple[str, Expr]], otherwise: float) -> Expr:
+        last = self._value(otherwise)
         if not arms:
-            return self._value(otherwise)
-        lines = [f"WHEN {test} THEN {result}" for test, result in arms]
-        lines.append(f"ELSE {self._value(otherwise)}")
+            return written(last)
+        tests = len(arms) + sum(result.args.get("tests", math.inf) for _, result in arms)
+        if tests > self._most_tests:
+            return case([(written(test), result) for test, result in arms], written(last))
+        lines = [*(f"WHEN {test} THEN {result.this}" for test, result in arms), f"ELSE {last}"]
         if len(arms) == 1 and "\n" not in lines[0]:
-            return f"CASE {' '.join(lines)} END"
-        return "\n".join(["CASE", *lines]).replace("\n", "\n  ") + "\nEND"
+            return written(f"CASE {' '.join(lines)} END", tests)
+        return written("\n".join(["CASE", *lines]).replace("\n", "\n  ") + "\nEND", tests)
+
+
+def least_length(tree: Tree, features: Sequence[Column], values: Sequence[float]) -> int:
+    """A length that the tree's CASE reaches in every dialect, found without writing it."""
+
+    def of_test(split: Cuts | Groups, branch: int) -> int:
+        of = features[split.feature]
+        known = condition(split, branch, of, unseen=True).known
+        listed = known.values if isinstance(known, Members) and of.kind is Kind.TEXT else ()
+        return len(f'WHEN "{of.name}" < 0 THEN ') + len("', '".join(listed))
+
+    def of_case(arms: list[tuple[int, int]], otherwise: float) -> int:
+        return len(f"CASE ELSE {otherwise} END" if arms else str(otherwise)) + sum(map(sum, arms))
+
+    return as_cases(tree, values, of_test, of_case)

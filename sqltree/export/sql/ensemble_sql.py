@@ -1,8 +1,9 @@
 """An ensemble as SQL expressions over the source's columns."""
 
 from collections.abc import Sequence
+from itertools import accumulate, starmap
 
-from sqltree.export.sql.case_text import CaseText
+from sqltree.export.sql.case_text import CaseText, least_length
 from sqltree.export.sql.dialects import check_size
 from sqltree.export.sql.ensemble_walk import can_walk, walk_steps
 from sqltree.export.sql.outputs import Outputs, likeliest_class
@@ -10,7 +11,6 @@ from sqltree.export.sql.tree_sql import lookup
 from sqltree.losses.links import predicted
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
-from sqltree.model.tree import Tree
 from sqltree.sqlkit.build import Expr, double, ref, sql, total
 from sqltree.sqlkit.values import as_type_of
 
@@ -50,13 +50,11 @@ def sum_trees(
     most = MOST_CASE_NODES * (SHALLOW_FACTOR if ensemble.boosted else 1)
     if dialect == "duckdb" and size > most and can_walk(fitted.needed_columns()):
         return walk_steps(ensemble, fitted.features, wanted)
-    if dialect == "trino":  # its rules must see each CASE, to part a long one
-        check_size(size * len("WHEN THEN"), dialect)
-    is_text = dialect not in ("duckdb", "trino")
-    as_text = CaseText(fitted.features, dialect) if dialect and is_text else None
-
-    def value(tree: Tree, index: int) -> Expr:
-        values = [node.value[index] for node in tree.nodes]
-        return as_text(tree, values) if as_text else lookup(tree, fitted.features, values, double)
-
-    return {}, [total(value(tree, index) for tree in ensemble.trees) for index in wanted]
+    sums = [[(t, [node.value[k] for node in t.nodes]) for t in ensemble.trees] for k in wanted]
+    if dialect is None or dialect == "duckdb":
+        return {}, [total(lookup(t, fitted.features, v, double) for t, v in each) for each in sums]
+    lengths = (least_length(t, fitted.features, v) for each in sums for t, v in each)
+    for length in accumulate(lengths):
+        check_size(length, dialect)
+    as_text = CaseText(fitted.features, dialect)
+    return {}, [total(starmap(as_text, each)) for each in sums]

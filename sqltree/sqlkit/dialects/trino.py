@@ -19,7 +19,11 @@ def _literal(node: exp.Literal) -> Expr:
 def _cast(node: exp.Cast) -> Expr:
     finite_moment(node, "trino")
     value, kind = node.this, kind_of(node)
-    if node.is_type("text") and kind in (None, Kind.FLOAT) and not isinstance(value, exp.Null):
+    if (
+        node.is_type(exp.DType.TEXT)
+        and kind in (None, Kind.FLOAT)
+        and not isinstance(value, exp.Null)
+    ):
         # A cast would write 0.5 as 5.0E-1.
         test = "TYPEOF($x) IN ('double', 'real') AND $x IS NOT NULL"
         is_float = sql(test, x=value)
@@ -60,8 +64,9 @@ def _select(select: exp.Select) -> Expr:
 
 
 def _n_tests(node: Expr) -> int:
-    """The WHENs that would be compiled along with a node."""
-    return sum(isinstance(n, exp.If) for n in node.walk(prune=lambda n: isinstance(n, exp.Try)))
+    """The WHENs that would be compiled along with a node. Finished text has a count of its own."""
+    parts = node.walk(prune=lambda n: isinstance(n, exp.Try))
+    return sum(n.args.get("tests", isinstance(n, exp.If)) for n in parts)
 
 
 def _apart(node: Expr) -> Expr:

@@ -8,7 +8,7 @@ from sqlglot.generator import Generator
 from sqltree.errors import require
 from sqltree.export.sql.dialects import bigquery, postgres, snowflake
 from sqltree.model.columns import Column, Kind
-from sqltree.sqlkit.build import Expr, column, render
+from sqltree.sqlkit.build import Expr, render
 from sqltree.sqlkit.dialects.rewriting import rewrite
 from sqltree.sqlkit.dialects.translate import RULES
 
@@ -49,9 +49,9 @@ class Speller:
         return spelt.replace("\n", Generator.SENTINEL_LINE_BREAK)
 
 
-def written(spelt: str, reads: Iterable[Column] = ()) -> Expr:
-    """Text in the final dialect, as an expression that depends on the columns that it `reads`."""
-    return exp.Var(this=spelt, reads=[column(of.name) for of in reads])
+def written(spelt: str, tests: int = 0) -> Expr:
+    """Text in the final dialect, as an expression. `tests` counts its WHENs, for Trino's rules."""
+    return exp.Var(this=spelt, tests=tests)
 
 
 def check_types(columns: Iterable[Column], dialect: str) -> None:
