@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from sqltree.export.sql import tree_sql
 from sqltree.export.sql.groups_sql import choice
+from sqltree.export.sql.leaves import lookup_whole
 from sqltree.model.fitted import Fitted
 from sqltree.model.grouped import Grouped
 from sqltree.model.tree import TIE, Tree, majority
@@ -80,16 +81,19 @@ def tree_outputs(
         return Outputs(as_type_of(prediction, fitted.target), shares, trees.steps)
     # Only the rows that lack a value pay for blending.
     lacks = tree_sql.lacks_a_value(trees.trees, features)
-    # To choose a class, it is exact enough that the commonest takes what the others leave. If it
-    # were shown, though, rounding would give the rows of one leaf two probabilities.
-    rest = None if proba else majority(trees.trees[0].nodes[0].value)
-    blends = {k: blend(k) for k in classes if k != rest}
-    if rest is not None:
-        blends[rest] = sql("1e0 - $others", others=total(ref(f"sqltree_p{k}") for k in blends))
-    steps = trees.steps | {
-        f"sqltree_p{k}": case([(lacks, each)], shares[k] if proba else 0.0)
-        for k, each in blends.items()
+    # The commonest class needs no blend: it takes what the others leave, unless that is rounding.
+    rest = majority(trees.trees[0].nodes[0].value)
+    blends = {
+        f"sqltree_p{k}": case([(lacks, blend(k))], shares[k] if proba else 0.0)
+        for k in classes
+        if k != rest
     }
+    left = sql("1e0 - $others", others=total(map(ref, blends)))
+    left = case([(binary(exp.GT, left, TIE), left)], 0.0)
+    if proba:  # a row that reaches a single leaf gets that leaf's own value, to the last digit
+        whole = trees.of_rows_tree(lambda t: lookup_whole(t, features, _values(t, rest), double))
+        left = sql("COALESCE($whole, $left)", whole=whole, left=left)
+    steps = trees.steps | blends | {f"sqltree_p{rest}": left}
     blended = [ref(f"sqltree_p{k}") for k in classes]
     prediction = case([(lacks, likeliest_class(fitted, blended))], prediction)
     return Outputs(as_type_of(prediction, fitted.target), blended if proba else [], steps)
