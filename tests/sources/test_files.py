@@ -395,7 +395,7 @@ def test_a_files_own_column_outranks_its_folder(con, tmp_path, ending):
         ("Total,45,", 10),
         (",45,", 10),
         ("Celkem,45,", 10),
-        ("Total,45,\nSource: ours,,", 11),
+        ("Total,45,\nSource: ours,,", 10),
         ("Total,7,a", 11),
         ("Oslo,45,a", 11),
     ],
@@ -405,6 +405,30 @@ def test_a_last_row_is_left_out_if_it_is_a_total(save, last, rows):
     summary = ID3().fit(save(f"city,n,y\n{lines}{last}\n"), "y").fitted.summary
     assert summary.rows_read == rows
     assert any("total" in note for note in summary.notes) == (not last.endswith("a"))
+
+
+SALES = "day,n,city\n" + "".join(f"2024-01-1{n},{n},{'pq'[n % 2]}\n" for n in range(10))
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Total,45,\nSource: ours,,",
+        ",45,\nSource: ours,,",
+        "Total,45,\n,,\nAll figures are 'provisional',,\n,,See page 2\n,,",
+        "Total,45,\nPrinted on,2024-05-01,\nPage,1,",
+        "Total,45,\nTotal rows,10,",
+    ],
+)
+def test_remarks_below_a_total_are_left_out(save, footer):
+    expected = read(save(SALES))
+    assert expected["day"][0] == date(2024, 1, 10)
+    assert read(save(f"{SALES}{footer}\n")) == expected
+
+
+def test_data_below_a_total_is_kept(save):
+    assert read(save(f"{SALES}Total,45,\n2024-02-01,7,p\n"))["n"][-1] == 7
+    assert read(save(f"{SALES},,p\nTotal,45,\n,,p\n"))["city"][-3:] == ["q", "p", "p"]
 
 
 def test_a_saved_index_is_not_a_feature(save, tmp_path):
