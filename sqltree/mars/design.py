@@ -1,7 +1,7 @@
 """A source made ready for MARS: its cells, its candidate knots, and sums over its rows."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from itertools import accumulate
 from typing import NamedTuple
@@ -10,14 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from sqltree.engines.base import Engine, Row
+from sqltree.engines.base import Engine
 from sqltree.errors import require
 from sqltree.mars import sums as queries
 from sqltree.mars.sums import Factors, Product, Step, term
 from sqltree.model.columns import NUMBERS, Column, Kind, canonical
 from sqltree.model.splines import Axis, Levels
 from sqltree.prepare.encoding import Encoding
-from sqltree.prepare.stacking import is_worth_stacking
+from sqltree.prepare.stacking import MOST_ROWS, is_worth_stacking
 from sqltree.sqlkit.build import Expr
 
 Array = NDArray[np.float64]
@@ -36,7 +36,7 @@ class _Census(NamedTuple):
     high: Array
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Design:
     """The ordered features' cells come first, as a grid with a row for each."""
 
@@ -93,14 +93,14 @@ class Design:
         for start in range(0, len(products), PRODUCTS_PER_QUERY):
             some = products[start : start + PRODUCTS_PER_QUERY]
             query = queries.cell_totals(self.table, terms, step, some)
-            rows = _finite(self.engine.fetch(query, purpose))
+            rows = _finite(self.engine.fetch_numbers(query, purpose))
             sums = np.zeros((self.n_cells, rows.shape[1] - 1))
             sums[rows[:, 0].astype(int)] = rows[:, 1:]
             found += np.split(sums, list(accumulate(most + 1 for _, most in some[:-1])), axis=1)
         return found
 
 
-def _finite(sums: Sequence[float] | Sequence[Row]) -> Array:
+def _finite(sums: Sequence[float] | Array) -> Array:
     found = np.array(sums, dtype=float)
     require(
         bool(np.isfinite(found).all()),
@@ -151,6 +151,12 @@ def make_design(engine: Engine, encoding: Encoding) -> Design:
         codes=codes,
         gappy=frozenset(i for i in ordered if (census[i].rows > census[i].finite_rows).any()),
     )
+    if is_worth_stacking(engine, len(features)) and profile.rows_used <= MOST_ROWS:
+        # Then no step names every column. Of more rows, the copy would take too much memory.
+        stored = engine.store(
+            "cells", table.cells_to_store(), "List each row's bins and categories"
+        )
+        table = dataclasses.replace(table, stored_cells=stored)
     return Design(engine, table, features, levels, knots, spreads, n_cells)
 
 
@@ -159,7 +165,7 @@ def _blocks(engine: Engine, n_features: int, n_rows: int) -> dict[range, Expr]:
     if is_worth_stacking(engine, n_features):
         return {}
     size = min(max(n_rows // 2, 20), 1000)
-    runs = [range(n_features)[start : start + size] for start in range(0, n_features, size)]
+    runs = queries.runs(n_features, size)
     return {run: engine.constants("features", sqltree_feature=run) for run in runs}
 
 

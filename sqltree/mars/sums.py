@@ -37,6 +37,7 @@ Step = Mapping[str, Expr]  # further columns, each computed from the earlier one
 Product = tuple[str, ...]  # columns to multiply, and then to sum with each row's weight
 
 TARGET = "target"
+LONGEST_LIST = 200  # of columns; DuckDB takes longer over each item of a longer one
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Table:
     axes: Mapping[int, Axis]
     codes: Mapping[int, Mapping[str, int]]  # for each categorical feature
     gappy: frozenset[int] = frozenset()  # the ordered features with missing or infinite values
+    stored_cells: Expr | None = None  # a table of `cells_to_store`
 
     def place(self, feature: int) -> Expr:
         kept, axis = _kept(self.features, feature), self.axes[feature]
@@ -68,24 +70,41 @@ class Table:
 
     def cells(self, rows: Expr, carried: Sequence[str]) -> Expr:
         """Each row once for each feature, with that feature's `cell` and `x`."""
-        code, every = self.rows.layout.code, range(len(self.features))
-        cells = [total([code(i), self.first_cells[i]]) for i in every]
-        offsets = [self._offset(i) for i in every]
         labels, chosen = [ref(label) for label in carried], ref("sqltree_feature")
+        if self.stored_cells:
+            return sql(
+                "SELECT cell, x, $labels FROM $stored JOIN $rows USING (sqltree_row)",
+                labels=labels,
+                stored=self.stored_cells,
+                rows=rows,
+            )
         if not self.blocks:
-            lists = unnested(cell=cells, x=offsets)
-            return sql("SELECT $lists, $labels FROM $rows", lists=lists, labels=labels, rows=rows)
+            return self._unnested(range(len(self.features)), rows, labels)
         return union_all(
             sql(
                 "SELECT $cell AS cell, $x AS x, $labels FROM $rows CROSS JOIN $features",
-                cell=pick(chosen, cells[some.start : some.stop], some.start),
-                x=pick(chosen, offsets[some.start : some.stop], some.start),
+                cell=pick(chosen, [self._cell(i) for i in some], some.start),
+                x=pick(chosen, [self._offset(i) for i in some], some.start),
                 labels=labels,
                 rows=rows,
                 features=listed,
             )
             for some, listed in self.blocks.items()
         )
+
+    def cells_to_store(self) -> Expr:
+        """(cell, x, sqltree_row)."""
+        return union_all(
+            self._unnested(some, self.rows.table, [named(ref("rowid"), "sqltree_row")])
+            for some in runs(len(self.features), LONGEST_LIST)
+        )
+
+    def _unnested(self, features: range, rows: Expr, carried: Sequence[Expr]) -> Expr:
+        lists = unnested(cell=[*map(self._cell, features)], x=[*map(self._offset, features)])
+        return sql("SELECT $lists, $carried FROM $rows", lists=lists, carried=carried, rows=rows)
+
+    def _cell(self, feature: int) -> Expr:
+        return total([self.rows.layout.code(feature), self.first_cells[feature]])
 
     def _offset(self, feature: int) -> Expr:
         if feature not in self.axes:
@@ -95,6 +114,10 @@ class Table:
     @property
     def weight(self) -> Product:
         return ("weight",) if self.rows.weighted else ()
+
+
+def runs(n_features: int, size: int) -> list[range]:
+    return [range(n_features)[start : start + size] for start in range(0, n_features, size)]
 
 
 def _kept(features: Sequence[Column], feature: int) -> Column:
@@ -133,18 +156,22 @@ def census(
     rows: Rows, features: Sequence[Column], origins: Mapping[int, str], *, stacked: bool
 ) -> Expr:
     """(feature, code, rows, weight, rows with a finite place, least and greatest such place)."""
-    numbers = [own(i) for i in range(len(features))]
-    codes = [rows.layout.code(i) for i in range(len(features))]
-    places = [
-        double(0.0) if of.categorical else hinges.place(_kept(features, i), origins.get(i, ""))
-        for i, of in enumerate(features)
-    ]
+    code = rows.layout.code
+
+    def place(i: int) -> Expr:
+        if features[i].categorical:
+            return double(0.0)
+        return hinges.place(_kept(features, i), origins.get(i, ""))
+
     scans = (
-        [unnested(feature=numbers, code=codes, place=places)]
+        [
+            unnested(feature=[*map(own, some)], code=[*map(code, some)], place=[*map(place, some)])
+            for some in runs(len(features), LONGEST_LIST)
+        ]
         if stacked
         else [
-            [named(i, "feature"), named(code, "code"), named(x, "place")]
-            for i, code, x in zip(numbers, codes, places, strict=True)
+            [named(i, "feature"), named(code(i), "code"), named(place(i), "place")]
+            for i in range(len(features))
         ]
     )
     return union_all(
@@ -239,6 +266,8 @@ def noise_steps(
 
 def _steps(table: Table, terms: Sequence[Factors], steps: Sequence[Step]) -> dict[str, Expr]:
     values = {term(k)[0]: product(map(table.factor, terms[k])) for k in range(1, len(terms))}
+    if table.stored_cells:
+        values["sqltree_row"] = ref("rowid")
     rows, found = table.rows.table, {}
     for index, step in enumerate([values, *steps]):
         added = [named(value.copy(), label) for label, value in step.items()]

@@ -392,3 +392,20 @@ def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("mars") / "m.json"
     MARS().fit(mixed_table(0, 400), "y", exclude=["w"]).save(path)
     return path.read_text()
+
+
+@pytest.mark.parametrize("most_rows", [0, 10_000])
+def test_a_wide_tables_queries_find_the_same_model(con, monkeypatch, most_rows):
+    con.execute(
+        """CREATE TABLE t AS SELECT hash(i, 1) % 97 / 97 AS rowid, 'v' || hash(i, 2) % 4 AS g,
+        NULLIF(hash(i, 3) % 20, 0)::INT AS x, 1 + i % 3 AS w,
+        GREATEST(rowid - 0.4, 0) * COALESCE(x, 9) + (g = 'v1')::INT + hash(i, 4) % 9 / 30 AS y
+        FROM range(500) AS r(i)"""
+    )
+    learner = MARS(degree=2)
+    expected = learner.fit("t", "y", con=con, weight="w").predict("t", con=con)["prediction"]
+    monkeypatch.setattr("sqltree.prepare.stacking.FEW_COLUMNS", 1)
+    monkeypatch.setattr("sqltree.mars.sums.LONGEST_LIST", 2)
+    monkeypatch.setattr("sqltree.mars.design.MOST_ROWS", most_rows)
+    found = learner.fit("t", "y", con=con, weight="w").predict("t", con=con)["prediction"]
+    assert list(found) == pytest.approx(list(expected))
