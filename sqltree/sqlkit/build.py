@@ -29,6 +29,7 @@ _BINDING: dict[type, int] = {
     **dict.fromkeys((exp.Mul, exp.Div, exp.Mod), 6),
 }
 _UNQUOTED = "text must be quoted with name() or text()"
+LINE_BREAK = Generator().SENTINEL_LINE_BREAK  # stands for one that sqlglot must not indent
 OPERATORS = (exp.Binary, exp.Not, exp.Neg, exp.In, exp.Between)
 
 
@@ -217,7 +218,7 @@ def double(value: float) -> Expr:
 def text(value: str) -> Expr:
     # A NUL would end the statement early in clients that pass C strings, and sqlglot would take
     # its own marker for a line break. So both are written in pieces.
-    pieces = re.split(f"(\0)|(?<=_)(?={Generator.SENTINEL_LINE_BREAK[1:]})", value)
+    pieces = re.split(f"(\0)|(?<=_)(?={LINE_BREAK[1:]})", value)
     literals = [
         sql("CHR(0)") if piece == "\0" else exp.Literal.string(piece)
         for piece in pieces
@@ -268,7 +269,7 @@ def named(part: Part, label: str | exp.Identifier) -> Expr:
 
 def verbatim(users_sql: str) -> Expr:
     """SQL that the user wrote, passed on unparsed and with its line breaks as they are."""
-    return exp.Var(this=users_sql.replace("\n", Generator.SENTINEL_LINE_BREAK))
+    return exp.Var(this=users_sql.replace("\n", LINE_BREAK))
 
 
 def _if_short(spread: str, opening: str, body: str, closing: str = "") -> str:
@@ -319,4 +320,4 @@ def render(expression: Expr, dialect: str = "duckdb") -> str:
 def inline(expression: Expr, dialect: str = "duckdb") -> str:
     """SQL on one line, but for the line breaks in the user's own."""
     written = expression.sql(dialect, copy=dialect != "duckdb")
-    return written.replace(Generator.SENTINEL_LINE_BREAK, "\n")
+    return written.replace(LINE_BREAK, "\n")

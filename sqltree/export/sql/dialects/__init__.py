@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 
 from sqlglot import Dialect, exp
-from sqlglot.generator import Generator
 
 from sqltree.errors import require
 from sqltree.export.sql.dialects import bigquery, postgres, snowflake
 from sqltree.model.columns import Column, Kind
-from sqltree.sqlkit.build import Expr, render
+from sqltree.sqlkit.build import LINE_BREAK, Expr, render
 from sqltree.sqlkit.dialects.rewriting import rewrite
 from sqltree.sqlkit.dialects.translate import RULES
 
@@ -46,7 +45,7 @@ class Speller:
     def __call__(self, expression: Expr) -> str:
         spelt = self._generator.sql(rewrite(expression, self._rules))
         # Indenting must not reach into a name or value.
-        return spelt.replace("\n", Generator.SENTINEL_LINE_BREAK)
+        return spelt.replace("\n", LINE_BREAK)
 
 
 def written(spelt: str, tests: int = 0) -> Expr:
