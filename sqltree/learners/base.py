@@ -81,7 +81,9 @@ class Learner(metaclass=_ChecksOptionNames):
     takes_groups: ClassVar[bool] = False
 
     max_bins: int | Literal["auto"] | None = option(
-        "auto", MAX_BINS, "Bins for each numeric column. auto: exact on small tables, else 63."
+        "auto",
+        MAX_BINS,
+        "Bins for each numeric column. auto: exact on small tables, else 255 or 63.",
     )
 
     def __post_init__(self) -> None:

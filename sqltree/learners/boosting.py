@@ -73,22 +73,24 @@ class GradientBoosting(MonotoneLearner):
     n_estimators: int | Literal["auto"] = option(
         "auto",
         whole(1, MOST_ROUNDS).or_("auto"),
-        f"The most rounds, of one tree each. auto: {DEFAULT_ROUNDS}, or {BATCHED_ROUNDS} on a "
-        "large table, within 1 MB of SQL.",
+        f"The maximum number of rounds, of one tree each. auto: {DEFAULT_ROUNDS}, or "
+        f"{BATCHED_ROUNDS} on a large table, within 1 MB of SQL.",
     )
     learning_rate: float | Literal["auto"] = option(
         "auto",
         _RATE.or_("auto"),
         "The share of each tree's step that is taken. auto: 0.1, and up to 0.25 on large tables.",
     )
-    max_depth: int = option(6, whole(1, 16), "Splits on the longest path; a stump is 1.")
+    max_depth: int = option(6, whole(1, 16), "The maximum depth. One split is depth 1.")
     min_samples_leaf: float | None = option(
         None,
         SIZE.or_(None),
         f"The minimum leaf size, in rows or as a fraction: by default up to {DEFAULT_LEAF} rows.",
     )
     smoothing: float = option(
-        10, between(0, 1e9), "Shrink each leaf's step as if it had this many more rows with none."
+        10,
+        between(0, 1e9),
+        "Shrink each leaf's step as if it had this many more rows with no error.",
     )
     split_penalty: float = option(
         1, between(0, 1e9), "How much a split must gain, against what chance would. 0: any gain."

@@ -21,7 +21,7 @@ class GrainTree(TreeLearner):
     tolerance: float = option(
         0.05, between(0, 1), "Powers within this fraction of a node's rows are nearly tied."
     )
-    lookahead: int = option(3, whole(0), "The most tied columns to look ahead on.")
+    lookahead: int = option(3, whole(0), "Look ahead on up to this many tied columns.")
 
     def _is_validated(self) -> bool:
         return self.prune and not self.strict

@@ -17,18 +17,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class MARS(Learner):
-    """A sum of products of hinges (Friedman, 1991), for a number or for two classes."""
+    """Friedman's MARS: a sum of products of hinges, for a number or for two classes."""
 
     algorithm = "mars"
 
     max_bins: int | Literal["auto"] | None = option(
         "auto", MAX_BINS, "Candidate knots for each numeric column. auto is 63; none is all values."
     )
-    degree: int = option(1, whole(1, 10), "The most columns in a term; 1 allows no interactions.")
+    degree: int = option(
+        1, whole(1, 10), "The maximum number of columns in a term; 1 allows no interactions."
+    )
     max_terms: int | None = option(
         None,
         whole(3, 1000).or_(None),
-        "The most terms before pruning, with the intercept. By default 21 to 201, by the columns.",
+        "The maximum number of terms before pruning, with the intercept. By default 21 to 201, "
+        "more for more columns.",
     )
     penalty: float | None = option(
         None,

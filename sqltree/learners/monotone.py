@@ -47,6 +47,6 @@ class MonotoneLearner(Learner):
             advice = " Cast it to a number." if of.kind is Kind.BOOLEAN else ""
             require(
                 not of.categorical,
-                f"monotone needs an ordered column, but {name!r} is split by value.{advice}",
+                f"monotone needs a numeric or date column, but {name!r} is split by value.{advice}",
             )
         return {places[name]: sign * direction for name, direction in wanted.items() if direction}

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MAX_LEAVES = 2_000
 MAX_GROUPED_LEAVES = 100_000  # which the trees of all the groups share
 OF_ALL_ROWS = (
-    "Each group's tree was sized on its own rows. What follows is of the tree of all rows."
+    "Each group's tree was sized on its own rows. What follows describes the tree of all rows."
 )
 
 
@@ -42,7 +42,7 @@ class GrowingLearner(Learner):
     auto_bins: ClassVar[int | None] = None  # if the table's size is not to set them
 
     max_depth: int | None = option(
-        None, whole(1).or_(None), "Splits on the longest path; a stump is 1."
+        None, whole(1).or_(None), "The maximum depth. One split is depth 1."
     )
     min_samples_leaf: float | None = option(
         None,
@@ -52,18 +52,18 @@ class GrowingLearner(Learner):
     min_samples_split: float | None = option(
         None,
         SIZE.or_(None),
-        "The smallest node that may split. By default, twice the minimum leaf.",
+        "The smallest node that may split. By default, twice the minimum leaf size.",
     )
     max_leaves: int | None = option(
         None,
         whole(2).or_(None),
-        f"The most leaves; the splits of greatest gain are kept. By default {MAX_LEAVES:,}, and "
-        "half that in a forest.",
+        "The maximum number of leaves; the splits of greatest gain are kept. By default "
+        f"{MAX_LEAVES:,}, and half that in a forest.",
     )
     shrinkage: float | None = option(
         None,
         between(0, 1e9).or_(None),
-        "Draw each node's estimate towards its parent's, as if by this many rows. By default it "
+        "Pull each node's estimate towards its parent's, as if by this many rows. By default it "
         "is chosen on held-out rows.",
     )
     class_weight: Mapping[Any, float] | Literal["balanced"] | None = option(

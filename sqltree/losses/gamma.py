@@ -22,6 +22,6 @@ class Gamma(RateLoss):
         return sql("$y / $exposure", y=y, exposure=exposure), own(1.0)
 
     def check(self, target: str, least: float, greatest: float) -> None:
-        advice = " For amounts that can be 0, use the tweedie loss." if least == 0 else ""
+        advice = " For a target that can be 0, use the tweedie loss." if least == 0 else ""
         found = f"{target!r} goes down to {least:g}"
         require(least > 0, f"The gamma loss needs a target above 0, but {found}.{advice}")

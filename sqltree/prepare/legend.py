@@ -7,7 +7,7 @@ from sqltree.prepare.layout import Layout
 MOST_CODES = 12  # of a column, spelled out
 
 _PACKING = (
-    "The codes are packed side by side into the 64-bit columns codes_0, codes_1 and so on, because",
+    "The codes are compressed into the 64-bit columns codes_0, codes_1 and so on, because",
     "writing and reading a table costs by the column. (codes_0 >> 6) & 63 reads bits 6 to 11.",
 )
 
@@ -43,7 +43,8 @@ def _codes(encoding: Encoding, feature: int) -> str:
         pooled = f"; {len(categories.values) + 1} = any rare value" if categories.pooled else ""
         return listed(codes + categories.values[len(shown) :], MOST_CODES) + pooled
     if feature not in encoding.bins:
-        return "1 is its least value, 2 the next, and so on"
-    edges = [show_value(edge, column) for edge in encoding.bins[feature].edges]
-    bins = [f"{code} from {edge}" for code, edge in enumerate(edges, 2)]
-    return listed([f"1 below {edges[0]}", *bins], MOST_CODES) if edges else "1 is any value"
+        return "1 is its smallest value, 2 the next, and so on"
+    edges = encoding.bins[feature].edges
+    shown = [show_value(edge, column) for edge in edges[: MOST_CODES + 1]]
+    bins = [f"{code} from {edge}" for code, edge in enumerate(shown + edges[len(shown) :], 2)]
+    return listed([f"1 below {shown[0]}", *bins], MOST_CODES) if edges else "1 is any value"

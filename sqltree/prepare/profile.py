@@ -36,7 +36,7 @@ SAMPLE_ROWS = 8_000  # on average
 SAMPLE_VALUES, FEWEST_SAMPLE_ROWS = 1_000_000, 3_000  # a wide table has a smaller sample
 MOST_AMBIGUOUS_VALUES = 20
 ROW_LABELS = "a saved index or row names (name it in features to use it)"
-KEY = "a key: every row has its own value (name it in features to use it)"
+KEY = "a key, with a different value in every row (name it in features to use it)"
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,8 @@ def profile(
             f"The target {target.name!r} is infinite or too large to square in {too_large:,} rows."
         )
 
-    named = {c.name for c in columns if request.features is not None or c != source.column(c.name)}
+    as_found = set(source.columns)
+    named = {c.name for c in columns if request.features is not None or c not in as_found}
     named |= {c.name for c in by}
     suspects = [
         c

@@ -70,7 +70,7 @@ def _farthest(
         median=median,
         limit=FEWEST_ORDINARY + FEWEST_OTHERS,
     )
-    return [(y, float(n)) for y, n in engine.fetch(query, "Look for wild values of the target")]
+    return [(y, float(n)) for y, n in engine.fetch(query, "Look for outliers in the target")]
 
 
 def _witnesses(counted: tuple[float, float]) -> float:
@@ -120,7 +120,7 @@ def _is_explained(engine: Engine, profile: Profile, is_wild: Expr, n_wild: float
             ends=ends,
             counts=counts,
         )
-        [found] = engine.fetch(query, "See whether a column explains the wild values")
+        [found] = engine.fetch(query, "See whether a column explains the outliers")
         pairs = zip(found[::2], found[1::2], strict=True)
         if any(wild >= FEWEST_EXPLAINED and others <= wild for wild, others in pairs):
             return True

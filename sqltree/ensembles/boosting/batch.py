@@ -71,7 +71,7 @@ class Batch:
         )
         if not rounds:
             query = self._with_gradients(query)
-        self._engine.store("batch", query, "Deal the rows that train, and those that are held out")
+        self._engine.store("batch", query, "Pick the rows that train, and those that are held out")
         size = TREES_PER_STATEMENT if len(self._scores) == 1 else 1
         for first in range(0, len(rounds), size):
             self.add(rounds[first : first + size])

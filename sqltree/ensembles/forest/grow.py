@@ -91,7 +91,7 @@ def grow_forest(data: Dataset, plan: Plan) -> Grown:
                 "Lower n_estimators, set max_depth, or raise min_samples_leaf.",
             )
             if shrinkage is not None or batch.stop >= min(PILOT_TREES, plan.n_trees):
-                shrinkage = _finish(data, votes, waiting, shrinkage)
+                shrinkage = _finish(data, votes, waiting, shrinkage, plan.n_trees)
                 trees += [_freeze(data, root) for root in waiting]
                 waiting = []
         log.progress = until
@@ -100,7 +100,7 @@ def grow_forest(data: Dataset, plan: Plan) -> Grown:
 
 
 def _finish(
-    data: Dataset, votes: Votes, roots: Sequence[GrowingNode], shrinkage: float | None
+    data: Dataset, votes: Votes, roots: Sequence[GrowingNode], shrinkage: float | None, n_trees: int
 ) -> float:
     """Give the trees their estimates and gains, and count their votes. Returns the shrinkage."""
     roots = [root for root in roots if root.weight]
@@ -111,7 +111,7 @@ def _finish(
         pilots = [root for root in roots if root.tree < PILOT_TREES]
         shrinkage = best_shrinkage(
             data.engine, votes.bootstrap.rows, reached.table, pilots, reached.numbers,
-            reached.totals,
+            reached.totals, n_trees,
         )  # fmt: skip
     shrink(data.target, roots, shrinkage)
     for root in roots:

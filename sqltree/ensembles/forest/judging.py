@@ -13,6 +13,7 @@ from sqltree.trees.sizing.shrinkage import Estimates
 
 # The last leaves next to nothing of any split, as pure noise deserves.
 SHRINKAGES = np.array([0.25, 1, 4, 16, 64, 256, 1024, 4096, 1e6])
+LEAD = 7  # in log-likelihood, to beat that last one: nearly four standard errors
 
 
 def best_shrinkage(
@@ -22,8 +23,9 @@ def best_shrinkage(
     roots: Sequence[GrowingNode],
     numbers: Mapping[GrowingNode, int],
     reached: Mapping[GrowingNode, Totals],
+    n_trees: int,
 ) -> float:
-    """The one of least log loss or squared error, for the mean of these trees.
+    """The one of least log loss or squared error, for a forest of `n_trees` like these.
 
     `at_leaves` has each row at its leaf in the trees that left it out, and `reached` their totals.
     """
@@ -49,18 +51,18 @@ def best_shrinkage(
     node, class_code = zip(*keys, strict=True)
     columns = dict(zip(labels, np.concatenate(estimates, axis=1).tolist(), strict=True))
     leaves = engine.constants("leaves", node=node, class_code=class_code, **columns)
-    query = _losses(rows, at_leaves, leaves, labels)
+    query = _losses(rows, at_leaves, leaves, labels, n_trees)
     [(weight, *losses)] = engine.fetch(query, "Out of bag: try each shrinkage")
-    # To beat a constant takes a lead of about three standard errors.
-    losses[-1] -= 4 if has_classes else 8 * losses[-1] / max(weight, 8)
+    losses[-1] -= LEAD if has_classes else 2 * LEAD * losses[-1] / max(weight, 2 * LEAD)
     tied = np.array(losses) <= min(losses) + 1e-7 * abs(min(losses))
     return float(SHRINKAGES[tied.argmax()])
 
 
-def _losses(rows: Rows, at_leaves: Expr, leaves: Expr, labels: Sequence[str]) -> Expr:
+def _losses(rows: Rows, at_leaves: Expr, leaves: Expr, labels: Sequence[str], n_trees: int) -> Expr:
     """A forest has many more votes for each row than these few trees give it. So the scatter of
     the votes, which more of them would average away, is taken off."""
     has_classes = rows.target.task == "classification"
+    scatter = "COALESCE(VAR_SAMP({0}) * (1e0 / COUNT(*) - 1 / $n), 0) AS scatter_{0}"
     same_leaf = "leaves.node = reached.node"
     voted = sql(
         """SELECT row_id, MAX(target) AS target, MAX($weight) AS weight, COUNT(*) AS votes,
@@ -69,7 +71,7 @@ def _losses(rows: Rows, at_leaves: Expr, leaves: Expr, labels: Sequence[str]) ->
         GROUP BY row_id""",
         weight=ref("weight") if rows.weighted else 1.0,
         means=[sql(f"AVG({x}) AS {x}") for x in labels],
-        scatters=[sql(f"COALESCE(VAR_SAMP({x}) / COUNT(*), 0) AS scatter_{x}") for x in labels],
+        scatters=[sql(scatter.format(x), n=float(n_trees)) for x in labels],
         at_leaves=at_leaves,
         rows=rows.table,
         leaves=leaves,

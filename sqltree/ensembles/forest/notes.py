@@ -21,4 +21,4 @@ def _why_no_split(data: Dataset) -> str:
         return "there is no usable column"
     if not data.squared_error and len(data.totals.sums) == 1:
         return "the target has one value"
-    return "no column can part the rows. Check min_samples_leaf and min_samples_split"
+    return "no column can divide the rows. Check min_samples_leaf and min_samples_split"

@@ -101,7 +101,7 @@ class Criterion(ABC):
 
     shares_missing: ClassVar[bool] = False  # whether a row without the value takes every branch
     lookahead_names: ClassVar[tuple[str, ...]] = ()
-    no_candidates = "no column can part its rows into branches that are large enough"
+    no_candidates = "no column can divide its rows into branches that are large enough"
     may_be_exact = False  # whether an estimate may go unshrunk, even if it is 0
     keeps_empty_branches = False  # for the values that a node has no rows of
 

@@ -22,6 +22,7 @@ from sqltree.sqlkit.build import (
     with_steps,
 )
 from sqltree.sqlkit.relations import Constants
+from sqltree.sqlkit.values import cast
 
 Drawn = Mapping[int, Sequence[int]]  # for each node, the only features to count
 
@@ -47,6 +48,13 @@ def aggregates(rows: Rows, table: str | None = None) -> list[Expr]:
     if rows.weighted:
         sums.append(sql("SUM($x) AS weight", x=product(weights)))
     return sums + rows.target.aggregates(weights, table)
+
+
+def _of_one_row(rows: Rows) -> list[Expr]:
+    """The aggregates of a classified row `r` by itself."""
+    count = cast(ref("share", "r"), "DOUBLE") if rows.shared else 1.0
+    weight = product(ref(label, "r") for label in rows.weight_names)
+    return [named(count, "n_rows"), *[named(weight, "weight")] * rows.weighted]
 
 
 def class_key(rows: Rows, table: str | None = None) -> list[Expr]:
@@ -108,10 +116,12 @@ def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | N
         columns["node"] = [node for node, own in drawn.items() for _ in own]
     keys = [ref("node", "r"), ref("feature", "f"), named(code, "code"), *class_key(rows, "r")]
     join = "JOIN $features ON f.node = r.node" if drawn else "CROSS JOIN $features"
+    # With many cells the GROUP BY is most of the work, so two classes leave it all to `cells`.
+    grouped = rows.target.n_keys != 2
     select = sql(
-        f"SELECT $keys, $sums FROM $rows AS r {join} GROUP BY $positions",
+        f"SELECT $keys, $sums FROM $rows AS r {join}" + " GROUP BY $positions" * grouped,
         keys=keys,
-        sums=aggregates(rows, "r"),
+        sums=aggregates(rows, "r") if grouped else _of_one_row(rows),
         rows=rows.table,
         features=constants("f", feature=features, **columns),
         positions=range(1, len(keys) + 1),

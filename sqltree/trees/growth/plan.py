@@ -9,7 +9,10 @@ from sqltree.prepare.layout import Rows
 from sqltree.trees.nodes import GrowingNode, Split
 
 MANY_ROWS = 50_000  # from here, reading a row once matters more than planning a longer query
-FEW_FEATURES = 10  # whose own GROUP BYs, which read best, take no longer to plan than one join
+FEW_FEATURES, FEW_ROWS = (
+    10,
+    5_000,
+)  # here a GROUP BY for each feature, which reads best, is fast too
 MOST_LOCAL_CELLS = 4_000_000  # a level that may have more counts keeps them on the server
 
 
@@ -60,14 +63,15 @@ def plan_level(
     if has_parents and rows.subtractable and sum(node.rows for node in level) >= MANY_ROWS:
         counted, derived = _subtract_largest(splits, set(level))
 
-    many_rows = sum(node.rows for node in counted) >= MANY_ROWS
+    n_rows = sum(node.rows for node in counted)
+    is_small = len(layout.fields) <= FEW_FEATURES and n_rows <= FEW_ROWS
     if engine.read_only:
         shape = Shape.BY_LIST
     elif packed and engine.moves_by == "look-up":
         shape = Shape.BY_LOOK_UP
-    elif packed and (many_rows or not engine.columnar):
+    elif packed and (n_rows >= MANY_ROWS or not engine.columnar):
         shape = Shape.BY_PACK
-    elif engine.columnar and not samples_features and len(layout.fields) <= FEW_FEATURES:
+    elif engine.columnar and not samples_features and is_small:
         shape = Shape.BY_COLUMN
     else:
         shape = Shape.BY_JOIN

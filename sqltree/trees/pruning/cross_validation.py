@@ -29,7 +29,7 @@ def with_cv_errors(
 ) -> list[ComplexityStep]:
     """The cp table, with each step's risk on held-out rows relative to the root's on all rows."""
     engine = data.engine
-    table = engine.store("folds", held_out(data.rows, folds), f"Deal the rows into {folds} folds")
+    table = engine.store("folds", held_out(data.rows, folds), f"Divide the rows into {folds} folds")
     dealt = replace(data.rows, table=table)
     tests = list(counts.node_totals(engine, dealt, "Total each fold").values())
     if criterion.has_classes:

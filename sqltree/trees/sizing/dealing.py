@@ -150,7 +150,7 @@ def _folds(engine: Engine, rows: Rows, copies: Expr, n_roots: int) -> Deal:
         folds=FOLDS,
     )
     query = with_steps(query, equal_rows=described(equal_rows, "one for each distinct row"))
-    dealt = engine.store("dealt", query, f"Deal the rows into {FOLDS} folds, to choose the size")
+    dealt = engine.store("dealt", query, f"Divide the rows into {FOLDS} folds, to choose the size")
     [(distinct,)] = engine.fetch(sql("SELECT COUNT(*) FROM $t", t=dealt), "Count the distinct rows")
     tested = min(math.ceil(FOLDS * ENOUGH_HELD_ROWS / distinct), FOLDS)
     in_fold = sql(

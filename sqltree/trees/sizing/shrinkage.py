@@ -25,7 +25,7 @@ DECISIVE = 300.0  # the evidence, as a chi-square, at which a node's rows count 
 
 def shrinkage_in_words(shrinkage: float) -> str:
     return (
-        f"Each node's estimate is drawn towards its parent's, as if by {shrinkage:,g} more "
+        f"Each node's estimate is pulled towards its parent's, as if by {shrinkage:,g} more "
         f"row{'s' * (shrinkage != 1)} (shrinkage)."
     )
 
