@@ -18,7 +18,7 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 -- they make temporary tables only.
 
 -- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
--- The codes are packed side by side into the 64-bit columns codes_0, codes_1 and so on, because
+-- The codes are compressed into the 64-bit columns codes_0, codes_1 and so on, because
 -- writing and reading a table costs by the column. (codes_0 >> 6) & 63 reads bits 6 to 11.
 --   feature 0 is plan (bits 2 to 4 of codes_0): 1 = basic, 2 = enterprise, 3 = free, 4 = team
 --   feature 1 is age (bits 9 to 14 of codes_0): 1 below 19, 2 from 19, 3 from 20, 4 from 21, 5 from 22, 6 from 23, 7 from 24, 8 from 25, 9 from 26, 10 from 27, 11 from 28, 12 from 29, … 43 more
@@ -398,7 +398,7 @@ SELECT
   MAX(ABS(0.21599999999999997e0 * (1 - 0.21599999999999997e0)))
 FROM _sqltree_pool;
 
--- 13. Deal the rows that train, and those that are held out (12,000 rows)
+-- 13. Pick the rows that train, and those that are held out (12,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_batch AS
 SELECT
   lane,

@@ -34,7 +34,7 @@ SELECT
 FROM (
   SELECT
     *,
-    CASE WHEN "outlook" IS NULL OR "humidity" IS NULL OR "wind" IS NULL THEN 1e0 - _sqltree_p0 ELSE 0e0 END AS _sqltree_p1
+    CASE WHEN 1e0 - _sqltree_p0 > 1e-09 THEN 1e0 - _sqltree_p0 ELSE 0e0 END AS _sqltree_p1
   FROM (
     SELECT
       *,

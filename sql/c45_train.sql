@@ -206,20 +206,27 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 7. Total the counts (4 rows)
+-- 7. Total the counts (1 row)
 SELECT
   node,
-  feature,
-  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
-  MAX(code) AS top_code,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
 FROM _sqltree_histograms
+WHERE feature = 0
+GROUP BY node;
+
+-- 8. Count the missing values (4 rows)
+SELECT
+  node,
+  feature,
+  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
+  MAX(code) AS top_code
+FROM _sqltree_histograms
 GROUP BY node, feature;
 
--- 8. Depth 0: score each column's best split (4 rows)
+-- 9. Depth 0: score each column's best split (4 rows)
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -342,12 +349,13 @@ WHERE n_cuts = 0 OR information_gain > 1e-6;
 -- `part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each
 -- code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.
 
--- 9. Depth 0: total the branches of the chosen splits (5 rows)
+-- 10. Depth 0: total the branches of the chosen splits (5 rows)
 SELECT
   split,
   code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  0 AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
@@ -364,7 +372,7 @@ GROUP BY 1, 2;
 --   outlook = rain (5 rows) is node 2
 --   outlook = sunny (5 rows) is node 5
 
--- 10. Depth 1: send each row to its branch (10 rows)
+-- 11. Depth 1: send each row to its branch (10 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
@@ -389,7 +397,7 @@ CROSS JOIN (VALUES
   (3, 2)) AS branches(test, node)
 WHERE branches.test = r.test + code;
 
--- 11. Depth 1: count every column at 2 node(s) (15 rows)
+-- 12. Depth 1: count every column at 2 node(s) (15 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
@@ -439,8 +447,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 12. Depth 1: score each column's best split (6 rows)
--- A repeat of statement 8, word for word.
+-- 13. Depth 1: score each column's best split (6 rows)
+-- A repeat of statement 9, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -557,12 +565,13 @@ SELECT
 FROM gain_ratios
 WHERE n_cuts = 0 OR information_gain > 1e-6;
 
--- 13. Depth 1: total the branches of the chosen splits (9 rows)
+-- 14. Depth 1: total the branches of the chosen splits (9 rows)
 SELECT
   split,
   code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  0 AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
@@ -583,7 +592,7 @@ GROUP BY 1, 2;
 --   humidity = high (3 rows) is node 6
 --   humidity = normal (2 rows) is node 7
 
--- 14. Try raising subtrees: total the branches (2 rows)
+-- 15. Try raising subtrees: total the branches (2 rows)
 SELECT
   test,
   part,

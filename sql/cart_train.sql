@@ -28,11 +28,11 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 -- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
 --   feature 0 is plan: 1 = basic, 2 = enterprise, 3 = free, 4 = team
---   feature 1 is age: 1 is its least value, 2 the next, and so on
---   feature 2 is logins: 1 is its least value, 2 the next, and so on
---   feature 3 is tickets: 1 is its least value, 2 the next, and so on
+--   feature 1 is age: 1 is its smallest value, 2 the next, and so on
+--   feature 2 is logins: 1 is its smallest value, 2 the next, and so on
+--   feature 3 is tickets: 1 is its smallest value, 2 the next, and so on
 --   feature 4 is autopay: 1 = false, 2 = true
---   feature 5 is spend: 1 is its least value, 2 the next, and so on
+--   feature 5 is spend: 1 is its smallest value, 2 the next, and so on
 -- `target` is the class of churned, and `class_…` the weight of a class's rows.
 --   class_0 is churned = no
 --   class_1 is churned = yes
@@ -270,7 +270,7 @@ SELECT
   CASE WHEN NOT ISNAN("spend") THEN "spend" END AS "value of 5"
 FROM "customers";
 
--- 7. Deal the rows into 3 folds, to choose the size (2,000 rows)
+-- 7. Divide the rows into 3 folds, to choose the size (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_dealt AS
 WITH equal_rows /* one for each distinct row */ AS (
   SELECT
@@ -386,64 +386,30 @@ DROP TABLE IF EXISTS temp._sqltree_dealt;
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
-    node,
-    0 AS feature,
-    r."coded_plan" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
+    r.node,
+    f.feature,
+    CASE
+      WHEN f.word < 3
+      THEN CASE WHEN f.word = 0 THEN r."coded_plan" WHEN f.word = 1 THEN r."coded_age" ELSE r."coded_logins" END
+      ELSE CASE
+        WHEN f.word = 3
+        THEN r."coded_tickets"
+        WHEN f.word = 4
+        THEN r."coded_autopay"
+        ELSE r."coded_spend"
+      END
+    END AS code,
+    r.target,
+    1e0 AS n_rows,
+    r.weight AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_plan", target
-  UNION ALL
-  SELECT
-    node,
-    1 AS feature,
-    r."coded_age" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_age", target
-  UNION ALL
-  SELECT
-    node,
-    2 AS feature,
-    r."coded_logins" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_logins", target
-  UNION ALL
-  SELECT
-    node,
-    3 AS feature,
-    r."coded_tickets" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_tickets", target
-  UNION ALL
-  SELECT
-    node,
-    4 AS feature,
-    r."coded_autopay" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_autopay", target
-  UNION ALL
-  SELECT
-    node,
-    5 AS feature,
-    r."coded_spend" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_spend", target
+  CROSS JOIN (VALUES
+    (0, 0),
+    (1, 1),
+    (2, 2),
+    (3, 3),
+    (4, 4),
+    (5, 5)) AS f(feature, word)
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -456,20 +422,27 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 13. Total the counts (24 rows)
+-- 13. Total the counts (4 rows)
 SELECT
   node,
-  feature,
-  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
-  MAX(code) AS top_code,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
 FROM _sqltree_histograms
+WHERE feature = 0
+GROUP BY node;
+
+-- 14. Count the missing values (24 rows)
+SELECT
+  node,
+  feature,
+  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
+  MAX(code) AS top_code
+FROM _sqltree_histograms
 GROUP BY node, feature;
 
--- 14. Total each fold (3 rows)
+-- 15. Total each fold (3 rows)
 WITH class_counts AS (
   SELECT
     node,
@@ -488,7 +461,7 @@ SELECT
 FROM class_counts
 GROUP BY node;
 
--- 15. Depth 0: score each column's best split (24 rows)
+-- 16. Depth 0: score each column's best split (24 rows)
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -596,12 +569,13 @@ FROM best_cuts;
 -- `part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each
 -- code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.
 
--- 16. Depth 0: total the branches of the chosen splits (10 rows)
+-- 17. Depth 0: total the branches of the chosen splits (10 rows)
 SELECT
   split,
   CAST(code > 0 AS INT) + CAST(code > cut AS INT) AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  0 AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
@@ -621,7 +595,7 @@ GROUP BY 1, 2;
 --   logins > 7 (1,500 rows) is node 8
 -- The finished tree leaves out 3 other nodes counted here.
 
--- 17. Depth 1: send each row to its branch (6,000 rows)
+-- 18. Depth 1: send each row to its branch (6,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
@@ -658,69 +632,35 @@ CROSS JOIN (VALUES
   (11, 11)) AS branches(test, node)
 WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
 
--- 18. Depth 1: count every column at 8 node(s) (6,391 rows)
+-- 19. Depth 1: count every column at 8 node(s) (6,391 rows)
 -- A repeat of statement 12, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
-    node,
-    0 AS feature,
-    r."coded_plan" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
+    r.node,
+    f.feature,
+    CASE
+      WHEN f.word < 3
+      THEN CASE WHEN f.word = 0 THEN r."coded_plan" WHEN f.word = 1 THEN r."coded_age" ELSE r."coded_logins" END
+      ELSE CASE
+        WHEN f.word = 3
+        THEN r."coded_tickets"
+        WHEN f.word = 4
+        THEN r."coded_autopay"
+        ELSE r."coded_spend"
+      END
+    END AS code,
+    r.target,
+    1e0 AS n_rows,
+    r.weight AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_plan", target
-  UNION ALL
-  SELECT
-    node,
-    1 AS feature,
-    r."coded_age" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_age", target
-  UNION ALL
-  SELECT
-    node,
-    2 AS feature,
-    r."coded_logins" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_logins", target
-  UNION ALL
-  SELECT
-    node,
-    3 AS feature,
-    r."coded_tickets" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_tickets", target
-  UNION ALL
-  SELECT
-    node,
-    4 AS feature,
-    r."coded_autopay" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_autopay", target
-  UNION ALL
-  SELECT
-    node,
-    5 AS feature,
-    r."coded_spend" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_spend", target
+  CROSS JOIN (VALUES
+    (0, 0),
+    (1, 1),
+    (2, 2),
+    (3, 3),
+    (4, 4),
+    (5, 5)) AS f(feature, word)
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -733,8 +673,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 19. Depth 1: score each column's best split (48 rows)
--- A repeat of statement 15, word for word.
+-- 20. Depth 1: score each column's best split (48 rows)
+-- A repeat of statement 16, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -836,7 +776,7 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 20. Test on the held-out rows: total the branches (6 rows)
+-- 21. Test on the held-out rows: total the branches (6 rows)
 SELECT
   test,
   part,
@@ -868,7 +808,7 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 21. Depth 1: total the branches of the chosen splits (24 rows)
+-- 22. Depth 1: total the branches of the chosen splits (24 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -902,7 +842,7 @@ GROUP BY 1, 2;
 --   tickets > 2 (192 rows) is node 12
 -- The finished tree leaves out 6 other nodes counted here.
 
--- 22. Depth 2: send each row to its branch (6,000 rows)
+-- 23. Depth 2: send each row to its branch (6,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
@@ -952,69 +892,35 @@ CROSS JOIN (VALUES
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 23. Depth 2: count every column at 16 node(s) (7,179 rows)
+-- 24. Depth 2: count every column at 16 node(s) (7,179 rows)
 -- A repeat of statement 12, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
-    node,
-    0 AS feature,
-    r."coded_plan" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
+    r.node,
+    f.feature,
+    CASE
+      WHEN f.word < 3
+      THEN CASE WHEN f.word = 0 THEN r."coded_plan" WHEN f.word = 1 THEN r."coded_age" ELSE r."coded_logins" END
+      ELSE CASE
+        WHEN f.word = 3
+        THEN r."coded_tickets"
+        WHEN f.word = 4
+        THEN r."coded_autopay"
+        ELSE r."coded_spend"
+      END
+    END AS code,
+    r.target,
+    1e0 AS n_rows,
+    r.weight AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_plan", target
-  UNION ALL
-  SELECT
-    node,
-    1 AS feature,
-    r."coded_age" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_age", target
-  UNION ALL
-  SELECT
-    node,
-    2 AS feature,
-    r."coded_logins" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_logins", target
-  UNION ALL
-  SELECT
-    node,
-    3 AS feature,
-    r."coded_tickets" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_tickets", target
-  UNION ALL
-  SELECT
-    node,
-    4 AS feature,
-    r."coded_autopay" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_autopay", target
-  UNION ALL
-  SELECT
-    node,
-    5 AS feature,
-    r."coded_spend" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_spend", target
+  CROSS JOIN (VALUES
+    (0, 0),
+    (1, 1),
+    (2, 2),
+    (3, 3),
+    (4, 4),
+    (5, 5)) AS f(feature, word)
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -1027,8 +933,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 24. Depth 2: score each column's best split (88 rows)
--- A repeat of statement 15, word for word.
+-- 25. Depth 2: score each column's best split (88 rows)
+-- A repeat of statement 16, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -1130,7 +1036,7 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 25. Test on the held-out rows: send each to its branch (2,000 rows)
+-- 26. Test on the held-out rows: send each to its branch (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
 SELECT
   branches.node,
@@ -1164,7 +1070,7 @@ CROSS JOIN (VALUES
   (8, 8)) AS branches(test, node)
 WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
 
--- 26. Test on the held-out rows: total the branches (12 rows)
+-- 27. Test on the held-out rows: total the branches (12 rows)
 SELECT
   test,
   part,
@@ -1199,7 +1105,7 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 27. Depth 2: total the branches of the chosen splits (60 rows)
+-- 28. Depth 2: total the branches of the chosen splits (60 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -1249,7 +1155,7 @@ GROUP BY 1, 2;
 --   plan = free (68 rows) is node 14
 -- The finished tree leaves out 12 other nodes counted here.
 
--- 28. Test on the held-out rows: send each to its branch (2,000 rows)
+-- 29. Test on the held-out rows: send each to its branch (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
 SELECT
   branches.node,
@@ -1293,7 +1199,7 @@ CROSS JOIN (VALUES
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 29. Test on the held-out rows: total the branches (36 rows)
+-- 30. Test on the held-out rows: total the branches (36 rows)
 SELECT
   test,
   part,
@@ -1334,7 +1240,7 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 30. Look up the values beside each cut (8 rows)
+-- 31. Look up the values beside each cut (8 rows)
 SELECT DISTINCT
   2 AS feature,
   "coded_logins" AS code,

@@ -473,7 +473,7 @@ SELECT
   END AS INT) AS "coded_spend"
 FROM "customers";
 
--- 8. Deal the rows into 3 folds, to choose the size (1,696 rows)
+-- 8. Divide the rows into 3 folds, to choose the size (1,696 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_dealt AS
 WITH equal_rows /* one for each distinct row */ AS (
   SELECT
@@ -589,64 +589,30 @@ DROP TABLE IF EXISTS temp._sqltree_dealt;
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
-    node,
-    0 AS feature,
-    r."coded_plan" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
+    r.node,
+    f.feature,
+    CASE
+      WHEN f.word < 3
+      THEN CASE WHEN f.word = 0 THEN r."coded_plan" WHEN f.word = 1 THEN r."coded_age" ELSE r."coded_logins" END
+      ELSE CASE
+        WHEN f.word = 3
+        THEN r."coded_tickets"
+        WHEN f.word = 4
+        THEN r."coded_autopay"
+        ELSE r."coded_spend"
+      END
+    END AS code,
+    r.target,
+    1e0 AS n_rows,
+    r.weight AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_plan", target
-  UNION ALL
-  SELECT
-    node,
-    1 AS feature,
-    r."coded_age" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_age", target
-  UNION ALL
-  SELECT
-    node,
-    2 AS feature,
-    r."coded_logins" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_logins", target
-  UNION ALL
-  SELECT
-    node,
-    3 AS feature,
-    r."coded_tickets" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_tickets", target
-  UNION ALL
-  SELECT
-    node,
-    4 AS feature,
-    r."coded_autopay" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_autopay", target
-  UNION ALL
-  SELECT
-    node,
-    5 AS feature,
-    r."coded_spend" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_spend", target
+  CROSS JOIN (VALUES
+    (0, 0),
+    (1, 1),
+    (2, 2),
+    (3, 3),
+    (4, 4),
+    (5, 5)) AS f(feature, word)
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -659,20 +625,27 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 14. Total the counts (24 rows)
+-- 14. Total the counts (4 rows)
 SELECT
   node,
-  feature,
-  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
-  MAX(code) AS top_code,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
 FROM _sqltree_histograms
+WHERE feature = 0
+GROUP BY node;
+
+-- 15. Count the missing values (24 rows)
+SELECT
+  node,
+  feature,
+  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
+  MAX(code) AS top_code
+FROM _sqltree_histograms
 GROUP BY node, feature;
 
--- 15. Total each fold (3 rows)
+-- 16. Total each fold (3 rows)
 WITH class_counts AS (
   SELECT
     node,
@@ -691,7 +664,7 @@ SELECT
 FROM class_counts
 GROUP BY node;
 
--- 16. Depth 0: score each column's best split (188 rows)
+-- 17. Depth 0: score each column's best split (188 rows)
 SELECT
   node,
   feature,
@@ -711,12 +684,13 @@ ORDER BY
 -- `part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each
 -- code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.
 
--- 17. Depth 0: total the branches of the chosen splits (50 rows)
+-- 18. Depth 0: total the branches of the chosen splits (50 rows)
 SELECT
   split,
   code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  0 AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
@@ -737,7 +711,7 @@ GROUP BY 1, 2;
 --   logins >= 10 (1,411 rows) is node 7
 -- The finished tree leaves out 3 other nodes counted here.
 
--- 18. Depth 1: send each row to its branch (5,643 rows)
+-- 19. Depth 1: send each row to its branch (5,643 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
@@ -774,69 +748,35 @@ CROSS JOIN (
 ) AS branches
 WHERE branches.test = r.test + code;
 
--- 19. Depth 1: count every column at 10 node(s) (378 rows)
+-- 20. Depth 1: count every column at 10 node(s) (378 rows)
 -- A repeat of statement 13, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
-    node,
-    0 AS feature,
-    r."coded_plan" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
+    r.node,
+    f.feature,
+    CASE
+      WHEN f.word < 3
+      THEN CASE WHEN f.word = 0 THEN r."coded_plan" WHEN f.word = 1 THEN r."coded_age" ELSE r."coded_logins" END
+      ELSE CASE
+        WHEN f.word = 3
+        THEN r."coded_tickets"
+        WHEN f.word = 4
+        THEN r."coded_autopay"
+        ELSE r."coded_spend"
+      END
+    END AS code,
+    r.target,
+    1e0 AS n_rows,
+    r.weight AS weight
   FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_plan", target
-  UNION ALL
-  SELECT
-    node,
-    1 AS feature,
-    r."coded_age" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_age", target
-  UNION ALL
-  SELECT
-    node,
-    2 AS feature,
-    r."coded_logins" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_logins", target
-  UNION ALL
-  SELECT
-    node,
-    3 AS feature,
-    r."coded_tickets" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_tickets", target
-  UNION ALL
-  SELECT
-    node,
-    4 AS feature,
-    r."coded_autopay" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_autopay", target
-  UNION ALL
-  SELECT
-    node,
-    5 AS feature,
-    r."coded_spend" AS code,
-    target,
-    COUNT(*) AS n_rows,
-    SUM(weight) AS weight
-  FROM _sqltree_rows AS r
-  GROUP BY node, r."coded_spend", target
+  CROSS JOIN (VALUES
+    (0, 0),
+    (1, 1),
+    (2, 2),
+    (3, 3),
+    (4, 4),
+    (5, 5)) AS f(feature, word)
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -849,8 +789,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 20. Depth 1: score each column's best split (378 rows)
--- A repeat of statement 16, word for word.
+-- 21. Depth 1: score each column's best split (378 rows)
+-- A repeat of statement 17, word for word.
 SELECT
   node,
   feature,
@@ -864,12 +804,13 @@ ORDER BY
   code = 0 ASC,
   code ASC;
 
--- 21. Depth 1: total the branches of the chosen splits (78 rows)
+-- 22. Depth 1: total the branches of the chosen splits (78 rows)
 SELECT
   split,
   code AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  0 AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
@@ -903,7 +844,7 @@ GROUP BY 1, 2;
 --   tickets >= 3 (183 rows) is node 9
 -- The finished tree leaves out 7 other nodes counted here.
 
--- 22. Test on the held-out rows: total the branches (30 rows)
+-- 23. Test on the held-out rows: total the branches (30 rows)
 SELECT
   test,
   part,
@@ -935,7 +876,7 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 23. Test on the held-out rows: send each to its branch (2,198 rows)
+-- 24. Test on the held-out rows: send each to its branch (2,198 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
 SELECT
   branches.node,
@@ -993,7 +934,7 @@ CROSS JOIN (VALUES
   (32, 9)) AS branches(test, node)
 WHERE branches.test = r.test + code;
 
--- 24. Test on the held-out rows: total the branches (40 rows)
+-- 25. Test on the held-out rows: total the branches (40 rows)
 SELECT
   test,
   part,

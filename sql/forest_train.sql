@@ -20,11 +20,11 @@ FROM read_csv('fixtures/customers.csv', types = {'churned': 'VARCHAR'});
 
 -- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
 --   feature 0 is plan: 1 = basic, 2 = enterprise, 3 = free, 4 = team
---   feature 1 is age: 1 is its least value, 2 the next, and so on
---   feature 2 is logins: 1 is its least value, 2 the next, and so on
---   feature 3 is tickets: 1 is its least value, 2 the next, and so on
+--   feature 1 is age: 1 is its smallest value, 2 the next, and so on
+--   feature 2 is logins: 1 is its smallest value, 2 the next, and so on
+--   feature 3 is tickets: 1 is its smallest value, 2 the next, and so on
 --   feature 4 is autopay: 1 = false, 2 = true
---   feature 5 is spend: 1 is its least value, 2 the next, and so on
+--   feature 5 is spend: 1 is its smallest value, 2 the next, and so on
 -- `target` is the class of churned, and `class_…` the weight of a class's rows.
 --   class_0 is churned = no
 --   class_1 is churned = yes
@@ -330,20 +330,27 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 8. Total the counts (6 rows)
+-- 8. Total the counts (1 row)
 SELECT
   node,
-  feature,
-  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
-  MAX(code) AS top_code,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
 FROM _sqltree_histograms
+WHERE feature = 0
+GROUP BY node;
+
+-- 9. Count the missing values (6 rows)
+SELECT
+  node,
+  feature,
+  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
+  MAX(code) AS top_code
+FROM _sqltree_histograms
 GROUP BY node, feature;
 
--- 9. Number the rows in order of their values (2,000 rows)
+-- 10. Number the rows in order of their values (2,000 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_numbered AS
 SELECT
   node,
@@ -359,7 +366,7 @@ SELECT
   ) - 1 AS row_id
 FROM _sqltree_encoded;
 
--- 10. Draw the rows of a tree to look for leaks (1,284 rows)
+-- 11. Draw the rows of a tree to look for leaks (1,284 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   node,
@@ -408,7 +415,7 @@ FROM (
 ) AS r
 WHERE sqltree_draw >= EXP(-1e0);
 
--- 11. Total the rows of a tree to look for leaks (1 row)
+-- 12. Total the rows of a tree to look for leaks (1 row)
 WITH class_counts AS (
   SELECT
     node,
@@ -426,7 +433,7 @@ SELECT
 FROM class_counts
 GROUP BY node;
 
--- 12. Depth 0: count every column at 1 node(s) (1,309 rows)
+-- 13. Depth 0: count every column at 1 node(s) (1,309 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
@@ -494,7 +501,7 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 13. Depth 0: score each column's best split (6 rows)
+-- 14. Depth 0: score each column's best split (6 rows)
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -596,12 +603,13 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 14. Depth 0: total the branches of the chosen splits (2 rows)
+-- 15. Depth 0: total the branches of the chosen splits (2 rows)
 SELECT
   split,
   CAST(code > 0 AS INT) + CAST(code > cut AS INT) AS part,
   MIN(code) AS low,
   MAX(code) AS high,
+  0 AS sort_key,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
@@ -612,7 +620,7 @@ JOIN (VALUES
   USING (node, feature)
 GROUP BY 1, 2;
 
--- 15. Depth 1: send each row to its branch (1,284 rows)
+-- 16. Depth 1: send each row to its branch (1,284 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
@@ -640,8 +648,8 @@ CROSS JOIN (VALUES
   (2, 2)) AS branches(test, node)
 WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
 
--- 16. Depth 1: count every column at 2 node(s) (1,400 rows)
--- A repeat of statement 12, word for word.
+-- 17. Depth 1: count every column at 2 node(s) (1,400 rows)
+-- A repeat of statement 13, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
@@ -709,8 +717,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 17. Depth 1: score each column's best split (12 rows)
--- A repeat of statement 13, word for word.
+-- 18. Depth 1: score each column's best split (12 rows)
+-- A repeat of statement 14, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -812,7 +820,7 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 18. Depth 1: total the branches of the chosen splits (6 rows)
+-- 19. Depth 1: total the branches of the chosen splits (6 rows)
 SELECT
   split,
   code AS part,
@@ -830,7 +838,7 @@ JOIN (VALUES
   USING (node, feature)
 GROUP BY 1, 2;
 
--- 19. Depth 2: send each row to its branch (1,284 rows)
+-- 20. Depth 2: send each row to its branch (1,284 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
@@ -863,8 +871,8 @@ CROSS JOIN (VALUES
   (6, 6)) AS branches(test, node)
 WHERE branches.test = r.test + code;
 
--- 20. Depth 2: count every column at 4 node(s) (1,607 rows)
--- A repeat of statement 12, word for word.
+-- 21. Depth 2: count every column at 4 node(s) (1,607 rows)
+-- A repeat of statement 13, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
@@ -932,8 +940,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 21. Depth 2: score each column's best split (21 rows)
--- A repeat of statement 13, word for word.
+-- 22. Depth 2: score each column's best split (21 rows)
+-- A repeat of statement 14, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -1035,7 +1043,7 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 22. Depth 2: total the branches of the chosen splits (10 rows)
+-- 23. Depth 2: total the branches of the chosen splits (10 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -1055,7 +1063,7 @@ JOIN (VALUES
   USING (node, feature)
 GROUP BY 1, 2;
 
--- 23. Depth 3: send each row to its branch (1,284 rows)
+-- 24. Depth 3: send each row to its branch (1,284 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
@@ -1095,8 +1103,8 @@ CROSS JOIN (VALUES
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 24. Depth 3: count every column at 8 node(s) (1,848 rows)
--- A repeat of statement 12, word for word.
+-- 25. Depth 3: count every column at 8 node(s) (1,848 rows)
+-- A repeat of statement 13, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
@@ -1164,8 +1172,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 25. Depth 3: score each column's best split (42 rows)
--- A repeat of statement 13, word for word.
+-- 26. Depth 3: score each column's best split (42 rows)
+-- A repeat of statement 14, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -1267,7 +1275,7 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 26. Depth 3: total the branches of the chosen splits (18 rows)
+-- 27. Depth 3: total the branches of the chosen splits (18 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -1291,7 +1299,7 @@ JOIN (VALUES
   USING (node, feature)
 GROUP BY 1, 2;
 
--- 27. Look up the values beside each cut (17 rows)
+-- 28. Look up the values beside each cut (17 rows)
 SELECT DISTINCT
   1 AS feature,
   "coded_age" AS code,
@@ -1320,7 +1328,7 @@ SELECT DISTINCT
 FROM _sqltree_encoded
 WHERE "coded_spend" IN (796, 797, 971, 972, 1669, 1670);
 
--- 28. Draw the rows of trees 1 to 3 (3,784 rows)
+-- 29. Draw the rows of trees 1 to 3 (3,784 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   node,
@@ -1371,8 +1379,8 @@ FROM (
 ) AS r
 WHERE sqltree_draw >= EXP(-1e0);
 
--- 29. Total the rows of trees 1 to 3 (3 rows)
--- A repeat of statement 11, word for word.
+-- 30. Total the rows of trees 1 to 3 (3 rows)
+-- A repeat of statement 12, word for word.
 WITH class_counts AS (
   SELECT
     node,
@@ -1390,7 +1398,7 @@ SELECT
 FROM class_counts
 GROUP BY node;
 
--- 30. Depth 0: count the drawn columns at 3 node(s) (1,240 rows)
+-- 31. Depth 0: count the drawn columns at 3 node(s) (1,240 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
@@ -1406,7 +1414,7 @@ WITH class_counts AS (
       ELSE r."coded_spend"
     END AS code,
     r.target,
-    SUM(r.share) AS n_rows
+    CAST(r.share AS DOUBLE) AS n_rows
   FROM _sqltree_rows AS r
   JOIN (VALUES
     (0, 0, 0),
@@ -1416,7 +1424,6 @@ WITH class_counts AS (
     (4, 2, 2),
     (5, 3, 2)) AS f(feature, word, node)
     ON f.node = r.node
-  GROUP BY 1, 2, 3, 4
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -1429,7 +1436,7 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 31. Find nodes that need more columns (0 rows)
+-- 32. Find nodes that need more columns (0 rows)
 SELECT
   r.node
 FROM _sqltree_rows AS r
@@ -1446,7 +1453,7 @@ GROUP BY r.node
 HAVING
   COUNT(*) > 1;
 
--- 32. Depth 0: score each column's best split (6 rows)
+-- 33. Depth 0: score each column's best split (6 rows)
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -1548,7 +1555,7 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 33. Depth 0: total the branches of the chosen splits (8 rows)
+-- 34. Depth 0: total the branches of the chosen splits (8 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -1567,7 +1574,7 @@ JOIN (VALUES
   USING (node, feature)
 GROUP BY 1, 2;
 
--- 34. Depth 1: send each row to its branch (3,784 rows)
+-- 35. Depth 1: send each row to its branch (3,784 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_rows AS
 SELECT
   branches.node,
@@ -1604,7 +1611,7 @@ CROSS JOIN (VALUES
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 35. Depth 1: count the drawn columns at 6 node(s) (330 rows)
+-- 36. Depth 1: count the drawn columns at 6 node(s) (330 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
@@ -1622,7 +1629,7 @@ WITH class_counts AS (
       END
     END AS code,
     r.target,
-    SUM(r.share) AS n_rows
+    CAST(r.share AS DOUBLE) AS n_rows
   FROM _sqltree_rows AS r
   JOIN (VALUES
     (2, 2, 3),
@@ -1638,7 +1645,6 @@ WITH class_counts AS (
     (4, 4, 8),
     (2, 2, 8)) AS f(feature, word, node)
     ON f.node = r.node
-  GROUP BY 1, 2, 3, 4
 )
 SELECT
   CAST(node AS INT) AS node,
@@ -1651,8 +1657,8 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 36. Find nodes that need more columns (0 rows)
--- A repeat of statement 31, word for word.
+-- 37. Find nodes that need more columns (0 rows)
+-- A repeat of statement 32, word for word.
 SELECT
   r.node
 FROM _sqltree_rows AS r
@@ -1669,8 +1675,8 @@ GROUP BY r.node
 HAVING
   COUNT(*) > 1;
 
--- 37. Depth 1: score each column's best split (12 rows)
--- A repeat of statement 32, word for word.
+-- 38. Depth 1: score each column's best split (12 rows)
+-- A repeat of statement 33, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -1772,7 +1778,7 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 38. Depth 1: total the branches of the chosen splits (14 rows)
+-- 39. Depth 1: total the branches of the chosen splits (14 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -1794,7 +1800,7 @@ JOIN (VALUES
   USING (node, feature)
 GROUP BY 1, 2;
 
--- 39. Look up the values beside each cut (8 rows)
+-- 40. Look up the values beside each cut (8 rows)
 SELECT DISTINCT
   2 AS feature,
   "coded_logins" AS code,
@@ -1816,7 +1822,7 @@ SELECT DISTINCT
 FROM _sqltree_encoded
 WHERE "coded_spend" IN (374, 375);
 
--- 40. Out of bag: find the rows that each tree left out (2,216 rows)
+-- 41. Out of bag: find the rows that each tree left out (2,216 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_rows AS
 SELECT
   trees.node,
@@ -1835,7 +1841,7 @@ CROSS JOIN (VALUES
 WHERE
   CAST(HASH(row_id + (CAST(trees.tree AS BIGINT) * 1099511628211 + 2195472074776618848)) & 4294967295 AS DOUBLE) / 4294967296e0 < EXP(-LEAST(1e0, 100));
 
--- 41. Out of bag: list the trees' nodes (21 rows)
+-- 42. Out of bag: list the trees' nodes (21 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_nodes AS
 SELECT
   *
@@ -1862,7 +1868,7 @@ FROM (VALUES
   (19, -1, 19, 19, 19, 0),
   (20, -1, 20, 20, 20, 0)) AS nodes(node, cut, on_missing, low, high, word);
 
--- 42. Out of bag: list the trees' members (3 rows)
+-- 43. Out of bag: list the trees' members (3 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_members AS
 SELECT
   *
@@ -1871,7 +1877,7 @@ FROM (VALUES
   (4, 3, 6),
   (7, 3, 11)) AS members(node, code, child);
 
--- 43. Out of bag: send each row to depth 1 (2,216 rows)
+-- 44. Out of bag: send each row to depth 1 (2,216 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_rows AS
 SELECT
   COALESCE(
@@ -1922,8 +1928,8 @@ LEFT JOIN _sqltree_oob_members AS members
     ELSE r."coded_spend"
   END;
 
--- 44. Out of bag: send each row to depth 2 (2,216 rows)
--- A repeat of statement 43, word for word.
+-- 45. Out of bag: send each row to depth 2 (2,216 rows)
+-- A repeat of statement 44, word for word.
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_rows AS
 SELECT
   COALESCE(
@@ -1974,7 +1980,7 @@ LEFT JOIN _sqltree_oob_members AS members
     ELSE r."coded_spend"
   END;
 
--- 45. Out of bag: total each leaf (12 rows)
+-- 46. Out of bag: total each leaf (12 rows)
 WITH class_counts AS (
   SELECT
     node,
@@ -1999,7 +2005,7 @@ SELECT
 FROM class_counts
 GROUP BY node;
 
--- 46. Out of bag: try each shrinkage (1 row)
+-- 47. Out of bag: try each shrinkage (1 row)
 WITH voted AS (
   SELECT
     row_id,
@@ -2015,15 +2021,15 @@ WITH voted AS (
     AVG(estimate_6) AS estimate_6,
     AVG(estimate_7) AS estimate_7,
     AVG(estimate_8) AS estimate_8,
-    COALESCE(VARIANCE(estimate_0) / COUNT(*), 0) AS scatter_estimate_0,
-    COALESCE(VARIANCE(estimate_1) / COUNT(*), 0) AS scatter_estimate_1,
-    COALESCE(VARIANCE(estimate_2) / COUNT(*), 0) AS scatter_estimate_2,
-    COALESCE(VARIANCE(estimate_3) / COUNT(*), 0) AS scatter_estimate_3,
-    COALESCE(VARIANCE(estimate_4) / COUNT(*), 0) AS scatter_estimate_4,
-    COALESCE(VARIANCE(estimate_5) / COUNT(*), 0) AS scatter_estimate_5,
-    COALESCE(VARIANCE(estimate_6) / COUNT(*), 0) AS scatter_estimate_6,
-    COALESCE(VARIANCE(estimate_7) / COUNT(*), 0) AS scatter_estimate_7,
-    COALESCE(VARIANCE(estimate_8) / COUNT(*), 0) AS scatter_estimate_8
+    COALESCE(VARIANCE(estimate_0) * (1e0 / COUNT(*) - 1 / 3e0), 0) AS scatter_estimate_0,
+    COALESCE(VARIANCE(estimate_1) * (1e0 / COUNT(*) - 1 / 3e0), 0) AS scatter_estimate_1,
+    COALESCE(VARIANCE(estimate_2) * (1e0 / COUNT(*) - 1 / 3e0), 0) AS scatter_estimate_2,
+    COALESCE(VARIANCE(estimate_3) * (1e0 / COUNT(*) - 1 / 3e0), 0) AS scatter_estimate_3,
+    COALESCE(VARIANCE(estimate_4) * (1e0 / COUNT(*) - 1 / 3e0), 0) AS scatter_estimate_4,
+    COALESCE(VARIANCE(estimate_5) * (1e0 / COUNT(*) - 1 / 3e0), 0) AS scatter_estimate_5,
+    COALESCE(VARIANCE(estimate_6) * (1e0 / COUNT(*) - 1 / 3e0), 0) AS scatter_estimate_6,
+    COALESCE(VARIANCE(estimate_7) * (1e0 / COUNT(*) - 1 / 3e0), 0) AS scatter_estimate_7,
+    COALESCE(VARIANCE(estimate_8) * (1e0 / COUNT(*) - 1 / 3e0), 0) AS scatter_estimate_8
   FROM _sqltree_oob_rows AS reached
   JOIN _sqltree_numbered AS r
     USING (row_id)
@@ -2419,7 +2425,7 @@ SELECT
   ) AS estimate_8
 FROM voted;
 
--- 47. Out of bag: add up the trees' votes (3,042 rows)
+-- 48. Out of bag: add up the trees' votes (3,042 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_votes AS
 WITH all_votes AS (
   SELECT
@@ -2463,7 +2469,7 @@ SELECT
 FROM all_votes
 GROUP BY 1, 2;
 
--- 48. Out of bag: score the votes (1 row)
+-- 49. Out of bag: score the votes (1 row)
 WITH ranked AS (
   SELECT
     row_id,
@@ -2480,7 +2486,7 @@ JOIN _sqltree_numbered AS r
   ON r.row_id = ranked.row_id
 WHERE ranked.place = 1;
 
--- 49. For drift: find the quantiles of the predictions (46 rows)
+-- 50. For drift: find the quantiles of the predictions (46 rows)
 WITH value_counts_0 AS (
   SELECT
     CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,

@@ -7,7 +7,7 @@
 --   + 76.1253 * [plan = enterprise]
 --   + 31.0825 * [plan = team]
 --
--- Each column is held within its training range, and the result from 5.15 to 121.
+-- Each column is clipped to its training range. The result lies from 5.15 to 121.
 -- GCV 105.7, R² 0.884, generalised R² 0.8832
 -- Kept 3 of 3 terms. The search ended because max_terms allows only 2 steps.
 

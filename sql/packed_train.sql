@@ -21,7 +21,7 @@ FROM range(700000) AS numbers (i);
 -- they make temporary tables only.
 
 -- Each value becomes a small whole number, its `code`. Code 0 is a missing value.
--- The codes are packed side by side into the 64-bit columns codes_0, codes_1 and so on, because
+-- The codes are compressed into the 64-bit columns codes_0, codes_1 and so on, because
 -- writing and reading a table costs by the column. (codes_0 >> 6) & 63 reads bits 6 to 11.
 --   feature 0 is price (bits 13 to 18 of codes_0): 1 below 1, 2 from 1, 3 from 2, 4 from 3, 5 from 4, 6 from 5, 7 from 6, 8 from 7, 9 from 8, 10 from 9, 11 from 10, 12 from 11, … 47 more
 --   feature 1 is days (bits 2 to 6 of codes_0): 1 below 1, 2 from 1, 3 from 2, 4 from 3, 5 from 4, 6 from 5, 7 from 6, 8 from 7, 9 from 8, 10 from 9, 11 from 10, 12 from 11, … 17 more
@@ -533,20 +533,27 @@ SELECT
 FROM class_counts
 GROUP BY 1, 2, 3;
 
--- 16. Total the counts (10 rows)
+-- 16. Total the counts (2 rows)
 SELECT
   node,
-  feature,
-  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
-  MAX(code) AS top_code,
   SUM(n_rows) AS n_rows,
   SUM(weight) AS weight,
   SUM(class_0) AS class_0,
   SUM(class_1) AS class_1
 FROM _sqltree_histograms
+WHERE feature = 0
+GROUP BY node;
+
+-- 17. Count the missing values (10 rows)
+SELECT
+  node,
+  feature,
+  SUM(CASE WHEN code = 0 THEN n_rows ELSE 0 END) AS missing,
+  MAX(code) AS top_code
+FROM _sqltree_histograms
 GROUP BY node, feature;
 
--- 17. Depth 0: score each column's best split (10 rows)
+-- 18. Depth 0: score each column's best split (10 rows)
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -652,7 +659,7 @@ FROM best_cuts;
 -- `part`s: 1 up to its `cut`, 2 above it, and 0 for missing values. With a cut of -1, each
 -- code is a part. To send rows on, `branches` gives the child `node` for each `test` + part.
 
--- 18. Depth 0: total the branches of the chosen splits (5 rows)
+-- 19. Depth 0: total the branches of the chosen splits (5 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -674,7 +681,7 @@ GROUP BY 1, 2;
 --   price < 41 (486,441 rows) is node 1
 --   price >= 41 (213,559 rows) is node 4
 
--- 19. Depth 1: send each row to its branch (192,033 rows)
+-- 20. Depth 1: send each row to its branch (192,033 rows)
 UPDATE _sqltree_encoded AS r SET node = f.child
 FROM (
   SELECT
@@ -684,58 +691,57 @@ FROM (
 ) AS f
 WHERE f.node = r.node AND (f.codes >> ((r."codes_0" >> f.shift) & f.mask)) & 1 = 1;
 
--- 20. Depth 1: count every column at 2 node(s) (339 rows)
+-- 21. Depth 1: count every column at 2 node(s) (339 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
-WITH class_counts AS (
+WITH slots AS MATERIALIZED (
   SELECT
-    node,
-    0 AS feature,
-    (r."codes_0" >> 13) & 63 AS code,
-    target,
-    COUNT(*) AS n_rows
+    CAST((node - 2) * 2 + target AS BIGINT) * 64 AS slot,
+    "codes_0"
   FROM _sqltree_encoded AS r
   WHERE r.node >= 2
-  GROUP BY node, (r."codes_0" >> 13) & 63, target
+), pack_counts AS (
+  SELECT
+    0 AS pack,
+    CAST((slot * 2) | ("codes_0" & 127) AS UINTEGER) % 256 AS cell,
+    COUNT(*) AS n_rows
+  FROM slots
+  GROUP BY 2
   UNION ALL
   SELECT
-    node,
-    1 AS feature,
-    (r."codes_0" >> 2) & 31 AS code,
-    target,
+    1 AS pack,
+    CAST(slot | (("codes_0" >> 7) & 63) AS UINTEGER) % 128 AS cell,
     COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
-  WHERE r.node >= 2
-  GROUP BY node, (r."codes_0" >> 2) & 31, target
+  FROM slots
+  GROUP BY 2
   UNION ALL
   SELECT
-    node,
-    2 AS feature,
-    (r."codes_0" >> 19) & 63 AS code,
-    target,
+    2 AS pack,
+    CAST(slot | (("codes_0" >> 13) & 63) AS UINTEGER) % 128 AS cell,
     COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
-  WHERE r.node >= 2
-  GROUP BY node, (r."codes_0" >> 19) & 63, target
+  FROM slots
+  GROUP BY 2
   UNION ALL
   SELECT
-    node,
-    3 AS feature,
-    (r."codes_0" >> 7) & 63 AS code,
-    target,
+    3 AS pack,
+    CAST(slot | (("codes_0" >> 19) & 63) AS UINTEGER) % 128 AS cell,
     COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
-  WHERE r.node >= 2
-  GROUP BY node, (r."codes_0" >> 7) & 63, target
-  UNION ALL
+  FROM slots
+  GROUP BY 2
+), class_counts AS (
   SELECT
-    node,
-    4 AS feature,
-    r."codes_0" & 3 AS code,
-    target,
-    COUNT(*) AS n_rows
-  FROM _sqltree_encoded AS r
-  WHERE r.node >= 2
-  GROUP BY node, r."codes_0" & 3, target
+    2 + ((CAST(cell AS BIGINT) >> width) // 2) AS node,
+    feature,
+    (CAST(cell AS BIGINT) >> shift) & mask AS code,
+    (CAST(cell AS BIGINT) >> width) % 2 AS target,
+    n_rows
+  FROM pack_counts
+  JOIN (VALUES
+    (0, 7, 4, 0, 3),
+    (0, 7, 1, 2, 31),
+    (1, 6, 3, 0, 63),
+    (2, 6, 0, 0, 63),
+    (3, 6, 2, 0, 63)) AS members(pack, width, feature, shift, mask)
+    USING (pack)
 ), counted AS (
   SELECT
     CAST(node AS INT) AS node,
@@ -777,8 +783,8 @@ SELECT
 FROM derived
 WHERE n_rows > 0 AND weight > 0;
 
--- 21. Depth 1: score each column's best split (10 rows)
--- A repeat of statement 17, word for word.
+-- 22. Depth 1: score each column's best split (10 rows)
+-- A repeat of statement 18, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
     node,
@@ -878,7 +884,7 @@ SELECT
   improvement
 FROM best_cuts;
 
--- 22. Test on the held-out rows: total the branches (2 rows)
+-- 23. Test on the held-out rows: total the branches (2 rows)
 SELECT
   test,
   part,
@@ -907,7 +913,7 @@ FROM (
 ) AS class_counts
 GROUP BY test, part;
 
--- 23. Depth 1: total the branches of the chosen splits (10 rows)
+-- 24. Depth 1: total the branches of the chosen splits (10 rows)
 SELECT
   split,
   CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END AS part,
@@ -934,7 +940,7 @@ GROUP BY 1, 2;
 --   sent = post (71,187 rows) is node 5
 --   sent in {shop, van} (142,372 rows) is node 6
 
--- 24. Test on the held-out rows: send each to its branch (70,254 rows)
+-- 25. Test on the held-out rows: send each to its branch (70,254 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_recounted AS
 SELECT
   branches.node,
@@ -956,7 +962,7 @@ CROSS JOIN (VALUES
   (2, 2)) AS branches(test, node)
 WHERE branches.test = r.test + (CAST(code > 0 AS INT) + CAST(code > cut AS INT));
 
--- 25. Test on the held-out rows: total the branches (6 rows)
+-- 26. Test on the held-out rows: total the branches (6 rows)
 SELECT
   test,
   part,

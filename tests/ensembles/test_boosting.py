@@ -124,7 +124,7 @@ def test_a_gradient_is_the_slope_of_its_loss(con, name):
         ({"class_weight": "balanced"}, "number", {}, "class_weight"),
         ({}, "count", {"exposure": "years"}, "exposure"),
         ({"loss": "poisson"}, "count", {"exposure": "number"}, "'number'"),
-        ({"monotone": {"kind": 1}}, "number", {}, "ordered column"),
+        ({"monotone": {"kind": 1}}, "number", {}, "numeric or date column"),
         ({"monotone": {"a": 1}}, "grade", {}, "has 3 classes"),
     ],
 )

@@ -59,4 +59,4 @@ def test_real_extremes_stay(con, y, keywords):
 
 def test_only_the_sample_is_searched_without_cause(con):
     *_, purposes = trained_on(con, "exp(normal(i, 1, 1))", 100_000)
-    assert sum("wild" in purpose for purpose in purposes) == 1
+    assert sum("outliers" in purpose for purpose in purposes) == 1

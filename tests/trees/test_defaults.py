@@ -209,6 +209,7 @@ def test_a_forced_split_is_made_however_little_the_splits_above_it_gained():
     assert all(model.fitted.trees[0].nodes[number].children for number in leaves)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_chance_split_that_chaids_trial_trees_lacked_is_shrunk_away(seed):
     tables = (noisy_table(100 * seed + k, 500, 0.5, 0) for k in range(100))
@@ -216,3 +217,32 @@ def test_a_chance_split_that_chaids_trial_trees_lacked_is_shrunk_away(seed):
     train, model = next(fit for fit in fits if len(fit[1].nodes()) > 1)
     test = noisy_table(1, 10_000, 0.5, 0)
     assert loss(model, test) <= 1.01 * constant_loss(train, test)
+
+
+def wide_table(seed, rows=12_000):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.integers(0, 8, (rows, 45))).add_prefix("x")
+    table["account"] = random.integers(0, 1500, rows).astype(str)
+    return table, random.normal(size=rows)
+
+
+def test_columns_that_show_nothing_are_dropped_and_the_others_kept(con):
+    table, noise = wide_table(0)
+    table["y"] = table["x40"] + table["x41"] * (table["x40"] > 5) + table["x44"] / 3 + 5 * noise
+    model = sqltree.CART(max_depth=6, first_splits=["x40"]).fit(table, "y")
+    assert "11 of the columns were no longer tried" in model.summary()
+    deep = model.nodes().query("depth == 4")["node"]
+    tried = {column for node in deep for column in model.explain(node).candidates}
+    assert {"x41", "x44"} <= tried
+    assert "account" not in tried
+    con.register("t", table)
+    assert_leaves_part_the_rows(con, model, "t")
+
+
+@pytest.mark.slow
+def test_a_weak_column_that_a_strong_one_masks_is_not_dropped():
+    table, noise = wide_table(1)
+    table["strong"] = 1000 * noise.clip(-2, 2).round(0) + 100 * (np.arange(len(table)) % 8)
+    table["y"] = table["strong"] + table["x44"]
+    model = sqltree.CART(max_depth=10).fit(table, "y")
+    assert loss(model, table) < table["x44"].var() / 2

@@ -38,7 +38,7 @@ def splines_text(fitted: Fitted, splines: Splines) -> str:
     if splines.bounds:
         low, high = (amount(end) for end in sorted(sense * end for end in splines.bounds))
         lines.append(
-            f"Each column is held within its training range, and the result from {low} to {high}."
+            f"Each column is clipped to its training range. The result lies from {low} to {high}."
         )
     return "\n".join([*lines, *_quality(splines)])
 

@@ -90,7 +90,9 @@ class Problem:
         if n_values <= (4 if self.large else ALL_SUBSETS_UP_TO):
             shift = int(not feature.has_missing)
             return [-(mask << shift) for mask in range(1, 1 << max(n_values - 1, 1))]
-        commonest = sorted(range(len(totals)), key=lambda k: -totals[k])
+        # Rounded, since balanced classes differ only in the last bits of their sums.
+        shares = [round(total / self.totals.weight, 9) for total in totals]
+        commonest = sorted(range(len(totals)), key=lambda k: -shares[k])
         if len(totals) > RATE_ORDERINGS:
             commonest = commonest[:2] if self.large else commonest[:RATE_ORDERINGS]
         return [BY_COMMONEST_CLASS, *(BY_RATE + k for k in commonest)]

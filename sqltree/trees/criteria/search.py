@@ -73,13 +73,16 @@ def sort_key(target: Target, orderings: Sequence[int], cell: Sequence[str]) -> l
             else sql(f"FIRST_VALUE(target) {window}")
         )
         arms.append((sql("ordering = $o", o=BY_COMMONEST_CLASS), commonest))
+    # With more than two classes the order of equal rates matters, so rounding must not set it.
+    ratio = "CAST($sum / $weight AS FLOAT)" if target.n_keys > 2 else "$sum / $weight"
     for index, label in enumerate(target.sum_names):
         if BY_RATE + index in orderings:
-            rate = sql("$sum / weight", sum=ref(label))
+            rate = sql(ratio, sum=ref(label), weight=ref("weight"))
             arms.append((sql("ordering = $o", o=BY_RATE + index), rate))
     if target.cell_keys and max(orderings, default=0) >= BY_RATE:
         own = f"SUM(CASE WHEN target = ordering - {BY_RATE} THEN weight ELSE 0 END) {window}"
-        arms.append((sql("ordering >= $o", o=BY_RATE), sql(f"{own} / SUM(weight) {window}")))
+        rate = sql(ratio, sum=sql(own), weight=sql(f"SUM(weight) {window}"))
+        arms.append((sql("ordering >= $o", o=BY_RATE), rate))
     return [case(arms, 0)] if arms else []
 
 

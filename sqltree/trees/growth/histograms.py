@@ -14,7 +14,8 @@ from sqltree.trees.growth.routing import part_of
 from sqltree.trees.nodes import NO_CUT, GrowingNode
 
 _PARTS = """
-    SELECT split, $part AS part, MIN(code) AS low, MAX(code) AS high, MIN($key) AS sort_key, $totals
+    SELECT split, $part AS part, MIN(code) AS low, MAX(code) AS high,
+        $least_key AS sort_key, $totals
     FROM $histograms JOIN $splits USING (node, feature) GROUP BY 1, 2
 """
 _SPARSE_PARTS = """
@@ -98,6 +99,7 @@ class Histograms:
             _SPARSE_PARTS if self.rows.target.cell_keys else _PARTS,
             part=part_of(ref("code"), cuts),
             key=keys[0] if keys else 0,
+            least_key=sql("MIN($key)", key=keys[0].copy()) if keys else 0,
             totals=summed(self.rows),
             histograms=self.table,
             splits=self.engine.constants("splits", **splits),
