@@ -76,7 +76,7 @@ class GrowingNode:
     contenders: list[Contender] = field(default_factory=list)  # the winner and its nearest rivals
     lookahead: Sequence[tuple[int, tuple[float, ...]]] = ()  # (feature, scores)
     estimate: Sequence[float] = ()  # of its sums for each unit of weight, if not its rows' own
-    prior: Totals | None = None  # at a group's root: imaginary rows with the whole table's rates
+    prior: Totals | None = None  # at a root: imaginary rows with the whole table's rates
     unshrunk: float = 1.0  # the share of its split's gain that its children's estimates keep
     forced: bool = False  # the split is required, so pruning keeps it
     reason: str = ""  # why this split won, or why the node is a leaf

@@ -92,6 +92,39 @@ def test_a_weighted_tree_and_its_scores(db, con, learner):
     assert_scores_alike(db, con, model, segments=True)
 
 
+@on_engines("learner", [CART, ID3, CHAID], duckdb=[], spark=[CART], read_only=[CART])
+@pytest.mark.slow
+def test_many_classes(db, con, learner):
+    label = "'c' || (3 * LEAST(tickets, 3) + logins // 134)"
+    load(db, con, f"SELECT tickets, logins, plan, country, {label} AS y FROM bench_mixed(600, 1)")
+    model, expected = fit_both(db, con, learner(max_depth=3), "y")
+    assert len(model.classes) == 12
+    assert_same_tree(model, expected)
+
+
+@on_engines(duckdb=[], spark=[], standby=[])
+@pytest.mark.slow
+def test_a_few_bad_values_among_many(db, con):
+    rows = """SELECT 'M' || i % 100 AS merchant, i % 7 AS a,
+        uniform(i, 1, 0) < CASE WHEN i % 100 < 2 THEN 0.9 ELSE 0.02 END AS y
+        FROM range(2000) r(i)"""
+    load(db, con, rows)
+    model, expected = fit_both(db, con, CHAID(max_depth=3), "y")
+    assert "a few of its many values" in model.explain(0).reason
+    assert_same_tree(model, expected)
+
+
+@on_engines(duckdb=[], spark=[], standby=[])
+@pytest.mark.slow
+def test_an_idle_column_is_dropped(db, con):
+    rows = """SELECT 'A' || i % 1009 AS account, i % 7 AS a, i % 11 AS b,
+        a + b + 9 * normal(i, 1, 0) AS y FROM range(40000) r(i)"""
+    load(db, con, rows)
+    model, expected = fit_both(db, con, CART(max_depth=4, max_bins=20), "y")
+    assert "1 of the columns" in model.summary()
+    assert_same_tree(model, expected)
+
+
 @on_engines()
 def test_a_regression_tree_and_its_evaluation(db, con):
     load_churn(db, con, "label, visits")

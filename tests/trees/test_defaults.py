@@ -246,3 +246,9 @@ def test_a_weak_column_that_a_strong_one_masks_is_not_dropped():
     table["y"] = table["strong"] + table["x44"]
     model = sqltree.CART(max_depth=10).fit(table, "y")
     assert loss(model, table) < table["x44"].var() / 2
+
+
+def test_a_small_forest_on_noise_predicts_the_tables_own_mean():
+    table = noisy_table(5002, 500, "claims", 0)
+    predicted = sqltree.RandomForest(n_estimators=3).fit(table, "y").predict(table)["prediction"]
+    assert list(predicted) == pytest.approx([table["y"].mean()] * 500, rel=0.01)

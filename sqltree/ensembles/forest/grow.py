@@ -106,6 +106,9 @@ def _finish(
     roots = [root for root in roots if root.weight]
     if not roots:
         return shrinkage or 0.0
+    for root in roots if shrinkage != 0 else ():
+        # Every tree starts from the table's own rates, or a few would add their samples' noise.
+        root.prior = data.totals.scaled(1e9)
     reached = votes.send_down(roots)
     if shrinkage is None:
         pilots = [root for root in roots if root.tree < PILOT_TREES]
