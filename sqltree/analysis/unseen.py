@@ -43,9 +43,10 @@ def warn_of_unseen(
     [(n_rows, *found)] = engine.fetch(query, "Count the values that training never saw")
     for (of, _, pooled), count, example in zip(checked, found[::2], found[1::2], strict=True):
         if count and count / n_rows >= pooled + NOTABLE_SHARE:
+            rare = " or was too rare to learn from" if pooled else ""
             warn(
                 f"In {percent(count / n_rows, 0)} of the rows, {of.name!r} has a value that is new "
-                f"to the model, such as {example!r}. Their predictions may be poor."
+                f"to the model{rare}, such as {example!r}. Their predictions may be poor."
             )
 
 

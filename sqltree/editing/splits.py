@@ -24,7 +24,8 @@ from sqltree.trees.counting import tamed
 from sqltree.trees.criteria.named import criterion_of
 from sqltree.trees.dataset import plant_one, prepare
 from sqltree.trees.freezing import frozen_split, write_cuts
-from sqltree.trees.growth.grower import FirstSplit, Growth, grow
+from sqltree.trees.growth.first_splits import FirstSplit
+from sqltree.trees.growth.grower import Growth, grow
 from sqltree.trees.thawing import counted_factors
 
 MISSING, THE_REST = -1, -2

@@ -19,10 +19,10 @@ class C45(TreeLearner):
     """Quinlan's C4.5: gain ratio and error-based pruning, as in Weka's J48."""
 
     algorithm = "c45"
-    shuns_many_values = True
+    lists_values = True
     single_leaf_advice = (
         "C4.5 keeps only splits that correct errors, which a rare class seldom allows. "
-        "CART finds splits that change only its rate."
+        "CART also finds splits that change only a rate, or that help only together."
     )
 
     prune: bool = option(True, SWITCH, "Prune by estimated errors.")

@@ -23,7 +23,7 @@ class CHAID(TreeLearner):
     """Kass's CHAID: many-way splits by chi-square tests, with values that are alike merged."""
 
     algorithm = "chaid"
-    shuns_many_values = True
+    lists_values = True
     auto_bins = AUTO_BINS
     single_leaf_advice = "To see the best splits anyway, set alpha_split=1 and a small max_depth."
 

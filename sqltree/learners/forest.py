@@ -85,7 +85,7 @@ class RandomForest(ImpurityLearner):
             resolved=resolved,
             predictions=predictions,
             choices=[chosen] if plan.shrinkage is None else [],
-            notes=forest_notes(data, plan, forest, scout),
+            notes=forest_notes(data, plan, forest, scout, shrinkage),
             class_factors=data.class_factors,
         )
 
@@ -101,7 +101,7 @@ class RandomForest(ImpurityLearner):
         # Breiman's regression forests split no node of five rows or fewer.
         min_split = max(2 * min_leaf, min(draws // 25, 6) if regression else 0)
         is_bound = sample.large and not self.min_samples_leaf
-        first = decisive_splits(data, self.max_depth, scattered=True) if data.judged_by else []
+        first = decisive_splits(data, self.max_depth, lists_values=True) if data.judged_by else []
         return Plan(
             n_trees=self.n_estimators,
             draws=draws,

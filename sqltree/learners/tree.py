@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from sqltree.sqlkit.relations import Source
     from sqltree.trees.criteria.base import Criterion, Problem
     from sqltree.trees.dataset import Dataset, Encoded, Judge
-    from sqltree.trees.growth.grower import FirstSplit, Growth
+    from sqltree.trees.growth.first_splits import FirstSplit
+    from sqltree.trees.growth.grower import Growth
 
 MAX_LEAVES = 2_000
 MAX_GROUPED_LEAVES = 100_000  # which the trees of all the groups share
@@ -86,7 +87,7 @@ class GrowingLearner(Learner):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TreeLearner(GrowingLearner):
     takes_groups = True
-    shuns_many_values: ClassVar[bool] = False  # whether such a column seldom wins on its score
+    lists_values: ClassVar[bool] = False  # see decisive_splits
     single_leaf_advice: ClassVar[str] = (
         "To see the best splits anyway, set prune=False and a small max_depth."
     )
@@ -100,7 +101,7 @@ class TreeLearner(GrowingLearner):
         from sqltree.trees.dataset import plant_one
         from sqltree.trees.decisive import decisive_splits
         from sqltree.trees.groups import group_notes, grouping_columns, plant_groups
-        from sqltree.trees.growth.grower import FirstSplit
+        from sqltree.trees.growth.first_splits import FirstSplit
         from sqltree.trees.notes import tree_notes
 
         named = [source.column(name).name for name in self.first_splits]
@@ -109,7 +110,7 @@ class TreeLearner(GrowingLearner):
         data = plant_one(table)
         steered = [FirstSplit(data.feature_index(name)) for name in named]
         if not steered and self._may_leave_the_textbook(data):
-            steered = decisive_splits(data, self.max_depth, scattered=self.shuns_many_values)
+            steered = decisive_splits(data, self.max_depth, lists_values=self.lists_values)
         [overall] = self._grow(data, [data], steered, until=0.5 if request.by else 0.95)
         body: Tree | Grouped = overall.tree
         features, notes = data.features, tree_notes(data, overall.tree, self.single_leaf_advice)

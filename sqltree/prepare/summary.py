@@ -10,6 +10,7 @@ from sqltree.prepare.profile import Profile
 
 LEAK_SHARE = 0.95  # of the target's impurity that one column removes
 LEAK_ROWS = 50  # in fewer, a perfect column is a textbook example
+SURVEY_WEIGHT = 20  # a table of counts seldom has none smaller
 
 
 def summarise(
@@ -34,7 +35,7 @@ def summarise(
             for index, each in profile.categories.items()
             if each.distinct > MANY_CATEGORIES
         },
-        notes=(*profile.notes, *_blank_class_notes(profile), *notes),
+        notes=(*profile.notes, *_blank_class_notes(profile), *_weight_notes(profile), *notes),
         choices=tuple(choices),
     )
 
@@ -45,6 +46,15 @@ def _blank_class_notes(profile: Profile) -> list[str]:
         "NULL, or list it in the file option missing."
         for label, rows in zip(profile.classes, profile.class_rows, strict=True)
         if label in BLANKS
+    ]
+
+
+def _weight_notes(profile: Profile) -> list[str]:
+    if not profile.weights_are_copies or profile.least_weight < SURVEY_WEIGHT:
+        return []
+    return [
+        f"The weights count as {profile.weight_used:,.0f} rows in all. If they are survey weights "
+        "and not counts, set weight_type to 'relative', or the model will fit noise."
     ]
 
 

@@ -58,7 +58,7 @@ class Target(ABC):
     task: ClassVar[Task]
     keys: ClassVar[tuple[str, ...]] = ()  # a working row's columns that are grouped by
     summed: ClassVar[tuple[str, ...]] = ()  # and those that are added up
-    cell_keys: ClassVar[tuple[str, ...]] = ()  # the keys that still part a histogram's rows
+    sparse: ClassVar[bool] = False  # whether histograms keep `keys`, with a row for each value
 
     @property
     def carried(self) -> tuple[str, ...]:
@@ -153,7 +153,7 @@ class Classes(Target):
 class SparseClasses(Classes):
     """So many that a cell lacks most. Each class that it has gets a row, and none a column."""
 
-    cell_keys = ("target",)
+    sparse = True
 
     @cached_property
     def sum_names(self) -> tuple[str, ...]:

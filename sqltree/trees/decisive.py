@@ -12,25 +12,27 @@ from sqltree.engines.base import Row
 from sqltree.sqlkit.build import Expr, pick, ref, sql, with_steps
 from sqltree.trees.criteria.base import MOST_BRANCHES
 from sqltree.trees.dataset import Dataset
-from sqltree.trees.growth.grower import FirstSplit
+from sqltree.trees.growth.first_splits import FirstSplit
 from sqltree.trees.growth.histograms import Histograms
 
 RARE, UNCOMMON = 0.01, 0.1  # of the rows
 FEWEST_CLASS_ROWS = 8  # fewer could share a value by chance
 PURITY, RECALL = 0.98, 0.9  # how much of the value is the class, and of the class has the value
-SCATTERED_RECALL = 0.1  # how much of the class the few values of a many-valued column must hold
+LISTED_RECALL = 0.1  # how much of the class the few values of a many-valued column must hold
 ONE_VALUE = "one of its values decides a rare class"
 FEW_VALUES = "a few of its many values decide an uncommon class"
 
 
-def decisive_splits(data: Dataset, max_depth: int | None, *, scattered: bool) -> list[FirstSplit]:
+def decisive_splits(
+    data: Dataset, max_depth: int | None, *, lists_values: bool
+) -> list[FirstSplit]:
     """For up to a third of the levels. Ask before the root grows.
 
-    `scattered` also finds a column of many values, for a learner whose own choice would pass it by.
+    `lists_values` also finds a few values of many, for a learner whose scores would miss them.
     """
     if data.target.task != "classification" or not data.features:
         return []
-    many = data.problem(1).with_more_values(MOST_BRANCHES) if scattered else []
+    many = data.problem(1).with_more_values(MOST_BRANCHES) if lists_values else []
     most = (UNCOMMON if many else RARE) * data.root.weight
     classes = {k: own for k, own in enumerate(data.root.sums) if FEWEST_CLASS_ROWS <= own <= most}
     if not classes:
@@ -49,12 +51,12 @@ def decisive_splits(data: Dataset, max_depth: int | None, *, scattered: bool) ->
 
 
 def _by_class(histograms: Histograms, classes: Mapping[int, float]) -> Expr:
-    """The root's cells, once for each of these classes: its `own` weight beside the cell's."""
+    """The root's cells, by class for these classes: each one's `own` weight beside the cell's."""
     target = histograms.rows.target
     listed = histograms.engine.constants(
         "classes", target=list(classes), class_weight=[*map(float, classes.values())]
     )
-    if not target.cell_keys:
+    if not target.sparse:
         return sql(
             "SELECT *, $own AS own FROM $cells CROSS JOIN $classes WHERE node = 0",
             own=pick(ref("target"), [ref(label) for label in target.sum_names]),
@@ -102,5 +104,5 @@ def _few(data: Dataset, many: Sequence[int]) -> Expr:
         many=many,
         n_rows=ref("weight" if data.encoding.profile.weights_are_copies else "n_rows"),
         all=float(data.root.weight),
-        recall=SCATTERED_RECALL,
+        recall=LISTED_RECALL,
     )

@@ -26,7 +26,7 @@ class SplitCandidate(NamedTuple):
     place: int = 0  # the number of codes on the left
     n_cuts: int = 0  # the two-way splits that it was the best of
     branches: int = 2
-    gain: float = 0.0  # the fall in impurity, times the weight; NaN if it was not scored
+    gain: float = 0.0  # the fall in impurity, times the weight
     scores: tuple[float, ...] = ()  # as named by Criterion.score_names
     groups: dict[int, int] | None = None  # each code's branch, if already grouped; by default 0
 

@@ -48,7 +48,7 @@ def _single_leaf_notes(data: Dataset, tree: Tree, advice: str) -> list[str]:
     root = tree.nodes[0]
     if root.split:
         return []
-    if not root.candidates and not root.reason.startswith("pruned"):
+    if not root.candidates and not root.reason.startswith(("pruned", "no split")):
         advice = "Check the target, the columns left out, and the limits on depth and size."
     elif data.trials and root.reason.startswith("pruned"):
         return [

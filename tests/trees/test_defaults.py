@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import sqltree
+from sqltree.ensembles.forest import out_of_bag
 from tests.learners import assert_leaves_part_the_rows
 from tests.support import ROOT, shape
 
@@ -252,3 +253,32 @@ def test_a_small_forest_on_noise_predicts_the_tables_own_mean():
     table = noisy_table(5002, 500, "claims", 0)
     predicted = sqltree.RandomForest(n_estimators=3).fit(table, "y").predict(table)["prediction"]
     assert list(predicted) == pytest.approx([table["y"].mean()] * 500, rel=0.01)
+
+
+@pytest.mark.parametrize("y", ["flag", "1000 * flag::INT + i % 3 / 7"])
+def test_a_forest_judges_itself_on_rare_targets_too(con, monkeypatch, y):
+    monkeypatch.setattr(out_of_bag, "MOST_ROWS", 200)
+    monkeypatch.setattr(out_of_bag, "RARE_ROWS", 20)
+    rows = f"SELECT i % 1000 = 7 AS flag, i % 97 AS a, {y} AS y FROM range(20000) r(i)"
+    for seed in range(3):
+        forest = sqltree.RandomForest(n_estimators=4, max_features=None, random_state=seed)
+        found = forest.fit(rows, "y", con=con).predict(f"FROM ({rows}) WHERE flag", con=con)
+        assert found["prediction"].astype(float).min() > 0.8 * float(found["y"].min())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_forest_on_few_rows_ranks_a_real_column_above_noise(seed):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame({"real": random.random(300) < 0.5, "noise": random.normal(size=300)})
+    table["y"] = random.random(300) < 0.3 + 0.4 * table["real"]
+    assert forest().fit(table, "y").importances["real"] > 0.5
+
+
+def test_large_whole_weights_get_a_note_whose_advice_works():
+    table = noisy_table(0, 800, 0.5, 0).assign(w=1234)
+    learner = sqltree.CART(max_depth=3)
+    assert (
+        "set weight_type to 'relative'"
+        in learner.fit(table, "y", weight="w").fitted.summary.notes[0]
+    )
+    assert len(learner.fit(table, "y", weight="w", weight_type="relative").nodes()) == 1

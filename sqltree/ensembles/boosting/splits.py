@@ -18,6 +18,7 @@ from sqltree.prepare.encoding import Encoding
 from sqltree.trees.nodes import NO_CUT, GrowingNode, Rule, middle
 
 MOST_LISTED = 32  # categories that one split picks out of many; scoring must spell them out
+PROVEN_ALONE = 4  # the orders from this one on list only values that earlier splits picked
 LEAST_GAIN = 1e-12  # of the noise in a node: any less is rounding
 
 
@@ -56,6 +57,7 @@ class SplitSearch:
         *,
         even_weak: bool,
     ) -> list[Choice | None]:
+        """Each node's split. The values that one picks out of many count as proven from then."""
         nodes, features, codes, sums = stacked(cells)
         group, _ = _runs(nodes * len(self._ordered) + features)  # a node's cells of one feature
         sizes = np.bincount(group)[group]
@@ -82,13 +84,13 @@ class SplitSearch:
         rising = listable[np.lexsort((keys, group[listable]))]
         values = self._first_codes[features] + codes
         proven = self._proven[lanes[nodes], values]
-        again = rising[proven[rising]]
+        known = rising[proven[rising]]
         orders = [
             np.flatnonzero(ordered),  # the missing values go first
             np.flatnonzero(ordered & has_missing & (codes > 0)),  # or last
             *(
                 each[_runs(group[each])[1] < MOST_LISTED]
-                for each in (rising, rising[::-1], again, again[::-1])
+                for each in (rising, rising[::-1], known, known[::-1])
             ),
         ]
         at = np.concatenate(orders)
@@ -118,12 +120,12 @@ class SplitSearch:
         lighter = np.where(first[:, :1] < second[:, :1], first, second)
         skew = np.sqrt(np.maximum(newton.noise(lighter) / noise[node], 1))
         # A bound on the step takes its share of what chance gains too.
-        kept = np.where(first[:, 0] < second[:, 0], first_gain, second_gain)
-        kept = np.clip(kept / np.maximum(own.unbounded_gain(lighter), 1e-300), 1 / skew, 1)
+        bounded_gain = np.where(first[:, 0] < second[:, 0], first_gain, second_gain)
+        kept = np.clip(bounded_gain / np.maximum(own.unbounded_gain(lighter), 1e-300), 1 / skew, 1)
         chance = 2 * choices * doubt[at] * skew * kept * inflation[at]
         merit = gain / noise[node] - self._plan.split_penalty * chance
         # Proven values alone are a last resort, or they would crowd out those still to be found.
-        merit = np.where(kinds < len(orders) - 2, merit, np.minimum(merit, 0))
+        merit = np.where(kinds < PROVEN_ALONE, merit, np.minimum(merit, 0))
         least = max(self._plan.min_leaf * (1 - 1e-9) / newton.units[0], 1)
         allowed = (np.minimum(first[:, 0], second[:, 0]) >= least) & ~(is_cut & (codes[at] == 0))
         allowed &= self._directions[features[at]] * (second_step[:, 0] - first_step[:, 0]) >= 0

@@ -19,7 +19,8 @@ from sqltree.trees.criteria.base import LARGE_WEIGHT
 from sqltree.trees.dataset import Dataset
 from sqltree.trees.freezing import freeze, write_cuts
 from sqltree.trees.growth import counts
-from sqltree.trees.growth.grower import FirstSplit, Growth, advancing, grow, no_garbage_collection
+from sqltree.trees.growth.first_splits import FirstSplit
+from sqltree.trees.growth.grower import Growth, advancing, grow, no_garbage_collection
 from sqltree.trees.monotone import hold_monotone
 from sqltree.trees.nodes import GrowingNode
 from sqltree.trees.sizing.shrinkage import shrink
@@ -72,8 +73,7 @@ def grow_forest(data: Dataset, plan: Plan) -> Grown:
     numbered = replace(data.rows, table=engine.store("numbered", data.rows.numbered(), purpose))
     copies = data.encoding.profile.weights_are_copies
     bootstrap = Bootstrap(numbered, plan.draws / data.totals.weight, plan.seed, copies)
-    factors = data.class_factors if data.reweights_afterwards else ()
-    votes = Votes(engine, bootstrap, data.encoding.profile.rows_used, factors)
+    votes = Votes(data, bootstrap)
     scout = _scout(data, plan, bootstrap)
     trees: list[Tree] = []
     waiting: list[GrowingNode] = []  # for the shrinkage to be chosen
@@ -119,8 +119,7 @@ def _finish(
     shrink(data.target, roots, shrinkage)
     for root in roots:
         hold_monotone(data.target, root, data.directions)
-    if data.judged_by:
-        measure_gains(roots, reached.totals)
+    measure_gains(roots, reached.totals)
     votes.add(reached)
     return shrinkage
 
@@ -170,7 +169,9 @@ def _grow(
     ]
     first = [each.feature for each in plan.first_splits]
     draws = ColumnDraws(trees, len(data.features), plan.columns_per_node, plan.seed, first)
-    problem = replace(as_sampled(data, plan.draws).problem(plan.min_leaf), echo=1 + bootstrap.rate)
+    problem = replace(
+        as_sampled(data, plan.draws).problem(plan.min_leaf), luck_factor=1 + bootstrap.rate
+    )
     grow(
         SampledWorkspace(engine, rows, roots, draws),
         SampledImpurity(problem, plan.measure, draws),

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sqltree.engines.base import Engine
+from sqltree.ensembles.forest.votes import weight_of
 from sqltree.prepare.layout import Rows
 from sqltree.prepare.target import Target, Totals, add_up
-from sqltree.sqlkit.build import Expr, named, ref, sql, with_steps
+from sqltree.sqlkit.build import Expr, named, sql, with_steps
 from sqltree.trees.nodes import GrowingNode
 from sqltree.trees.sizing.shrinkage import Estimates
 
@@ -69,7 +70,7 @@ def _losses(rows: Rows, at_leaves: Expr, leaves: Expr, labels: Sequence[str], n_
             $means, $scatters
         FROM $at_leaves AS reached JOIN $rows AS r USING (row_id) JOIN $leaves ON $match
         GROUP BY row_id""",
-        weight=ref("weight") if rows.weighted else 1.0,
+        weight=weight_of(rows),
         means=[sql(f"AVG({x}) AS {x}") for x in labels],
         scatters=[sql(scatter.format(x), n=float(n_trees)) for x in labels],
         at_leaves=at_leaves,
@@ -102,17 +103,17 @@ def totals_reached(
 
 
 def measure_gains(roots: Sequence[GrowingNode], reached: Mapping[GrowingNode, Totals]) -> None:
-    """Make each split's gain what it takes off the squared error of the rows out of bag. On the
-    rows that chose it, a column of noise would gain the most."""
+    """Make each split's gain the part of it that the rows out of bag bear out: its change to the
+    estimates, times the change in those rows' means. For noise that is 0 on average, where on the
+    rows that chose the split, noise would gain the most."""
 
-    def loss(node: GrowingNode) -> float:
-        _, weight, sums = reached[node]
-        estimate = node.estimate or node.totals.means()
-        return sum(p * (p * weight - 2 * total) for p, total in zip(estimate, sums, strict=True))
+    def borne_out(child: GrowingNode, parent: Totals) -> float:
+        _, weight, sums = reached[child]
+        share = weight / parent.weight if weight else 0.0
+        terms = zip(child.estimate or child.totals.means(), sums, parent.sums, strict=True)
+        return sum(estimate * (own - share * whole) for estimate, own, whole in terms)
 
-    for root in roots:
-        losses = {node: loss(node) for node in root.descend()}
-        for node, own in losses.items():
-            if node.chosen and node.children:
-                gain = own - sum(losses[child] for child in node.children)
-                node.chosen = node.chosen._replace(gain=gain)
+    for node in (node for root in roots for node in root.descend()):
+        if node.chosen and node.children:
+            gain = sum(borne_out(child, reached[node]) for child in node.children)
+            node.chosen = node.chosen._replace(gain=gain)

@@ -1,10 +1,10 @@
 """The out-of-bag score, gathered a batch of trees at a time."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sqltree.engines.base import Engine
 from sqltree.ensembles.forest import votes as queries
 from sqltree.ensembles.forest.bootstrap import Bootstrap
 from sqltree.ensembles.forest.judging import totals_reached
@@ -12,9 +12,11 @@ from sqltree.model.columns import Column, Kind
 from sqltree.model.ensemble import OutOfBag
 from sqltree.model.reference import Distribution
 from sqltree.prepare.distributions import measure_scores
+from sqltree.prepare.refining import EXTREME, RARE_ROWS
 from sqltree.prepare.target import Totals
-from sqltree.sqlkit.build import Expr, sql
+from sqltree.sqlkit.build import Expr, case, own, pick, ref, sql
 from sqltree.sqlkit.relations import subquery
+from sqltree.trees.dataset import Dataset
 from sqltree.trees.growth import counts
 from sqltree.trees.nodes import NO_CUT, GrowingNode
 
@@ -28,19 +30,34 @@ class Reached(NamedTuple):
     totals: dict[GrowingNode, Totals]
 
 
+def _sampling_rates(data: Dataset) -> tuple[Expr, float]:
+    """A row's chance of being scored, and the greatest. Rare targets must not be missed, or the
+    splits that find them would seem to be noise."""
+    profile = data.encoding.profile
+    usual = MOST_ROWS / profile.rows_used
+    if profile.classes:
+        wanted = min(RARE_ROWS, MOST_ROWS / len(profile.classes))
+        rates = [min(max(wanted / n_rows, usual), 1.0) for n_rows in profile.class_rows]
+        rate = pick(ref("target"), [*map(own, rates)]) if max(rates) > usual else own(usual)
+        return rate, max(rates)
+    [mean], spread = data.totals.means(), math.sqrt(data.problem(1).variance)
+    far = sql("ABS(target - $mean) > $limit", mean=mean, limit=EXTREME * spread)
+    greatest = min(EXTREME**2 * usual, 1.0)  # at most one row in so many lies that far out
+    return case([(far, greatest)], usual), greatest
+
+
 class Votes:
     """What each tree says of the rows that it did not draw."""
 
-    def __init__(
-        self, engine: Engine, bootstrap: Bootstrap, n_rows: int, factors: Sequence[float]
-    ) -> None:
-        """`factors` are the class weights that shift the estimates, if any."""
-        self.engine, self.bootstrap, self.factors = engine, bootstrap, factors
+    def __init__(self, data: Dataset, bootstrap: Bootstrap) -> None:
+        self.engine, self.bootstrap = data.engine, bootstrap
+        self.factors = data.class_factors if data.reweights_afterwards else ()
         self.table: Expr | None = None
-        if n_rows > MOST_ROWS:
-            query = queries.some_rows(bootstrap.rows, MOST_ROWS / n_rows, bootstrap.seed)
-            table = engine.store("oob_sample", query, "Out of bag: pick the rows to score")
-            self.bootstrap = replace(bootstrap, rows=replace(bootstrap.rows, table=table))
+        if data.encoding.profile.rows_used > MOST_ROWS:
+            query = queries.some_rows(bootstrap.rows, *_sampling_rates(data), bootstrap.seed)
+            table = self.engine.store("oob_sample", query, "Out of bag: pick the rows to score")
+            rows = replace(bootstrap.rows, table=table, shared=True)
+            self.bootstrap = replace(bootstrap, rows=rows)
 
     def send_down(self, roots: Sequence[GrowingNode]) -> Reached:
         """Take each row to its leaf in each of these trees that left it out."""

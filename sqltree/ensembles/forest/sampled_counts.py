@@ -23,7 +23,7 @@ def stuck_nodes(rows: Rows, counts: Expr, per_node: int) -> Expr:
         rows=rows.table,
         counts=counts,
         per_node=per_node,
-        n_cells=sql(distinct if rows.target.cell_keys else "COUNT(*)"),
+        n_cells=sql(distinct if rows.target.sparse else "COUNT(*)"),
     )
 
 

@@ -6,14 +6,24 @@ The trees are tables here, so one statement moves every row of every tree down a
 from sqltree.model.reference import SCORE
 from sqltree.prepare.layout import Rows
 from sqltree.prepare.target import Numeric
-from sqltree.sqlkit.build import Expr, column, named, own, ref, sql, union_all, with_steps
+from sqltree.sqlkit.build import Expr, column, named, own, product, ref, sql, union_all, with_steps
 from sqltree.sqlkit.draws import stream, uniform
 from sqltree.sqlkit.relations import subquery
 
 
-def some_rows(rows: Rows, share: float, seed: int) -> Expr:
-    draw = uniform(ref("row_id"), stream(seed, "out of bag"))
-    return sql("SELECT * FROM $rows WHERE $draw < $share", rows=rows.table, draw=draw, share=share)
+def some_rows(rows: Rows, rate: Expr, greatest_rate: float, seed: int) -> Expr:
+    """A sample, in which a row's `share` makes up for its rate."""
+    return sql(
+        "SELECT *, $greatest / $rate AS share FROM $rows WHERE $draw < $rate",
+        greatest=greatest_rate,
+        rate=rate,
+        rows=rows.table,
+        draw=uniform(ref("row_id"), stream(seed, "out of bag")),
+    )
+
+
+def weight_of(rows: Rows) -> Expr:
+    return product(map(ref, rows.weight_names)) if rows.weight_names else own(1.0)
 
 
 def step_down(rows: Rows, code: Expr, nodes: Expr, members: Expr) -> Expr:
@@ -82,7 +92,7 @@ def predictions(rows: Rows, votes: Expr) -> Expr:
         JOIN $rows AS r ON r.row_id = votes.row_id GROUP BY r.row_id
         """,
         score=named(sql("CAST($score AS DOUBLE)", score=score), SCORE.name),
-        weight=ref("weight") if rows.weighted else 1.0,
+        weight=weight_of(rows),
         votes=votes,
         rows=rows.table,
     )
@@ -90,7 +100,7 @@ def predictions(rows: Rows, votes: Expr) -> Expr:
 
 def errors(rows: Rows, votes: Expr) -> Expr:
     """(rows, error, baseline). The score, accuracy or R², is 1 - error / baseline."""
-    weight = ref("weight") if rows.weighted else own(1)
+    weight = weight_of(rows)
     if rows.target.task == "classification":
         # Rounded to single precision, sums that differ only by the order of their terms are tied.
         template = """

@@ -50,7 +50,7 @@ class Problem:
     large: bool  # whether a branch for every value would leave too few rows for later splits
     validated: bool = False  # whether rows that did not grow the tree will judge it
     directions: Mapping[int, int] = field(default_factory=dict)  # of the monotone features
-    echo: float = 1.0  # how many times as much noise seems to gain, where rows are drawn repeatedly
+    luck_factor: float = 1.0  # noise seems to gain more where a row may be drawn twice
 
     def cut_orderings(self) -> dict[int, list[int]]:
         """For each ordered feature, the sides that its missing values may take."""

@@ -75,13 +75,13 @@ class ChiSquare(Criterion):
         return sql(
             """SELECT node, feature, code, $classes FROM $histograms
             ORDER BY node, feature, code = 0, code""",
-            classes=[ref(x) for x in target.sum_names or (*target.cell_keys, "weight")],
+            classes=[ref(x) for x in (("target", "weight") if target.sparse else target.sum_names)],
             histograms=histograms,
         )
 
     def candidates(self, result: list[tuple[Any, ...]]) -> dict[int, list[SplitCandidate]]:
         cells = np.fromiter(chain.from_iterable(result), float).reshape(len(result), -1)
-        if self.problem.target.cell_keys:
+        if self.problem.target.sparse:
             cells = _with_class_columns(cells, self.problem.target.n_keys)
         nodes, features, codes = cells[:, :3].T.astype(np.int64)
         starts = np.flatnonzero(np.diff(nodes, prepend=-1) | np.diff(features, prepend=-1))

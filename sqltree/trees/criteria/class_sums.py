@@ -25,6 +25,22 @@ def _aggregates(labels: Sequence[str], prefix: str = "") -> list[Expr]:
     return [named(sql("SUM($x)", x=x), prefix + n) for x, n in zip(terms, labels, strict=True)]
 
 
+def _over(cell: Sequence[str]) -> str:
+    return f"""OVER (PARTITION BY {", ".join(cell)} ORDER BY weight DESC, target
+        ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"""
+
+
+def commonest(cell: Sequence[str]) -> Expr:
+    """The heaviest class among the rows that share these columns."""
+    return sql(f"FIRST_VALUE(target) {_over(cell)}")
+
+
+def rate(k: int, cell: Sequence[str]) -> Expr:
+    """A class's share of the rows that share these columns."""
+    own = "SUM(CASE WHEN target = $k THEN weight ELSE 0 END)"
+    return sql(f"{own} {_over(cell)} / SUM(weight) {_over(cell)}", k=k)
+
+
 def cells(labels: Sequence[str], histograms: Expr) -> Expr:
     """A row for each cell."""
     query = sql(

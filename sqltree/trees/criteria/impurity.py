@@ -16,7 +16,7 @@ def sum_of_squares(target: Target, prefix: str = "") -> Expr:
 
 def over_classes(target: Target, label: str, prefix: str = "") -> Expr:
     """One of the sums in class_sums.py. For sparse classes, the search has it ready."""
-    if target.cell_keys:
+    if target.sparse:
         return ref(prefix + label)
     return total(sql(TERMS[label], n=ref(prefix + name)) for name in target.sum_names)
 
@@ -29,7 +29,7 @@ def gini_sql(target: Target, prefix: str = "") -> Expr:
 
 def entropy_sql(target: Target, prefix: str = "") -> Expr:
     """Σ p·log₂(1/p)"""
-    if target.cell_keys:
+    if target.sparse:
         n_log_n, weight = over_classes(target, "n_log_n", prefix), ref(f"{prefix}weight")
         return sql("(LN($weight) - $n_log_n / $weight) / LN(2)", n_log_n=n_log_n, weight=weight)
     nats = total(

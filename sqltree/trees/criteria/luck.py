@@ -42,8 +42,8 @@ def with_luck(
     else:
         few = sql("2 * LN(2) * naming_bits * $noise", noise=noise)
     charges = [sql("(n_values - 1) * $noise", noise=noise), few]
-    if problem.echo != 1:
-        charges = [product([charge, problem.echo]) for charge in charges]
+    if problem.luck_factor != 1:
+        charges = [product([charge, problem.luck_factor]) for charge in charges]
     luck = sql("LEAST($charges)", charges=[sql(fall), *charges])
     steps = [
         Step(

@@ -53,36 +53,25 @@ class Search:
         return [(f, ordering) for f, own in self.orderings.items() for ordering in own]
 
 
-def sort_key(target: Target, orderings: Sequence[int], cell: Sequence[str]) -> list[Expr]:
+def sort_key(target: Target, orderings: Sequence[int], cell: Sequence[str] = ()) -> list[Expr]:
     """What each of these orderings sorts a cell by, ahead of its code, if by anything.
 
-    For sparse classes it is a window over the rows that share the columns `cell`.
+    For sparse classes, the columns `cell` say which rows make up one cell.
     """
     arms: list[tuple[Expr, Expr]] = []
     if MISSING_LAST in orderings:
         arms.append((sql("ordering = $o AND code = 0", o=MISSING_LAST), sql("1")))
     if any(ordering < 0 for ordering in orderings):
         arms.append((sql("ordering < 0"), sql("(-ordering >> code) & 1")))
-    window = f"""OVER (PARTITION BY {", ".join(cell)} ORDER BY weight DESC, target
-        ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"""
+    sums = [ref(label) for label in target.sum_names]
     if BY_COMMONEST_CLASS in orderings:
-        weights = [ref(label) for label in target.sum_names]
-        commonest = (
-            of_greatest(weights, range(len(weights)))
-            if weights
-            else sql(f"FIRST_VALUE(target) {window}")
-        )
-        arms.append((sql("ordering = $o", o=BY_COMMONEST_CLASS), commonest))
-    # With more than two classes the order of equal rates matters, so rounding must not set it.
-    ratio = "CAST($sum / $weight AS FLOAT)" if target.n_keys > 2 else "$sum / $weight"
-    for index, label in enumerate(target.sum_names):
-        if BY_RATE + index in orderings:
-            rate = sql(ratio, sum=ref(label), weight=ref("weight"))
-            arms.append((sql("ordering = $o", o=BY_RATE + index), rate))
-    if target.cell_keys and max(orderings, default=0) >= BY_RATE:
-        own = f"SUM(CASE WHEN target = ordering - {BY_RATE} THEN weight ELSE 0 END) {window}"
-        rate = sql(ratio, sum=sql(own), weight=sql(f"SUM(weight) {window}"))
-        arms.append((sql("ordering >= $o", o=BY_RATE), rate))
+        first = class_sums.commonest(cell) if target.sparse else of_greatest(sums, range(len(sums)))
+        arms.append((sql("ordering = $o", o=BY_COMMONEST_CLASS), first))
+    for index in sorted({ordering - BY_RATE for ordering in orderings if ordering >= BY_RATE}):
+        rate = class_sums.rate(index, cell) if target.sparse else sql("$x / weight", x=sums[index])
+        # With more than two classes the order of equal rates matters, so rounding must not set it.
+        rate = sql("CAST($rate AS FLOAT)", rate=rate) if target.n_keys > 2 else rate
+        arms.append((sql("ordering = $o", o=BY_RATE + index), rate))
     return [case(arms, 0)] if arms else []
 
 
@@ -104,7 +93,7 @@ def node_totals(
         sums.append(sql("SUM(weight) AS weight_with_missing"))
     select = sql(
         "SELECT $keys, $n AS n_values, $sums, $constants FROM $cells GROUP BY $keys",
-        n=sql("COUNT(DISTINCT code)" if target.cell_keys else "COUNT(*)"),
+        n=sql("COUNT(DISTINCT code)" if target.sparse else "COUNT(*)"),
         keys=[ref(key) for key in keys],
         sums=sums,
         constants=[named(number, label) for label, number in constants.items()],
@@ -130,7 +119,7 @@ def best_splits(
         cells = subquery(joined, "cells")
     keys = ["node", "feature"]
     steps = {"node_totals": node_totals(target, cells, keys, numbers, known=_known(search))}
-    if target.cell_keys:
+    if target.sparse:
         known = subquery(_where(sql("SELECT * FROM $h", h=histograms), _known(search)), "known")
         steps |= class_sums.node_steps(_sums(target, formula), known)
     steps |= formula.node_steps(last(steps, ""))
@@ -156,7 +145,7 @@ def best_splits(
 
 def _sums(target: Target, formula: Formula) -> list[str]:
     """The totals of a branch that the formula can read, beside its weight."""
-    return [*target.sum_names] or [label for label in class_sums.TERMS if formula.reads(label)]
+    return [*(filter(formula.reads, class_sums.TERMS) if target.sparse else target.sum_names)]
 
 
 def _where(select: Expr, *tests: Expr | None) -> Expr:
@@ -206,7 +195,7 @@ def _running_sums(
         sums=[named(sql("SUM($x) OVER so_far", x=ref(x)), f"left_{x}") for x in summed],
         histograms=histograms,
         orderings=_listed(search.pairs, constants),
-        key=sort_key(target, sorted({ordering for _, ordering in search.pairs}), cell=()),
+        key=sort_key(target, sorted({ordering for _, ordering in search.pairs})),
     )
     about = "the rows up to each code, in each order that is tried"
     steps = {"running_sums": described(_where(running, _known(search)), about)}
@@ -224,7 +213,7 @@ def _best_cuts(
     formula: Formula,
     constants: Constants,
 ) -> dict[str, Expr]:
-    if target.cell_keys:
+    if target.sparse:
         cells = _sorted_cells(target, histograms, search, constants)
         steps = class_sums.running_steps(_sums(target, formula), cells)
     else:
@@ -286,7 +275,7 @@ def _branches(
             )
         )
     if search.many_way:
-        if target.cell_keys:
+        if target.sparse:
             histograms = class_sums.cells(totals[1:], histograms)
         by_value = sql(
             """SELECT node, feature, 0 AS ordering, $no_cut AS code, 0 AS place, 0 AS n_cuts,

@@ -62,7 +62,7 @@ def class_key(rows: Rows, table: str | None = None) -> list[Expr]:
 
 
 def cell_keys(rows: Rows) -> list[Expr]:
-    return [ref(key) for key in rows.target.cell_keys]
+    return class_key(rows) if rows.target.sparse else []
 
 
 def summed(rows: Rows) -> list[Expr]:
@@ -117,11 +117,12 @@ def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | N
     keys = [ref("node", "r"), ref("feature", "f"), named(code, "code"), *class_key(rows, "r")]
     join = "JOIN $features ON f.node = r.node" if drawn else "CROSS JOIN $features"
     # With many cells the GROUP BY is most of the work, so two classes leave it all to `cells`.
-    grouped = rows.target.n_keys != 2
+    two_classes = rows.target.n_keys == 2
+    group_by = "" if two_classes else "GROUP BY $positions"
     select = sql(
-        f"SELECT $keys, $sums FROM $rows AS r {join}" + " GROUP BY $positions" * grouped,
+        f"SELECT $keys, $sums FROM $rows AS r {join} {group_by}",
         keys=keys,
-        sums=aggregates(rows, "r") if grouped else _of_one_row(rows),
+        sums=_of_one_row(rows) if two_classes else aggregates(rows, "r"),
         rows=rows.table,
         features=constants("f", feature=features, **columns),
         positions=range(1, len(keys) + 1),
@@ -131,7 +132,7 @@ def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | N
 
 def cells(rows: Rows, class_counts: Expr, *, packed: bool = True) -> Expr:
     """If not `packed`, and with no classes to give columns, nothing is left to add up."""
-    grouped = packed or rows.target.keys != rows.target.cell_keys
+    grouped = packed or (bool(rows.target.keys) and not rows.target.sparse)
     query = sql(
         "SELECT CAST(node AS INT) AS node, feature, CAST(code AS INT) AS code, $keys, $totals "
         + ("FROM class_counts GROUP BY 1, 2, 3, $keys" if grouped else "FROM class_counts"),

@@ -17,20 +17,12 @@ from sqltree.model.limits import MAX_DEPTH, MAX_NODES
 from sqltree.prepare.target import SLACK
 from sqltree.trees.criteria.base import Criterion
 from sqltree.trees.growth.budget import Budget
+from sqltree.trees.growth.first_splits import FirstSplit, split_off_listed
 from sqltree.trees.growth.histograms import Histograms
 from sqltree.trees.growth.screening import Screen
 from sqltree.trees.growth.splitting import work_out
 from sqltree.trees.growth.workspace import Workspace
 from sqltree.trees.nodes import Contender, GrowingNode, Split, SplitCandidate
-
-
-class FirstSplit(NamedTuple):
-    """A feature to split on, whatever it scores."""
-
-    feature: int
-    reason: str = "named in first_splits"
-    for_class: int | None = None  # only at nodes that have rows of this class
-    codes: frozenset[int] = frozenset()  # if given, these are parted from the rest
 
 
 @dataclass(frozen=True)
@@ -88,8 +80,11 @@ def grow(
         histograms = workspace.histograms(level)
         histograms.score(level, criterion)
         level = _promising(_look_ahead(splits, level, criterion), splits, growth)
-        chosen = [(n, each) for n in level for each in _choose(n, criterion, growth, budget)]
-        splits = budget.spend(_split(level, chosen, histograms, criterion, growth))
+        listed = {n: first for n in level if (first := growth.first_split(n)) and first.listed}
+        splits = split_off_listed(listed, histograms, criterion)
+        unsplit = [node for node in level if not node.children]
+        chosen = [(n, each) for n in unsplit for each in _choose(n, criterion, growth, budget)]
+        splits = budget.spend(splits + _split(level, chosen, histograms, criterion, growth))
         numbers = {node: histograms.numbers[node] for node in level}
         levels.append(Level(numbers, len(workspace.engine.log.queries) - 1))
 
@@ -159,14 +154,8 @@ def _choose(
     node: GrowingNode, criterion: Criterion, growth: Growth, budget: Budget
 ) -> Sequence[SplitCandidate]:
     """None for a leaf, one to split, or several to look ahead on."""
-    if first := growth.first_split(node):
+    if (first := growth.first_split(node)) and not first.listed:
         wanted = [c for c in node.candidates if c.feature == first.feature]
-        if first.codes:
-            apart = dict.fromkeys(first.codes, 1)
-            wanted, node.candidates = (
-                [SplitCandidate(first.feature, gain=math.nan, groups=apart)],
-                (),
-            )
         if wanted:
             node.forced, node.reason = True, first.reason
             return wanted

@@ -96,7 +96,7 @@ class Histograms:
         if keys:
             splits["ordering"] = [question.ordering for question in questions]
         query = sql(
-            _SPARSE_PARTS if self.rows.target.cell_keys else _PARTS,
+            _SPARSE_PARTS if self.rows.target.sparse else _PARTS,
             part=part_of(ref("code"), cuts),
             key=keys[0] if keys else 0,
             least_key=sql("MIN($key)", key=keys[0].copy()) if keys else 0,

@@ -9,10 +9,7 @@ from sqltree.prepare.layout import Rows
 from sqltree.trees.nodes import GrowingNode, Split
 
 MANY_ROWS = 50_000  # from here, reading a row once matters more than planning a longer query
-FEW_FEATURES, FEW_ROWS = (
-    10,
-    5_000,
-)  # here a GROUP BY for each feature, which reads best, is fast too
+FEW_FEATURES, FEW_ROWS = 10, 5_000  # within both, the shape that reads best is fast too
 MOST_LOCAL_CELLS = 4_000_000  # a level that may have more counts keeps them on the server
 
 

@@ -23,6 +23,7 @@ class Screen:
         has_classes = problem.target.task == "classification"
         self._error = criterion.impurity(root) if has_classes else problem.squared_error
         self._best_gains = [0.0] * len(problem.features)
+        self._levels = 0
         self.skipped: frozenset[int] = frozenset()
         self.depth: int | None = None  # from which they are skipped
 
@@ -36,7 +37,9 @@ class Screen:
             self._best_gains[feature] = max(self._best_gains[feature], candidate.gain)
         removed = sum(node.gain for node in nodes)
         self._error -= removed
-        if nodes[0].depth + 1 >= FEWEST_LEVELS and removed < MASKING_SHARE * self._error:
+        # A forced split may leave the strongest column unused, and so all that it masks.
+        self._levels += not any(node.forced for node in nodes)
+        if self._levels >= FEWEST_LEVELS and removed < MASKING_SHARE * self._error:
             self.depth, self.skipped = nodes[0].depth + 1, self._idle()
         return self.skipped
 

@@ -77,10 +77,16 @@ def _split(
     totals = branch_totals(rule, len(branches), found, problem.target.nothing(), shares)
     children = [GrowingNode(own, node.depth + 1, node.tree) for own in totals]
     rule.default = max(range(len(children)), key=lambda branch: round(children[branch].weight, 6))
-    if len(children) < candidate.branches or math.isnan(candidate.gain):
-        gain = criterion.impurity(node) - sum(map(criterion.impurity, children))
-        candidate = candidate._replace(branches=len(children), gain=gain)
-    return Split(node, candidate, rule, children)
+    split = Split(node, candidate, rule, children)
+    return with_gain(split, criterion) if len(children) < candidate.branches else split
+
+
+def with_gain(split: Split, criterion: Criterion) -> Split:
+    """For a split whose branches are not those that were scored."""
+    gain = criterion.impurity(split.node) - sum(map(criterion.impurity, split.children))
+    return split._replace(
+        candidate=split.candidate._replace(branches=len(split.children), gain=gain)
+    )
 
 
 def branch_totals(

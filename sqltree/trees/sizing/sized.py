@@ -57,13 +57,13 @@ def grow_and_size(
         return found
 
     growth = replace(growth, prices=prices) if criterion.prunes else growth
-    needed = {each.feature for each in growth.first_splits}
-    screen = Screen(criterion, first.root, needed)
-    growth = replace(growth, screen=screen) if first.large and not first.within else growth
+    if first.large and not first.within:
+        needed = {each.feature for each in growth.first_splits}
+        growth = replace(growth, screen=Screen(criterion, first.root, needed))
     levels = grow(first.workspace, criterion, growth, list({**validations, **totals}))
     held.catch_up()
     sized = [_size(data, validations[data.root], held) for data in datasets]
-    sized[0].sentences.extend(screen.in_words())
+    sized[0].sentences.extend(growth.screen.in_words() if growth.screen else ())
     return levels, sized
 
 
