@@ -18,7 +18,16 @@ import duckdb
 from suites import SUITES
 
 HERE = Path(__file__).parent
-WIDE = ", ".join(f"uniform(i, seed, {k}) AS x{k}" for k in range(500))
+
+
+def wide_macro(name, n_columns):
+    """Four of the columns carry signal."""
+    columns = ", ".join(f"uniform(i, seed, {k}) AS x{k}" for k in range(n_columns))
+    second, last = n_columns * 3 // 5, n_columns - 1
+    return f"""CREATE OR REPLACE MACRO {name}(n, seed) AS TABLE
+        SELECT * EXCLUDE (i), 3 * x7 * x{second} - 2 * (x{last} > 0.3)::INTEGER + x123 AS amount,
+            coin(i, seed + 9, amount) AS label
+        FROM (SELECT i, {columns} FROM range(n) r(i))"""
 
 
 class Data:
@@ -28,12 +37,6 @@ class Data:
         self.folder, self.shrink = Path(folder), shrink
         self.db = str(self.folder / "tables.duckdb")
         self.execute((HERE / "tables.sql").read_text() + (HERE / "shapes.sql").read_text())
-        self.execute(
-            f"""CREATE OR REPLACE MACRO wide(n, seed) AS TABLE
-            SELECT * EXCLUDE (i), 3 * x7 * x300 - 2 * (x499 > 0.3)::INTEGER + x123 AS amount,
-                coin(i, seed, amount) AS label
-            FROM (SELECT i, {WIDE} FROM range(n) r(i))"""
-        )
 
     def execute(self, script):
         with duckdb.connect(self.db) as con:
@@ -41,14 +44,25 @@ class Data:
             con.execute(script)
 
     def table(self, macro, rows, seed):
-        rows = max(int(rows / self.shrink), 1000)
+        rows = int(max(rows / self.shrink, min(rows, 1000)))
         name = f"{macro}_{rows}_{seed}"
         self.execute(f"CREATE TABLE IF NOT EXISTS {name} AS FROM {macro}({rows}, {seed})")
         return name
 
-    def job(self, macro, rows, target="label"):
-        test = self.table(macro, 5e4 if macro == "wide" else 5e5, seed=2)
+    def job(self, macro, rows, target="label", test_rows=5e5):
+        test = self.table(macro, test_rows, seed=2)
         return {"db": self.db, "source": self.table(macro, rows, 1), "test": test, "target": target}
+
+    def wide(self, n_columns, rows, target="label"):
+        self.execute(wide_macro(f"wide{n_columns}", n_columns))
+        return self.job(f"wide{n_columns}", rows, target, test_rows=rows / 4)
+
+    def classes(self, n_classes, rows):
+        self.execute(
+            f"""CREATE OR REPLACE MACRO classes{n_classes}(n, seed) AS TABLE
+            FROM some_classes(n, seed, {n_classes})"""
+        )
+        return self.job(f"classes{n_classes}", rows, test_rows=rows) | {"classes": n_classes}
 
     def file(self, rows, extension):
         path = self.folder / f"{re.sub(r'[^a-z0-9]+', '_', rows)}.{extension}"

@@ -26,3 +26,12 @@ SELECT * REPLACE (
     (floor(x0 * 5) * 10 + floor(least(greatest(5 + 2 * x8 + x9 + x10 / 3, 0), 9)))::INTEGER AS label
 )
 FROM bench_num(n, seed);
+
+CREATE OR REPLACE MACRO some_classes(n, seed, k) AS TABLE
+SELECT x0, x1, x8, x9, x16, amount,
+    (floor(x0 * k / 5) * 5 + floor(least(greatest(2.5 + x8 + x10 / 2, 0), 4)))::INTEGER AS label
+FROM bench_num(n, seed);
+
+CREATE OR REPLACE MACRO many_nulls(n, seed) AS TABLE
+SELECT CASE WHEN hash(COLUMNS('^x'), 1) % 10 >= 4 THEN COLUMNS('^x') END, label, amount
+FROM bench_num(n, seed);

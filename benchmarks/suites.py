@@ -127,7 +127,7 @@ def shapes(data):
     cart, peers = {"CART": ours("cart", max_depth=8)}, {"LightGBM": LIGHTGBM, "XGBoost": XGBOOST}
     for macro in "long_strings", "heavy_tails", "sorted_rows":
         yield Race(f"{macro}, 2M rows", data.job(macro, 2e6), cart, peers)
-    yield Race("500 columns, 200k rows", data.job("wide", 2e5), cart, {"LightGBM": LIGHTGBM})
+    yield Race("500 columns, 200k rows", data.wide(500, 2e5), cart, {"LightGBM": LIGHTGBM})
     job = data.job("many_classes", 1e6) | {"classes": 50}
     yield Race("50 classes, 1M rows", job, cart, {"LightGBM, 50 trees": LIGHTGBM})
     job = data.job("bench_num", 2e6)
@@ -143,6 +143,20 @@ def shapes(data):
         yield Race(f"{title}, 2M rows", job | {"source": source}, cart, {"LightGBM": LIGHTGBM})
 
 
+def extremes(data):
+    """Inputs near the limits, where time must grow no faster than the job."""
+    for n_classes in 10, 100, 500:
+        yield Race(f"{n_classes} classes", data.classes(n_classes, 2e4), {"CART": ours("cart")}, {})
+    for n_columns in 200, 2000:
+        job = data.wide(n_columns, 2e3, "amount")
+        yield Race(f"MARS on {n_columns} columns", job, {"MARS": ours("mars")}, {})
+    yield Race("5,000 columns", data.wide(5000, 200), {"CART": ours("cart", max_depth=3)}, {})
+    job = data.job("bench_num", 5e4, test_rows=5e4)
+    yield Race("a default forest", job, {"RandomForest": ours("forest")}, {})
+    job = data.job("many_nulls", 1e6, test_rows=5e4)
+    yield Race("C4.5 with 40% NULLs", job, {"C4.5": ours("c45")}, {})
+
+
 def scale(data):
     for millions in 10, 100:
         source = data.file(f"bench_num({millions}_000_000, 1)", "parquet")
@@ -155,6 +169,6 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         *(core, learners, regression, forest, boosting, mars, scoring, small, shapes),
-        *(scale, boosting_scale),
+        *(extremes, scale, boosting_scale),
     )
 }

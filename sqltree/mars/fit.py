@@ -61,6 +61,8 @@ def fit_splines(
         coefficients[0] += encoding.rows.target.centre
     quality = _quality(basis, kept, error, settings.penalty, stopped)
     notes = _notes(basis, kept, described, stopped)
+    if len(kept) == 1 and settings.degree == 1 and len(described.features) > 1:
+        notes.append("If columns matter only together, set degree to 2.")
     if len(described.classes) == 2:
         design.engine.log.stage = "logistic fit"
         coefficients, log_loss, converged = fit_logistic(basis, kept)

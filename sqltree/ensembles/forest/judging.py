@@ -14,6 +14,7 @@ from sqltree.trees.sizing.shrinkage import Estimates
 
 # The last leaves next to nothing of any split, as pure noise deserves.
 SHRINKAGES = np.array([0.25, 1, 4, 16, 64, 256, 1024, 4096, 1e6])
+NOISY_ROWS = 10  # the gain of a branch so small is mostly noise, and counts for half
 LEAD = 7  # in log-likelihood, to beat that last one: nearly four standard errors
 
 
@@ -116,4 +117,5 @@ def measure_gains(roots: Sequence[GrowingNode], reached: Mapping[GrowingNode, To
     for node in (node for root in roots for node in root.descend()):
         if node.chosen and node.children:
             gain = sum(borne_out(child, reached[node]) for child in node.children)
-            node.chosen = node.chosen._replace(gain=gain)
+            least = min(child.weight for child in node.children)
+            node.chosen = node.chosen._replace(gain=gain * least / (least + NOISY_ROWS))
