@@ -6,10 +6,10 @@
 -- Out-of-bag accuracy: 80.0%, on 1,521 rows
 --
 -- Importance (share of what the splits gained):
---   79.3%  ██████████████████████████████  logins
---   14.3%  █████                           spend
---    4.6%  ██                              plan
---    1.8%  █                               tickets
+--   74.2%  ██████████████████████████████  logins
+--   15.4%  ██████                          spend
+--    9.2%  ████                            plan
+--    1.2%                                  tickets
 
 CREATE OR REPLACE TEMP TABLE customers AS
 SELECT plan, age, logins, tickets, autopay, spend, churned
@@ -25,22 +25,22 @@ FROM (
     (
       CASE
         WHEN "logins__" <= 7
-        THEN CASE WHEN "logins__" > 5 THEN 0.6372476963583782e0 ELSE 0.49275104592731916e0 END
+        THEN CASE WHEN "logins__" > 5 THEN 0.6372870148465241e0 ELSE 0.4927644882133465e0 END
         WHEN "plan" = 'free'
-        THEN 0.23633471471821307e0
-        ELSE 0.057717154593015595e0
+        THEN 0.2363028360684602e0
+        ELSE 0.05769810716271009e0
       END + CASE
         WHEN "plan" = 'free'
-        THEN CASE WHEN "logins__" <= 7 THEN 0.6212973075982484e0 ELSE 0.2265653528977612e0 END
+        THEN CASE WHEN "logins__" <= 7 THEN 0.6211512893300783e0 ELSE 0.22643449753252903e0 END
         WHEN "logins__" <= 7
-        THEN 0.43714084127580854e0
-        ELSE 0.07211348091537724e0
+        THEN 0.4370749865579474e0
+        ELSE 0.07207058010595345e0
       END + CASE
         WHEN "spend__" <= 22.85
-        THEN CASE WHEN "tickets__" > 2 THEN 0.588959622190421e0 ELSE 0.4166498346919163e0 END
+        THEN CASE WHEN "tickets__" > 2 THEN 0.589095679217982e0 ELSE 0.41669145593757856e0 END
         WHEN "logins__" <= 7
-        THEN 0.38424850751999595e0
-        ELSE 0.09359939056470325e0
+        THEN 0.38426743232448396e0
+        ELSE 0.09360502497956973e0
       END
     ) / 3 AS _sqltree_p1
   FROM (

@@ -92,7 +92,7 @@ def test_a_weighted_tree_and_its_scores(db, con, learner):
     assert_scores_alike(db, con, model, segments=True)
 
 
-@on_engines("learner", [CART, ID3, CHAID], duckdb=[], spark=[CART], read_only=[CART])
+@on_engines("learner", [CART, ID3, CHAID], duckdb=[], spark=[], read_only=[CART])
 @pytest.mark.slow
 def test_many_classes(db, con, learner):
     label = "'c' || (3 * LEAST(tickets, 3) + logins // 134)"
