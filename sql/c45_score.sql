@@ -52,7 +52,7 @@ FROM (
         ELSE 0e0
       END AS _sqltree_p0
     FROM (
-      /* Fails if the source already has a new column's name; then set prefix. */
+      /* Fails if the source already has a column that this adds; then set prefix. */
       SELECT
         COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', '_sqltree_p0', '_sqltree_p1') THEN TRUE
       ELSE CAST('Set prefix: the source already has a column named ' || c AS BOOLEAN) END)

@@ -277,7 +277,7 @@ WITH node_totals /* each node as a whole, and the constants */ AS (
   FROM branches
   JOIN node_entropies
     USING (node, feature)
-), entropies /* each branch's, in bits */ AS (
+), entropies /* each branch’s, in bits */ AS (
   SELECT
     *,
     (
@@ -499,7 +499,7 @@ WITH node_totals /* each node as a whole, and the constants */ AS (
   FROM branches
   JOIN node_entropies
     USING (node, feature)
-), entropies /* each branch's, in bits */ AS (
+), entropies /* each branch’s, in bits */ AS (
   SELECT
     *,
     (

@@ -41,7 +41,7 @@ FROM (
     IF(ISNAN(TRY_CAST("autopay" AS DOUBLE)), NULL, CAST("autopay" AS BOOLEAN)) AS "autopay__",
     NULLIF("spend", CAST('NaN' AS DOUBLE)) AS "spend__"
   FROM (
-    /* Fails if the source already has a new column's name; then set prefix. */
+    /* Fails if the source already has a column that this adds; then set prefix. */
     SELECT
       COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', 'logins__', 'tickets__', 'autopay__', 'spend__') THEN TRUE
       ELSE CAST('Set prefix: the source already has a column named ' || c AS BOOLEAN) END)

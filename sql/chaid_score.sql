@@ -35,7 +35,7 @@ FROM (
     NULLIF("tickets", CAST('NaN' AS DOUBLE)) AS "tickets__",
     IF(ISNAN(TRY_CAST("autopay" AS DOUBLE)), NULL, CAST("autopay" AS BOOLEAN)) AS "autopay__"
   FROM (
-    /* Fails if the source already has a new column's name; then set prefix. */
+    /* Fails if the source already has a column that this adds; then set prefix. */
     SELECT
       COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', 'logins__', 'tickets__', 'autopay__') THEN TRUE
       ELSE CAST('Set prefix: the source already has a column named ' || c AS BOOLEAN) END)

@@ -50,7 +50,7 @@ FROM (
       NULLIF("tickets", CAST('NaN' AS DOUBLE)) AS "tickets__",
       NULLIF("spend", CAST('NaN' AS DOUBLE)) AS "spend__"
     FROM (
-      /* Fails if the source already has a new column's name; then set prefix. */
+      /* Fails if the source already has a column that this adds; then set prefix. */
       SELECT
         COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', 'logins__', 'tickets__', 'spend__', '_sqltree_p1') THEN TRUE
       ELSE CAST('Set prefix: the source already has a column named ' || c AS BOOLEAN) END)

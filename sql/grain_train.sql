@@ -264,7 +264,7 @@ WITH node_totals /* each node as a whole, and the constants */ AS (
   FROM branches
   JOIN unsplit
     USING (node, feature)
-), grains /* a grain's rows, and how many classes they have */ AS (
+), grains /* a grain’s rows, and how many classes they have */ AS (
   SELECT
     *,
     weight AS leaf_weight,
@@ -277,7 +277,7 @@ WITH node_totals /* each node as a whole, and the constants */ AS (
     leaf_weight / branch_count AS grain_ratio,
     leaf_weight / effective_branch_count AS effective_grain_ratio
   FROM grains
-), powers /* a column's power is the sum of its grain ratios */ AS (
+), powers /* a column’s power is the sum of its grain ratios */ AS (
   SELECT
     node,
     feature,
@@ -479,7 +479,7 @@ WITH node_totals /* each node as a whole, and the constants */ AS (
   FROM branches
   JOIN unsplit
     USING (node, feature)
-), grains /* a grain's rows, and how many classes they have */ AS (
+), grains /* a grain’s rows, and how many classes they have */ AS (
   SELECT
     *,
     weight AS leaf_weight,
@@ -492,7 +492,7 @@ WITH node_totals /* each node as a whole, and the constants */ AS (
     leaf_weight / branch_count AS grain_ratio,
     leaf_weight / effective_branch_count AS effective_grain_ratio
   FROM grains
-), powers /* a column's power is the sum of its grain ratios */ AS (
+), powers /* a column’s power is the sum of its grain ratios */ AS (
   SELECT
     node,
     feature,

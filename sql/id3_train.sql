@@ -272,7 +272,7 @@ WITH node_totals /* each node as a whole, and the constants */ AS (
   FROM branches
   JOIN node_entropies
     USING (node, feature)
-), entropies /* each branch's, in bits */ AS (
+), entropies /* each branch’s, in bits */ AS (
   SELECT
     *,
     (
@@ -465,7 +465,7 @@ WITH node_totals /* each node as a whole, and the constants */ AS (
   FROM branches
   JOIN node_entropies
     USING (node, feature)
-), entropies /* each branch's, in bits */ AS (
+), entropies /* each branch’s, in bits */ AS (
   SELECT
     *,
     (

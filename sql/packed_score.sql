@@ -26,7 +26,7 @@ FROM (
     *,
     NULLIF("price", CAST('NaN' AS DOUBLE)) AS "price__"
   FROM (
-    /* Fails if the source already has a new column's name; then set prefix. */
+    /* Fails if the source already has a column that this adds; then set prefix. */
     SELECT
       COLUMNS(lambda c: CASE WHEN LOWER(c) NOT IN ('prediction', 'price__') THEN TRUE
       ELSE CAST('Set prefix: the source already has a column named ' || c AS BOOLEAN) END)

@@ -133,7 +133,8 @@ def union_all(selects: Iterable[Expr]) -> Expr:
 
 def described(step: Expr, about: str) -> Expr:
     """A step with a comment for the query's reader. The words are ours, never a user's."""
-    step.meta["about"] = about
+    # DuckDB takes an apostrophe in a comment for a quote, and then alters spaces in real strings.
+    step.meta["about"] = about.replace("'", "\N{RIGHT SINGLE QUOTATION MARK}")
     return step
 
 

@@ -89,3 +89,14 @@ def test_the_query_runs_after_a_fit_with_a_holdout(shop):
     )
     assert shop.execute(model.explain(0).sql).df()["weight"].sum() == 2000
     assert "held out" in model.summary()
+
+
+@pytest.mark.parametrize("learner", [sqltree.CART, sqltree.C45])
+def test_our_comments_leave_a_no_break_space_in_a_name_alone(con, learner):
+    con.execute(
+        'CREATE TABLE t AS SELECT i % 2 AS a, i % 4 AS "b\xa0c", a = 0 AS y FROM range(40) r(i)'
+    )
+    model = learner().fit("t", "y", con=con)
+    assert set(con.execute(model.explain(0).sql).df()["runner_up"]) == {"b\xa0c"}
+    later = f"SELECT 'd\xa0e' FROM ({model.to_sql('t')}) UNION SELECT 'd\xa0e'"
+    assert con.execute(later).fetchall() == [("d\xa0e",)]

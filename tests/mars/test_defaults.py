@@ -54,6 +54,13 @@ def test_the_formula_curves_and_metrics_are_of_one_class(rare, usual):
 
 def test_the_advice_on_a_constant_works():
     train, _ = hard_table(0, "normal", 200, 0)
-    [note] = MARS().fit(train, "y").fitted.summary.notes
+    note, _ = MARS().fit(train, "y").fitted.summary.notes
     assert "set penalty to 0" in note
     assert MARS(penalty=0, max_terms=5).fit(train, "y").fitted.body.terms
+
+
+def test_the_advice_on_columns_that_matter_only_together_works():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 2)), columns=["a", "b"])
+    rows["y"] = (rows["a"] > 0) ^ (rows["b"] > 0)
+    assert "set degree to 2" in MARS().fit(rows, "y").summary()
+    assert MARS(degree=2).fit(rows, "y").evaluate(rows)["accuracy"] > 0.85

@@ -195,7 +195,7 @@ def test_a_rare_class_leaves_one_leaf_and_advice_that_works(con):
     query = "SELECT i % 2 = 0 AS x, i % 20 = 0 OR i % 100 = 1 AS y FROM range(2000) r(i)"
     model = C45().fit(query, "y", con=con)
     assert root_column(model) is None
-    assert "CART finds" in " ".join(model.summary().split())
+    assert "CART also finds" in " ".join(model.summary().split())
     assert root_column(CART().fit(query, "y", con=con)) == "x"
 
 

@@ -91,9 +91,11 @@ def test_names_and_values_are_read_as_written(name, value):
 @settings(max_examples=40)
 @given(st.lists(texts, max_size=4))
 def test_statements_split_where_duckdb_splits_them(strings):
-    script = "".join(f"/* ;' */ SELECT {written(each)} -- \";\n;" for each in strings)
+    statements = [f"/* ;' */ SELECT {written(each)} -- \";\n;" for each in strings]
+    found = split("".join(statements))
     with duckdb.connect() as con:
-        assert [con.execute(each.text).fetchall()[0][0] for each in split(script)] == strings
+        expected = [con.execute(each).fetchall() for each in statements]
+        assert [con.execute(each.text).fetchall() for each in found] == expected
 
 
 def test_duckdbs_other_strings_are_read():

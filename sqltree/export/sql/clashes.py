@@ -48,5 +48,5 @@ def guarded(rows: Expr, new: Sequence[str], steps: Sequence[str], dialect: str) 
             new=[named(1, name(label)) for label in new],
             unambiguous=all_of(sql("$label = 1", label=column(label)) for label in new),
         )
-    query.comments = ["Fails if the source already has a new column's name; then set prefix."]
+    query.comments = ["Fails if the source already has a column that this adds; then set prefix."]
     return subquery(query)
