@@ -28,7 +28,7 @@ LEARNERS = {
     "c45": sqltree.C45(max_depth=4, prune=False),
     "cart": sqltree.CART(max_depth=4, prune=False),
     "chaid": sqltree.CHAID(max_depth=2),
-    "forest": sqltree.RandomForest(n_estimators=3, max_depth=4, oob_score=False),
+    "forest": sqltree.RandomForest(n_estimators=3, max_depth=4, shrinkage=1, oob_score=False),
     "mars": sqltree.MARS(degree=2, max_terms=11),
 }
 # For each type: its value in row i of 0 to 39, and ClickHouse's name for it.
