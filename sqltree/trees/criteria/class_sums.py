@@ -35,7 +35,7 @@ def commonest(cell: Sequence[str]) -> Expr:
     return sql(f"FIRST_VALUE(target) {_over(cell)}")
 
 
-def rate(k: int, cell: Sequence[str]) -> Expr:
+def rate(k: Expr, cell: Sequence[str]) -> Expr:
     """A class's share of the rows that share these columns."""
     own = "SUM(CASE WHEN target = $k THEN weight ELSE 0 END)"
     return sql(f"{own} {_over(cell)} / SUM(weight) {_over(cell)}", k=k)

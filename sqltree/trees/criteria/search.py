@@ -67,11 +67,17 @@ def sort_key(target: Target, orderings: Sequence[int], cell: Sequence[str] = ())
     if BY_COMMONEST_CLASS in orderings:
         first = class_sums.commonest(cell) if target.sparse else of_greatest(sums, range(len(sums)))
         arms.append((sql("ordering = $o", o=BY_COMMONEST_CLASS), first))
-    for index in sorted({ordering - BY_RATE for ordering in orderings if ordering >= BY_RATE}):
-        rate = class_sums.rate(index, cell) if target.sparse else sql("$x / weight", x=sums[index])
+    rates = [
+        (sql("ordering = $o", o=BY_RATE + index), sql("$x / weight", x=x))
+        for index, x in enumerate(sums)
+        if BY_RATE + index in orderings
+    ]
+    if target.sparse and max(orderings, default=0) >= BY_RATE:  # one window serves every class
+        rate = class_sums.rate(sql("ordering - $o", o=BY_RATE), cell)
+        rates.append((sql("ordering >= $o", o=BY_RATE), rate))
+    for test, rate in rates:
         # With more than two classes the order of equal rates matters, so rounding must not set it.
-        rate = sql("CAST($rate AS FLOAT)", rate=rate) if target.n_keys > 2 else rate
-        arms.append((sql("ordering = $o", o=BY_RATE + index), rate))
+        arms.append((test, sql("CAST($rate AS FLOAT)", rate=rate) if target.n_keys > 2 else rate))
     return [case(arms, 0)] if arms else []
 
 
