@@ -54,6 +54,13 @@ def add_up(parts: Iterable[Totals]) -> Totals:
     return Totals(sum(rows), sum(weights), [sum(each) for each in zip(*sums, strict=True)])
 
 
+def by_class(values: Sequence[float]) -> Expr:
+    """The value for a row's class."""
+    if len(set(values)) == 1:
+        return own(values[0])
+    return pick(ref("target"), [own(value) for value in values])
+
+
 class Target(ABC):
     task: ClassVar[Task]
     keys: ClassVar[tuple[str, ...]] = ()  # a working row's columns that are grouped by
@@ -137,7 +144,7 @@ class Classes(Target):
     def weighted(self, weight: Expr) -> Expr:
         if self.counts_rows:
             return weight
-        return product([weight, pick(ref("target"), [own(factor) for factor in self.factors])])
+        return product([weight, by_class(self.factors)])
 
     def sums(self, weight: Expr) -> list[Expr]:
         return [case([(sql("target = $k", k=k), weight)], 0.0) for k in range(self.n_keys)]

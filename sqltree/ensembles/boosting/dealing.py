@@ -9,7 +9,8 @@ import math
 from dataclasses import dataclass
 
 from sqltree.ensembles.boosting.exact import rounded
-from sqltree.ensembles.boosting.pool import Pool, by_class, fair_cap
+from sqltree.ensembles.boosting.pool import Pool, fair_cap
+from sqltree.prepare.target import by_class
 from sqltree.sqlkit.build import Expr, Part, own, ref, sql, union_all
 from sqltree.sqlkit.draws import stream, uniform
 

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from sqltree.engines.base import Engine
 from sqltree.ensembles.boosting.dealing import Deal
 from sqltree.ensembles.boosting.exact import exact_sum, rounded, unit_for
-from sqltree.ensembles.boosting.pool import Pool, by_class
+from sqltree.ensembles.boosting.pool import Pool
 from sqltree.losses import Loss
 from sqltree.losses.links import predicted, predictions_at, scores_at
 from sqltree.model.ensemble import Ensemble
 from sqltree.prepare.profile import Profile
-from sqltree.prepare.target import Target, Totals
+from sqltree.prepare.target import Target, Totals, by_class
 from sqltree.sqlkit.build import Expr, case, named, own, pick, product, ref, sql
 from sqltree.sqlkit.relations import subquery
 

@@ -14,7 +14,8 @@ from sqltree.engines.base import Engine
 from sqltree.ensembles.boosting.exact import exact_sum, rounded, unit_for
 from sqltree.prepare.encoding import Encoding
 from sqltree.prepare.layout import Layout
-from sqltree.sqlkit.build import Expr, any_of, case, column, own, pick, product, ref, sql
+from sqltree.prepare.target import by_class
+from sqltree.sqlkit.build import Expr, any_of, case, column, own, product, ref, sql
 from sqltree.sqlkit.draws import stream, uniform
 
 POOL_ROWS = 1_400_000
@@ -33,13 +34,6 @@ class Pool:
     sizes: tuple[int, ...]
     weights: tuple[float, ...]
     rates: tuple[float, ...]  # the share of the table's rows that was taken
-
-
-def by_class(values: Sequence[float]) -> Expr:
-    """The value for a row's class."""
-    if len(set(values)) == 1:
-        return own(values[0])
-    return pick(ref("target"), [own(value) for value in values])
 
 
 def fair_cap(sizes: Sequence[float], budget: float) -> float:

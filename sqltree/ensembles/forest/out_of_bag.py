@@ -13,8 +13,8 @@ from sqltree.model.ensemble import OutOfBag
 from sqltree.model.reference import Distribution
 from sqltree.prepare.distributions import measure_scores
 from sqltree.prepare.refining import EXTREME, RARE_ROWS
-from sqltree.prepare.target import Totals
-from sqltree.sqlkit.build import Expr, case, own, pick, ref, sql
+from sqltree.prepare.target import Totals, by_class
+from sqltree.sqlkit.build import Expr, case, sql
 from sqltree.sqlkit.relations import subquery
 from sqltree.trees.dataset import Dataset
 from sqltree.trees.growth import counts
@@ -38,8 +38,7 @@ def _sampling_rates(data: Dataset) -> tuple[Expr, float]:
     if profile.classes:
         wanted = min(RARE_ROWS, MOST_ROWS / len(profile.classes))
         rates = [min(max(wanted / n_rows, usual), 1.0) for n_rows in profile.class_rows]
-        rate = pick(ref("target"), [*map(own, rates)]) if max(rates) > usual else own(usual)
-        return rate, max(rates)
+        return by_class(rates), max(rates)
     [mean], spread = data.totals.means(), math.sqrt(data.problem(1).variance)
     far = sql("ABS(target - $mean) > $limit", mean=mean, limit=EXTREME * spread)
     greatest = min(EXTREME**2 * usual, 1.0)  # at most one row in so many lies that far out
