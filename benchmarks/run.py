@@ -70,6 +70,19 @@ class Data:
             self.execute(f"COPY (FROM {rows}) TO '{path}'")
         return str(path)
 
+    def star(self, table):
+        self.execute(
+            f"""CREATE TABLE IF NOT EXISTS {table}_cities AS
+                SELECT row_number() OVER () AS place, *
+                FROM (SELECT DISTINCT country, city FROM {table});
+            CREATE TABLE IF NOT EXISTS {table}_facts AS
+                SELECT t.* EXCLUDE (country, city), place FROM {table} t JOIN {table}_cities c
+                ON (t.country, t.city) IS NOT DISTINCT FROM (c.country, c.city);
+            CREATE OR REPLACE VIEW {table}_star AS
+                SELECT * EXCLUDE (place) FROM {table}_facts JOIN {table}_cities USING (place)"""
+        )
+        return f"{table}_star"
+
     def joined(self, table):
         self.execute(
             f"""CREATE TABLE IF NOT EXISTS {table}_places AS

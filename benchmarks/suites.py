@@ -136,7 +136,8 @@ def shapes(data):
     yield Race("pandas, 2M rows", job | {"frame": True}, cart, {"LightGBM": LIGHTGBM})
     job = data.job("bench_mixed", 2e6)
     for title, source in {
-        "a view over a join": data.joined(job["source"]),
+        "a star join": data.star(job["source"]),
+        "a join of two large tables": data.joined(job["source"]),
         "Parquet": data.file(job["source"], "parquet"),
         "CSV": data.file(job["source"], "csv"),
     }.items():

@@ -102,6 +102,7 @@ class RandomForest(ImpurityLearner):
         min_split = max(2 * min_leaf, min(draws // 25, 6) if regression else 0)
         is_bound = sample.large and not self.min_samples_leaf
         first = decisive_splits(data, self.max_depth, lists_values=True) if data.judged_by else []
+        given = (self.shrinkage, self.min_samples_split, self.min_samples_leaf)
         return Plan(
             n_trees=self.n_estimators,
             draws=draws,
@@ -113,6 +114,8 @@ class RandomForest(ImpurityLearner):
             max_leaves=self.max_leaves or (MAX_LEAVES if is_bound else None),
             shrinkage=self.shrinkage if data.judged_by else self.shrinkage or 0.0,
             first_splits=first,
+            gridded=self.max_bins == "auto" and bool(data.judged_by),
+            may_raise_min_split=all(option is None for option in given),
             seed=self.random_state,
             out_of_bag=self.oob_score,
         )

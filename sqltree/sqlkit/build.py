@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from numbers import Real
 
+import msgspec
 import sqlglot
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
@@ -217,6 +218,8 @@ def double(value: float) -> Expr:
 
 
 def text(value: str) -> Expr:
+    if "\0" not in value and LINE_BREAK not in value:
+        return exp.Literal.string(value)
     # A NUL would end the statement early in clients that pass C strings, and sqlglot would take
     # its own marker for a line break. So both are written in pieces.
     pieces = re.split(f"(\0)|(?<=_)(?={LINE_BREAK[1:]})", value)
@@ -236,7 +239,10 @@ def data_type(type_name: str) -> Expr:
 def long_list(items: Sequence[object], item_type: str) -> Expr:
     """One literal for a whole list, which parses far faster than one for each item."""
     kind = data_type(f"{item_type}[]")
-    listed = text(json.dumps(items, separators=(",", ":"), ensure_ascii=False))
+    if item_type == "DOUBLE":  # msgspec is far faster, but writes infinity as null
+        listed = text(json.dumps(items, separators=(",", ":")))
+    else:
+        listed = text(msgspec.json.encode(items).decode())
     # The plain cast to a list does not undo JSON's escapes.
     return exp.Cast(this=sql("JSON($x)", x=listed) if item_type == "TEXT" else listed, to=kind)
 

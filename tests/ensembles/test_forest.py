@@ -1,7 +1,8 @@
 import gc
 import math
+from collections import Counter
 from itertools import pairwise
-from statistics import fmean
+from statistics import fmean, median_low
 
 import numpy as np
 import pytest
@@ -12,10 +13,11 @@ from sqltree.ensembles.forest import grow as training
 from sqltree.ensembles.forest import out_of_bag as forest_oob
 from sqltree.export.sql import ensemble_sql as ensemble_sql
 from sqltree.export.sql import ensemble_walk as ensemble_walk
+from sqltree.prepare import encoding
 from sqltree.sqlkit import draws as sampling
 from sqltree.sqlkit.build import ref, render
 from tests import support
-from tests.ensembles.forest_oracle import records, tree_values
+from tests.ensembles.forest_oracle import leaf_of, records, tree_values
 from tests.support import scalar
 
 # Every kind of column, with missing values, infinities, and names that our own tables use.
@@ -146,7 +148,7 @@ def test_more_trees_cost_no_more_statements(shop):
         RandomForest(n_estimators=n, max_depth=2, max_features=None).fit(
             "customers", "churned", con=shop
         )
-        for n in (2, 60)
+        for n in (training.PILOT_TREES + 1, 60)
     )
     assert len(few.queries) == len(many.queries)
 
@@ -214,6 +216,65 @@ def test_only_a_forest_has_an_oob_score(shop):
     for learner in (sqltree.CART(), RandomForest(n_estimators=2, oob_score=False)):
         with pytest.raises(SqltreeError, match="out-of-bag score"):
             _ = learner.fit("weather", "play", con=shop).oob_score
+
+
+SMOOTH = """SELECT CASE WHEN i % 7 > 0 THEN hash(i, 1) % 9973 END AS a, hash(i, 2) % 991 / 7 AS b,
+    hash(i, 3) % 5003 AS c, COALESCE(a, 0) / 9973 + b / 140 + hash(i, 4) % 100 / {} AS y
+    FROM range(600) AS r(i)"""
+
+
+@pytest.mark.parametrize("most_exact", [0, encoding.MOST_EXACT_VALUES])
+def test_cuts_on_a_grid_part_the_drawn_rows_as_they_were_counted(con, monkeypatch, most_exact):
+    monkeypatch.setattr(encoding, "MOST_EXACT_VALUES", most_exact)
+    con.execute(f"CREATE TABLE t AS {SMOOTH.format(500)}")
+    drawn = []
+
+    def keep_bag(query):
+        if query.purpose.startswith("Draw the rows of trees"):
+            drawn.extend(con.execute("SELECT target, share FROM _sqltree_rows").fetchall())
+
+    forest = RandomForest(n_estimators=1, max_features=2, min_samples_leaf=3)
+    model = forest.fit("t", "y", con=con, on_query=keep_bag)
+    assert any("f.span" in query.sql for query in model.queries)
+    rows, [tree] = records(con, "FROM t"), model.fitted.trees
+    centre = median_low(row["y"] for row in rows)
+    shares = {round(target + centre, 9): share for target, share in drawn}
+    arrived = Counter()
+    for row in rows:
+        arrived[id(leaf_of(model.fitted, tree, row))] += shares.get(round(row["y"], 9), 0)
+    leaves = [node for node in tree.nodes if not node.children]
+    assert len(leaves) > 40
+    assert [arrived[id(leaf)] for leaf in leaves] == [leaf.rows for leaf in leaves]
+
+
+def test_a_given_max_bins_tries_every_cut(con):
+    model = RandomForest(n_estimators=1, max_depth=2, max_features=2, max_bins=None).fit(
+        SMOOTH.format(500), "y", con=con
+    )
+    assert not any("f.span" in query.sql for query in model.queries)
+
+
+def test_later_trees_skip_splits_that_would_be_cut_back(con, monkeypatch):
+    monkeypatch.setattr(training, "PILOT_TREES", 8)
+    forest = RandomForest(n_estimators=12, max_leaves=50, max_features=None, shrinkage=1)
+    spared = forest.fit(SMOOTH.format(50), "y", con=con)
+    monkeypatch.setattr(training, "_least_gain", lambda *_: -math.inf)
+    whole = forest.fit(SMOOTH.format(50), "y", con=con)
+
+    def scored(model):
+        return sum(query.rows for query in model.queries if "score each" in query.purpose)
+
+    assert scored(spared) < scored(whole)
+    for own, other in zip(splits(spared), splits(whole), strict=True):
+        assert (Counter(own) & Counter(other)).total() > 0.8 * len(other)
+
+
+@pytest.mark.parametrize(("given", "smallest"), [({}, 30), ({"min_samples_split": 6}, 6)])
+def test_later_trees_are_small_on_a_noisy_table(con, monkeypatch, given, smallest):
+    monkeypatch.setattr(training, "PILOT_TREES", 4)
+    model = RandomForest(n_estimators=6, max_depth=6, **given).fit(SMOOTH.format(5), "y", con=con)
+    later = [n.rows for tree in model.fitted.trees[4:] for n in tree.nodes if n.children]
+    assert smallest <= min(later) < 2 * smallest
 
 
 def test_a_node_keeps_looking_past_constant_columns(con):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sqltree.ensembles.forest.bootstrap import Bootstrap
 from sqltree.ensembles.forest.columns import ColumnDraws, SampledImpurity, SampledWorkspace
+from sqltree.ensembles.forest.grids import Grids
 from sqltree.ensembles.forest.judging import best_shrinkage, measure_gains
 from sqltree.ensembles.forest.out_of_bag import Votes
 from sqltree.errors import require
@@ -26,9 +27,10 @@ from sqltree.trees.nodes import GrowingNode
 from sqltree.trees.sizing.shrinkage import shrink
 
 # What the trees that grow together may hold: rows × columns in the engine, and nodes in Python.
-BATCH_VALUES = 8_000_000
-BATCH_NODES = 100_000
-PILOT_TREES = 32  # the first ones, whose rows out of bag choose the shrinkage
+BATCH_VALUES = 10_000_000
+BATCH_NODES = 120_000
+PILOT_TREES = 16  # the first ones, whose rows out of bag choose the shrinkage
+FEWEST_LEAVES = 20  # that a large shrinkage leaves the others room for
 LAST_PROGRESS = 0.98
 SCOUT_DEPTH, SCOUT_LEAF = 4, 5  # enough to follow a leak, and too little to learn rows by heart
 SCOUT_DRAWS = 30_000
@@ -48,8 +50,11 @@ class Plan:
     max_leaves: int | None
     shrinkage: float | None  # None, to choose it
     first_splits: Sequence[FirstSplit]  # that every tree starts with
+    gridded: bool  # whether small nodes try fewer cuts
+    may_raise_min_split: bool  # to suit the shrinkage that is chosen
     seed: int
     out_of_bag: bool
+    least_gain: float = -math.inf  # of a split that is worth growing
 
 
 def as_sampled(data: Dataset, draws: float) -> Dataset:
@@ -75,28 +80,55 @@ def grow_forest(data: Dataset, plan: Plan) -> Grown:
     bootstrap = Bootstrap(numbered, plan.draws / data.totals.weight, plan.seed, copies)
     votes = Votes(data, bootstrap)
     scout = _scout(data, plan, bootstrap)
-    trees: list[Tree] = []
-    waiting: list[GrowingNode] = []  # for the shrinkage to be chosen
-    shrinkage, start = plan.shrinkage, log.progress
-    for batch in _batches(data, plan):
+    pilots = range(min(PILOT_TREES, plan.n_trees))
+    start, trees = log.progress, list[Tree]()
+
+    def grow_batch(batch: range, waiting: Sequence[GrowingNode]) -> list[GrowingNode]:
+        """The waiting trees, and then these."""
         until = start + (LAST_PROGRESS - start) * batch.stop / plan.n_trees
         log.stage = f"tree {batch.stop:,} of {plan.n_trees:,}"
-        with no_garbage_collection():
-            label = f"trees {batch.start + 1:,} to {batch.stop:,}"
-            waiting += _grow(data, plan, bootstrap, batch, until, label)
-            n_nodes = sum(len(t.nodes) for t in trees) + sum(2 * r.n_leaves() - 1 for r in waiting)
-            require(
-                n_nodes * plan.n_trees <= MAX_NODES * batch.stop,
-                f"{plan.n_trees:,} such trees would outgrow the limit of {MAX_NODES:,} nodes. "
-                "Lower n_estimators, set max_depth, or raise min_samples_leaf.",
-            )
-            if shrinkage is not None or batch.stop >= min(PILOT_TREES, plan.n_trees):
-                shrinkage = _finish(data, votes, waiting, shrinkage, plan.n_trees)
-                trees += [_freeze(data, root) for root in waiting]
-                waiting = []
+        label = f"trees {batch.start + 1:,} to {batch.stop:,}"
+        roots = [*waiting, *_grow(data, plan, bootstrap, batch, until, label)]
+        n_nodes = sum(len(t.nodes) for t in trees) + sum(2 * r.n_leaves() - 1 for r in roots)
+        require(
+            n_nodes * plan.n_trees <= MAX_NODES * batch.stop,
+            f"{plan.n_trees:,} such trees would outgrow the limit of {MAX_NODES:,} nodes. "
+            "Lower n_estimators, set max_depth, or raise min_samples_leaf.",
+        )
         log.progress = until
+        return roots
+
+    with no_garbage_collection():
+        roots: list[GrowingNode] = []
+        for batch in _batches(data, plan, pilots, _most_nodes(data, plan)):
+            roots = grow_batch(batch, roots)
+        least_gain = _least_gain(roots, plan)
+        shrinkage = _finish(data, votes, roots, plan.shrinkage, plan.n_trees)
+        trees += [_freeze(data, root) for root in roots]
+    plan = _after_pilots(plan, least_gain, shrinkage)
+    n_nodes = max(sum(node.weight >= plan.min_split for node in r.descend()) for r in roots)
+    for batch in _batches(data, plan, range(pilots.stop, plan.n_trees), n_nodes + 1):
+        with no_garbage_collection():
+            roots = grow_batch(batch, ())
+            _finish(data, votes, roots, shrinkage, plan.n_trees)
+            trees += [_freeze(data, root) for root in roots]
     forest = Ensemble(tuple(trees), votes.score() if plan.out_of_bag else None)
-    return Grown(forest, shrinkage or 0.0, _freeze(data, scout), votes.distribution())
+    return Grown(forest, shrinkage, _freeze(data, scout), votes.distribution())
+
+
+def _least_gain(pilots: Sequence[GrowingNode], plan: Plan) -> float:
+    """That of the weakest split that `max_leaves` had room for."""
+    if any(root.n_leaves() != plan.max_leaves for root in pilots):
+        return -math.inf
+    gains = (node.gain for root in pilots for node in root.descend() if node.children)
+    return float(f"{min(gains):.6g}")  # so that the last bits of a parallel sum cannot matter
+
+
+def _after_pilots(plan: Plan, least_gain: float, shrinkage: float) -> Plan:
+    """Spare the other trees the splits that would be cut back, and those whose branches would
+    count for less than their parent's estimate."""
+    faint = min(2 * shrinkage, plan.draws / FEWEST_LEAVES) if plan.may_raise_min_split else 0
+    return replace(plan, least_gain=least_gain, min_split=max(plan.min_split, faint))
 
 
 def _finish(
@@ -111,9 +143,8 @@ def _finish(
         root.prior = data.totals.scaled(1e9)
     reached = votes.send_down(roots)
     if shrinkage is None:
-        pilots = [root for root in roots if root.tree < PILOT_TREES]
         shrinkage = best_shrinkage(
-            data.engine, votes.bootstrap.rows, reached.table, pilots, reached.numbers,
+            data.engine, votes.bootstrap.rows, reached.table, roots, reached.numbers,
             reached.totals, n_trees,
         )  # fmt: skip
     shrink(data.target, roots, shrinkage)
@@ -146,14 +177,19 @@ def _freeze(data: Dataset, root: GrowingNode) -> Tree:
     return freeze(data, root if root.weight else GrowingNode(data.totals))
 
 
-def _batches(data: Dataset, plan: Plan) -> list[range]:
+def _most_nodes(data: Dataset, plan: Plan) -> float:
+    """About how many of a tree's nodes could be large enough to split."""
+    rows = min(plan.draws / plan.min_leaf, data.encoding.profile.rows_used)
+    return min(rows, 2.0 ** min(plan.max_depth or 40, 40), 2 * (plan.max_leaves or rows))
+
+
+def _batches(data: Dataset, plan: Plan, trees: range, nodes_each: float) -> list[range]:
+    """As few as fit, of about equal size."""
     rows = min(plan.draws, data.encoding.profile.rows_used)
     values = rows * max(plan.columns_per_node, len(data.rows.layout.words), 1)
-    nodes = min(rows, plan.draws / plan.min_leaf, 2 ** min(plan.max_depth or 40, 40))
-    nodes = min(nodes, 2 * (plan.max_leaves or nodes))
-    most = max(int(min(BATCH_VALUES / values, BATCH_NODES / nodes)), 1)
-    size = math.ceil(plan.n_trees / math.ceil(plan.n_trees / most))
-    return [range(first, min(first + size, plan.n_trees)) for first in range(0, plan.n_trees, size)]
+    most = max(int(min(BATCH_VALUES / values, BATCH_NODES / nodes_each)), 1)
+    n = math.ceil(len(trees) / most)
+    return [trees[len(trees) * i // n : len(trees) * (i + 1) // n] for i in range(n)]
 
 
 def _grow(
@@ -169,11 +205,13 @@ def _grow(
     ]
     first = [each.feature for each in plan.first_splits]
     draws = ColumnDraws(trees, len(data.features), plan.columns_per_node, plan.seed, first)
+    # A first split is there for a few rows, which only an exact cut sets apart.
+    gridded = {i: x.top_code for i, x in enumerate(data.shapes) if x.ordered and i not in first}
     problem = replace(
         as_sampled(data, plan.draws).problem(plan.min_leaf), luck_factor=1 + bootstrap.rate
     )
     grow(
-        SampledWorkspace(engine, rows, roots, draws),
+        SampledWorkspace(engine, rows, roots, draws, Grids(gridded if plan.gridded else {})),
         SampledImpurity(problem, plan.measure, draws),
         Growth(
             plan.max_depth,
@@ -181,6 +219,7 @@ def _grow(
             plan.first_splits,
             on_level=advancing(engine.log, plan.max_depth, progress_until),
             max_leaves=plan.max_leaves,
+            least_gain=plan.least_gain,
         ),
         roots,
     )

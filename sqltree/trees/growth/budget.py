@@ -13,15 +13,17 @@ OVERDRAFT = 1.15  # cutting back walks the whole tree, so it waits until there i
 class Budget:
     """Holds growing trees near `max_leaves` each, so that no level is much wider than that."""
 
-    def __init__(self, roots: Sequence[GrowingNode], max_leaves: int | None) -> None:
+    def __init__(
+        self, roots: Sequence[GrowingNode], max_leaves: int | None, least_gain: float
+    ) -> None:
         self.roots, self.max_leaves = roots, max_leaves or math.inf
         self.reason = f"other splits gained more, within max_leaves = {self.max_leaves:,}"
         self._leaves = {root.tree: 1 for root in roots}
-        self._weakest: dict[int, float] = {}  # the least gain in each tree that is full
+        self._weakest = dict.fromkeys(self._leaves, least_gain)  # rises once a tree is full
 
     def refuses(self, node: GrowingNode, gain: float) -> bool:
         """Whether a split of this gain is sure to be cut back."""
-        return gain < self._weakest.get(node.tree, -math.inf)
+        return gain < self._weakest[node.tree]
 
     def spend(self, splits: Sequence[Split]) -> list[Split]:
         """Count a level's splits in, and return those that remain."""

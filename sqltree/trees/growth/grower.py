@@ -35,6 +35,7 @@ class Growth:
     explained_trees: int = 0  # the first so many trees keep each split's runner-up
     on_level: Callable[[int], object] = lambda depth: None
     max_leaves: int | None = None  # of each tree; the splits of greatest gain are kept
+    least_gain: float = -math.inf  # that is likely to earn a split a place among those
     # Asked when the splits so far are settled: what held-out rows now ask of a branch in each tree.
     prices: Callable[[], Mapping[int, float]] = dict
     screen: Screen | None = None
@@ -73,7 +74,7 @@ def grow(
     level = [root for root in roots if _may_split(root, criterion, growth)]
     splits: list[Split] = []
     levels: list[Level] = []
-    n_nodes, budget = len(roots), Budget(roots, growth.max_leaves)
+    n_nodes, budget = len(roots), Budget(roots, growth.max_leaves, growth.least_gain)
     while level:
         depth = level[0].depth
         growth.on_level(depth)

@@ -1,7 +1,6 @@
 """The working tables of a fit: the rows, each at its node, and the histograms of one level."""
 
 from collections.abc import Sequence
-from functools import cache
 
 from sqltree.engines.base import Engine, SourceChanged
 from sqltree.prepare.layout import Rows
@@ -29,7 +28,7 @@ class Workspace:
         size = len(roots) // 2 if rows.is_held else len(roots)  # the others are the slices
         self._nodes = NodeRange(0, size, self.plan.counted_rows, whole_table=True)
         self._lineage: list[tuple[int, int, int]] = []
-        self._histograms_in = cache(lambda scorer: Histograms(scorer, rows, self.placed.numbers))
+        self._histograms: dict[Engine, Histograms] = {}
         self._held: Histograms | None = None  # of every level, if held-out rows are counted here
         if rows.is_held:
             self._held = Histograms(engine.local, rows, self.placed.numbers, "held_histograms")
@@ -38,7 +37,9 @@ class Workspace:
     def histograms(self, level: Sequence[GrowingNode]) -> Histograms:
         """Count the level's rows by node, feature and code."""
         scorer = self.engine.local if self.plan.scored_locally else self.engine
-        histograms = self._histograms_in(scorer)
+        if scorer not in self._histograms:
+            self._histograms[scorer] = Histograms(scorer, self.placed.rows, self.placed.numbers)
+        histograms = self._histograms[scorer]
         if not self._is_counted:
             self._count(level, histograms)
             self._is_counted = True
