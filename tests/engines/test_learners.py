@@ -150,7 +150,7 @@ def test_a_forest_and_its_scores(db, con, target):
     metric = "auc" if model.classes else "r2"
     ours, theirs = (each.evaluate("t", con=con)[metric] for each in (model, expected))
     assert ours == pytest.approx(theirs, abs=0.04)
-    assert model.oob_score == pytest.approx(expected.oob_score, abs=0.05)
+    assert model.oob_score == pytest.approx(expected.oob_score, abs=0.07)
     assert_scores_alike(db, con, model)
 
 

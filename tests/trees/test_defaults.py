@@ -55,6 +55,18 @@ def noisy_table(seed, rows, kind, signal):
     return table.assign(y=random.logistic(size=rows) < lean + np.log(kind / (1 - kind)))
 
 
+def test_two_neighbouring_outliers_do_not_vouch_for_a_forest():
+    train, test = noisy_table(5052, 700, "claims", 0), noisy_table(1, 5000, "claims", 0)
+    model = sqltree.RandomForest(n_estimators=16).fit(train, "y")
+    assert loss(model, test) < 1.005 * constant_loss(train, test)
+
+
+@pytest.mark.parametrize("scale", ["1e99", "1e-99"])
+def test_a_forests_shrinkage_does_not_depend_on_the_targets_unit(scale):
+    rows = f"SELECT i % 50 AS a, (a / 50 + hash(i) % 10 / 100) * {scale} AS y FROM range(500) t(i)"
+    assert sqltree.RandomForest(n_estimators=4, max_depth=3).fit(rows, "y").options["shrinkage"] < 5
+
+
 @pytest.mark.parametrize(
     ("learner", "rows", "kind", "signal"),
     [

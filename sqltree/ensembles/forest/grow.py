@@ -145,7 +145,7 @@ def _finish(
     if shrinkage is None:
         shrinkage = best_shrinkage(
             data.engine, votes.bootstrap.rows, reached.table, roots, reached.numbers,
-            reached.totals, n_trees,
+            reached.totals, n_trees, data.problem(1).variance,
         )  # fmt: skip
     shrink(data.target, roots, shrinkage)
     for root in roots:

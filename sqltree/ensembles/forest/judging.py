@@ -16,6 +16,7 @@ from sqltree.trees.sizing.shrinkage import Estimates
 SHRINKAGES = np.array([0.25, 1, 4, 16, 64, 256, 1024, 4096, 1e6])
 NOISY_ROWS = 10  # the gain of a branch so small is mostly noise, and counts for half
 LEAD = 7  # in log-likelihood, to beat that last one: nearly four standard errors
+FEWEST_ERRORS = 2  # and for a number, this many as the rows themselves measure them
 
 
 def best_shrinkage(
@@ -26,6 +27,7 @@ def best_shrinkage(
     numbers: Mapping[GrowingNode, int],
     reached: Mapping[GrowingNode, Totals],
     n_trees: int,
+    variance: float,
 ) -> float:
     """The one of least log loss or squared error, for a forest of `n_trees` like these.
 
@@ -53,16 +55,23 @@ def best_shrinkage(
     node, class_code = zip(*keys, strict=True)
     columns = dict(zip(labels, np.concatenate(estimates, axis=1).tolist(), strict=True))
     leaves = engine.constants("leaves", node=node, class_code=class_code, **columns)
-    query = _losses(rows, at_leaves, leaves, labels, n_trees)
-    [(weight, *losses)] = engine.fetch(query, "Out of bag: try each shrinkage")
+    unit = 1.0 if has_classes else variance or 1.0
+    query = _totals(_losses(rows, at_leaves, leaves, labels, n_trees), labels, unit)
+    [(weight, *found)] = engine.fetch(query, "Out of bag: try each shrinkage")
+    losses, variances = np.array(found, dtype=float).reshape(2, -1)
+    if not has_classes:  # two outliers that happen to be neighbours predict each other
+        losses[losses[-1] - losses < FEWEST_ERRORS * np.sqrt(variances)] = np.inf
     losses[-1] -= LEAD if has_classes else 2 * LEAD * losses[-1] / max(weight, 2 * LEAD)
-    tied = np.array(losses) <= min(losses) + 1e-7 * abs(min(losses))
+    tied = losses <= losses.min() + 1e-7 * abs(losses.min())
     return float(SHRINKAGES[tied.argmax()])
 
 
 def _losses(rows: Rows, at_leaves: Expr, leaves: Expr, labels: Sequence[str], n_trees: int) -> Expr:
-    """A forest has many more votes for each row than these few trees give it. So the scatter of
-    the votes, which more of them would average away, is taken off."""
+    """Each row's.
+
+    A forest has many more votes for each row than these few trees give it. So the scatter of
+    the votes, which more of them would average away, is taken off.
+    """
     has_classes = rows.target.task == "classification"
     scatter = "COALESCE(VAR_SAMP({0}) * (1e0 / COUNT(*) - 1 / $n), 0) AS scatter_{0}"
     same_leaf = "leaves.node = reached.node"
@@ -84,10 +93,24 @@ def _losses(rows: Rows, at_leaves: Expr, leaves: Expr, labels: Sequence[str], n_
         if has_classes
         else "(target - {0}) * (target - {0}) - scatter_{0}"
     )
-    losses = [named(sql(f"GREATEST(SUM(weight * ({loss.format(x)})), 0)"), x) for x in labels]
-    return with_steps(
-        sql("SELECT SUM(weight) AS weight, $losses FROM voted", losses=losses), voted=voted
+    each = sql(
+        "SELECT weight, $losses FROM voted", losses=[named(sql(loss.format(x)), x) for x in labels]
     )
+    return with_steps(each, voted=voted)
+
+
+def _totals(losses: Expr, labels: Sequence[str], unit: float) -> Expr:
+    """The weight, each label's loss, and the variance of each one's lead over the last.
+
+    Losses are in this unit, or their squares could overflow.
+    """
+    lead = "SUM(weight * POWER(({0} - {1}) / $unit, 2)) AS variance_{0}"
+    query = sql(
+        "SELECT SUM(weight) AS weight, $losses, $variances FROM losses",
+        losses=[sql(f"GREATEST(SUM(weight * {x}), 0) / $unit AS {x}", unit=unit) for x in labels],
+        variances=[sql(lead.format(x, labels[-1]), unit=unit) for x in labels],
+    )
+    return with_steps(query, losses=losses)
 
 
 def totals_reached(
