@@ -17,9 +17,9 @@ class Newton(NamedTuple):
     high: Real
 
     def at(self, rows: Whole) -> "Newton":
-        return self._replace(
-            smoothing=self.smoothing[rows], low=self.low[rows], high=self.high[rows]
-        )
+        # `take` is several times as fast as an index.
+        smoothing, low, high = (x.take(rows, axis=0) for x in (self.smoothing, self.low, self.high))
+        return self._replace(smoothing=smoothing, low=low, high=high)
 
     def step_and_gain(self, sums: Whole) -> tuple[Real, Real]:
         """The gain is twice the fall in the loss that the gradients and hessians foresee."""

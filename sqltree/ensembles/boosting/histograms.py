@@ -26,10 +26,10 @@ class Cells(NamedTuple):
 
     def less(self, child: "Cells") -> "Cells":
         """The cells of that child's sibling."""
-        sums = self.sums.copy()
-        sums[np.searchsorted(self.keys, child.keys)] -= child.sums
-        filled = sums[:, 0] > 0
-        return Cells(self.keys[filled], sums[filled])
+        sums, places = self.sums.copy(), np.searchsorted(self.keys, child.keys)
+        sums[places] = sums.take(places, axis=0) - child.sums
+        filled = np.flatnonzero(sums[:, 0] > 0)
+        return Cells(self.keys[filled], sums.take(filled, axis=0))
 
     def total(self) -> Whole:
         features = self.keys >> 32
@@ -49,7 +49,7 @@ class Counter:
         """`node` is SQL on the `rows` that numbers the nodes from 0, and is NULL elsewhere."""
         query = self._stencil(features).filled(rows=rows, node=node)
         found = self._engine.fetch_numbers(query, purpose).reshape(-1, 1 + len(self._units))
-        found = found[np.argsort(found[:, 0])]
+        found = found.take(np.argsort(found[:, 0]), axis=0)
         nodes, places = np.divmod(found[:, 0].astype(np.int64), self._starts[-1])
         owners = np.searchsorted(self._starts, places, side="right") - 1
         keys = owners << 32 | places - self._starts[owners]

@@ -43,7 +43,8 @@ class SplitSearch:
         self._directions = np.array([plan.directions.get(index, 0) for index in features])
         pooled = {index for index, each in profile.categories.items() if each.pooled}
         self._pooled_code = np.array([tops[index] if index in pooled else -1 for index in features])
-        self._log_factorials = np.cumsum(np.log([1, *range(1, max(tops, default=0) + 2)]))
+        self._logs = np.log([1, *range(1, max(tops, default=0) + 2)])
+        self._log_factorials = np.cumsum(self._logs)
         self._first_codes = np.cumsum([0, *(top + 1 for top in tops)])
         # For each lane and code: whether a split has already picked the value out of many.
         self._proven = np.zeros((1 + FOLDS, self._first_codes[-1]), dtype=bool)
@@ -96,11 +97,12 @@ class SplitSearch:
         at = np.concatenate(orders)
         kinds = np.repeat(np.arange(len(orders)), [len(each) for each in orders])
         _, places = _runs(group[at] * len(orders) + kinds)
-        running = np.cumsum(sums[at], axis=0)  # it may wrap around, but its differences are right
+        running = np.cumsum(sums.take(at, axis=0), axis=0)
         starts = np.arange(len(at)) - places
-        first = running - running[starts] + sums[at[starts]]
+        before = np.vstack([np.zeros_like(running[:1]), running]).take(starts, axis=0)
+        first = running - before  # right even if the running sums have wrapped around
         node, is_cut = nodes[at], ordered[at]
-        second = totals[node] - first
+        second = totals.take(node, axis=0) - first
 
         own = newton.at(node)
         first_step, first_gain = own.step_and_gain(first)
@@ -113,27 +115,33 @@ class SplitSearch:
         k = np.maximum(new_so_far - new_so_far[starts] + is_new[starts], 1)
         n, factorial = sizes[at], self._log_factorials
         choices = np.where(
-            is_cut, np.log(np.maximum(n - 1, 1)), factorial[n] - factorial[k] - factorial[n - k]
+            is_cut, self._logs[n - 1], factorial[n] - factorial[k] - factorial[n - k]
         )
-        # A few large gradients gain more by chance. For a rare class, the root turns the gain
-        # into about the deviance, whose tail is a normal one.
-        lighter = np.where(first[:, :1] < second[:, :1], first, second)
-        skew = np.sqrt(np.maximum(newton.noise(lighter) / noise[node], 1))
-        # A bound on the step takes its share of what chance gains too.
-        bounded_gain = np.where(first[:, 0] < second[:, 0], first_gain, second_gain)
-        kept = np.clip(bounded_gain / np.maximum(own.unbounded_gain(lighter), 1e-300), 1 / skew, 1)
-        chance = 2 * choices * doubt[at] * skew * kept * inflation[at]
-        merit = gain / noise[node] - self._plan.split_penalty * chance
+        charge = self._plan.split_penalty * 2 * choices * (doubt * inflation)[at]
+        signal = gain / noise[node]
+        # Most candidates fail even before the skew is counted, and are spared the rest.
+        live = np.flatnonzero(even_weak | (signal >= charge))
+        weights = first[live, 0], second[live, 0]
+        is_lighter = weights[0] < weights[1]
+        skew = _skew(
+            own.at(live),
+            np.where(is_lighter[:, None], first[live], second[live]),
+            np.where(is_lighter, first_gain[live], second_gain[live]),
+            noise[node[live]],
+        )
+        merit = signal[live] - charge[live] * skew
         # Proven values alone are a last resort, or they would crowd out those still to be found.
-        merit = np.where(kinds < PROVEN_ALONE, merit, np.minimum(merit, 0))
+        merit = np.where(kinds[live] < PROVEN_ALONE, merit, np.minimum(merit, 0))
         least = max(self._plan.min_leaf * (1 - 1e-9) / newton.units[0], 1)
-        allowed = (np.minimum(first[:, 0], second[:, 0]) >= least) & ~(is_cut & (codes[at] == 0))
-        allowed &= self._directions[features[at]] * (second_step[:, 0] - first_step[:, 0]) >= 0
-        allowed &= gain > LEAST_GAIN * noise[node] * totals[node, 0] * newton.units[0]
+        allowed = (np.minimum(*weights) >= least) & ~(is_cut[live] & (codes[at[live]] == 0))
+        rise = second_step[live, 0] - first_step[live, 0]
+        allowed &= self._directions[features[at[live]]] * rise >= 0
+        allowed &= signal[live] > LEAST_GAIN * totals[node[live], 0] * newton.units[0]
         allowed &= even_weak | (merit >= 0)
+        winners = _best_of_each(node[live], np.where(allowed, merit, -np.inf), len(cells))
 
         found: list[Choice | None] = [None] * len(cells)
-        for index in _best_of_each(node, np.where(allowed, merit, -np.inf), len(cells)):
+        for index, its_merit in zip(live[winners], merit[winners].tolist(), strict=True):
             cell, heavier = at[index], int(second[index, 0] > first[index, 0])
             low = np.searchsorted(group, group[cell])
             present = codes[low : low + sizes[cell]].tolist()
@@ -143,10 +151,10 @@ class SplitSearch:
             else:
                 taken = at[starts[index] : index + 1]
                 rule = self._grouping(feature, present, codes[taken].tolist(), heavier)
-                if len(present) > 2 * MOST_LISTED and merit[index] >= 0:
+                if len(present) > 2 * MOST_LISTED and its_merit >= 0:
                     self._proven[lanes[node[index]], values[taken]] = True
             steps = first_step[index], second_step[index]
-            scores = float(gain[index]), float(merit[index])
+            scores = float(gain[index]), its_merit
             found[node[index]] = Choice(rule, *scores, first[index], steps)
         return found
 
@@ -166,6 +174,18 @@ class SplitSearch:
         return Rule(feature, False, NO_CUT, dict.fromkeys(seen, 1) | branch_of, default=1)
 
 
+def _skew(newton: Newton, lighter: Whole, its_gain: Real, noise: Real) -> Real:
+    """How many times more than usual chance gains, where the lighter branch has large gradients.
+
+    For a rare class, the square root turns the gain into about the deviance, whose tail is a normal
+    one. A bound on the step takes its share of what chance gains too.
+    """
+    skew = np.sqrt(np.maximum(newton.noise(lighter) / noise, 1))
+    kept = its_gain / np.maximum(newton.unbounded_gain(lighter), 1e-300)
+    bounded: Real = np.clip(kept * skew, 1, skew)
+    return bounded
+
+
 def _runs(labels: Whole) -> tuple[Whole, Whole]:
     """Each item's run of equal labels, and its place in that run, both from 0."""
     begins = np.ones(len(labels), dtype=bool)
@@ -178,7 +198,7 @@ def _excess(sums: Whole, nodes: Whole, totals: Whole, newton: Newton) -> tuple[R
     """Each cell's gradients, less its share of its node's, and its hessians."""
     gradient, hessian = derivatives(sums, newton.units, newton.n_scores)
     all_gradient, all_hessian = derivatives(totals, newton.units, newton.n_scores)
-    return gradient - hessian * (all_gradient / all_hessian)[nodes], hessian
+    return gradient - hessian * (all_gradient / all_hessian).take(nodes, axis=0), hessian
 
 
 def _sort_keys(excess: Real, hessian: Real, group: Whole) -> Real:
