@@ -3,13 +3,13 @@
 -- Random forest for churned: 2,000 rows, 3 trees
 --
 -- Leaves in a tree: 4 on average
--- Out-of-bag accuracy: 80.0%, on 1,521 rows
+-- Out-of-bag accuracy: 81.3%, on 1,521 rows
 --
 -- Importance (share of what the splits gained):
---   74.2%  ██████████████████████████████  logins
---   15.4%  ██████                          spend
---    9.2%  ████                            plan
---    1.2%                                  tickets
+--   66.3%  ██████████████████████████████  logins
+--   18.0%  ████████                        spend
+--    9.0%  ████                            plan
+--    6.6%  ███                             tickets
 
 CREATE OR REPLACE TEMP TABLE customers AS
 SELECT plan, age, logins, tickets, autopay, spend, churned
@@ -1398,31 +1398,47 @@ SELECT
 FROM class_counts
 GROUP BY node;
 
--- 31. Depth 0: count the drawn columns at 3 node(s) (1,240 rows)
+-- 31. Depth 0: count the drawn columns at 3 node(s) (183 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     r.node,
     f.feature,
     CASE
-      WHEN f.word = 0
-      THEN r."coded_plan"
-      WHEN f.word = 1
-      THEN r."coded_logins"
-      WHEN f.word = 2
-      THEN r."coded_autopay"
-      ELSE r."coded_spend"
+      WHEN CASE
+        WHEN f.word = 0
+        THEN r."coded_plan"
+        WHEN f.word = 1
+        THEN r."coded_logins"
+        WHEN f.word = 2
+        THEN r."coded_autopay"
+        ELSE r."coded_spend"
+      END = 0
+      THEN 0
+      ELSE (
+        (
+          CASE
+            WHEN f.word = 0
+            THEN r."coded_plan"
+            WHEN f.word = 1
+            THEN r."coded_logins"
+            WHEN f.word = 2
+            THEN r."coded_autopay"
+            ELSE r."coded_spend"
+          END + f.phase
+        ) | (f.span - 1)
+      ) - f.phase
     END AS code,
     r.target,
     CAST(r.share AS DOUBLE) AS n_rows
   FROM _sqltree_rows AS r
   JOIN (VALUES
-    (0, 0, 0),
-    (2, 1, 0),
-    (0, 0, 1),
-    (4, 2, 1),
-    (4, 2, 2),
-    (5, 3, 2)) AS f(feature, word, node)
+    (0, 0, 0, 1, 0),
+    (0, 2, 1, 1, 0),
+    (1, 0, 0, 1, 0),
+    (1, 4, 2, 1, 0),
+    (2, 4, 2, 1, 0),
+    (2, 5, 3, 16, 3)) AS f(node, feature, word, span, phase)
     ON f.node = r.node
 )
 SELECT
@@ -1570,7 +1586,7 @@ FROM _sqltree_histograms
 JOIN (VALUES
   (0, 0, 2, 8, 0),
   (1, 1, 0, -1, 4),
-  (2, 2, 5, 374, 0)) AS splits(split, node, feature, cut, ordering)
+  (2, 2, 5, 380, 0)) AS splits(split, node, feature, cut, ordering)
   USING (node, feature)
 GROUP BY 1, 2;
 
@@ -1596,7 +1612,7 @@ FROM (
   JOIN (VALUES
     (0, 0, 8, 1),
     (1, 3, -1, 0),
-    (2, 8, 374, 2)) AS f(node, test, cut, word)
+    (2, 8, 380, 2)) AS f(node, test, cut, word)
     ON f.node = r.node
 ) AS r
 CROSS JOIN (VALUES
@@ -1611,39 +1627,57 @@ CROSS JOIN (VALUES
 WHERE
   branches.test = r.test + CASE WHEN cut < 0 THEN code ELSE CAST(code > 0 AS INT) + CAST(code > cut AS INT) END;
 
--- 36. Depth 1: count the drawn columns at 6 node(s) (330 rows)
+-- 36. Depth 1: count the drawn columns at 6 node(s) (369 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_histograms AS
 WITH class_counts AS (
   SELECT
     r.node,
     f.feature,
     CASE
-      WHEN f.word < 2
-      THEN CASE WHEN f.word = 0 THEN r."coded_plan" ELSE r."coded_age" END
-      ELSE CASE
-        WHEN f.word = 2
-        THEN r."coded_logins"
-        WHEN f.word = 3
-        THEN r."coded_tickets"
-        ELSE r."coded_autopay"
-      END
+      WHEN CASE
+        WHEN f.word < 3
+        THEN CASE WHEN f.word = 0 THEN r."coded_plan" WHEN f.word = 1 THEN r."coded_age" ELSE r."coded_logins" END
+        ELSE CASE
+          WHEN f.word = 3
+          THEN r."coded_tickets"
+          WHEN f.word = 4
+          THEN r."coded_autopay"
+          ELSE r."coded_spend"
+        END
+      END = 0
+      THEN 0
+      ELSE (
+        (
+          CASE
+            WHEN f.word < 3
+            THEN CASE WHEN f.word = 0 THEN r."coded_plan" WHEN f.word = 1 THEN r."coded_age" ELSE r."coded_logins" END
+            ELSE CASE
+              WHEN f.word = 3
+              THEN r."coded_tickets"
+              WHEN f.word = 4
+              THEN r."coded_autopay"
+              ELSE r."coded_spend"
+            END
+          END + f.phase
+        ) | (f.span - 1)
+      ) - f.phase
     END AS code,
     r.target,
     CAST(r.share AS DOUBLE) AS n_rows
   FROM _sqltree_rows AS r
   JOIN (VALUES
-    (2, 2, 3),
-    (1, 1, 3),
-    (0, 0, 4),
-    (4, 4, 4),
-    (0, 0, 5),
-    (2, 2, 5),
-    (2, 2, 6),
-    (3, 3, 6),
-    (1, 1, 7),
-    (3, 3, 7),
-    (4, 4, 8),
-    (2, 2, 8)) AS f(feature, word, node)
+    (3, 1, 1, 2, 1),
+    (3, 0, 0, 1, 0),
+    (4, 4, 4, 1, 0),
+    (4, 5, 5, 32, 26),
+    (5, 2, 2, 1, 0),
+    (5, 5, 5, 32, 9),
+    (6, 3, 3, 1, 0),
+    (6, 0, 0, 1, 0),
+    (7, 3, 3, 1, 0),
+    (7, 4, 4, 1, 0),
+    (8, 5, 5, 16, 4),
+    (8, 2, 2, 1, 0)) AS f(node, feature, word, span, phase)
     ON f.node = r.node
 )
 SELECT
@@ -1675,7 +1709,7 @@ GROUP BY r.node
 HAVING
   COUNT(*) > 1;
 
--- 38. Depth 1: score each column's best split (12 rows)
+-- 38. Depth 1: score each column's best split (11 rows)
 -- A repeat of statement 33, word for word.
 WITH node_totals /* each node as a whole, and the constants */ AS (
   SELECT
@@ -1791,10 +1825,10 @@ SELECT
   SUM(class_1) AS class_1
 FROM _sqltree_histograms
 JOIN (VALUES
-  (0, 3, 2, 6, 0),
-  (1, 4, 0, -1, 4),
+  (0, 3, 0, -1, 4),
+  (1, 4, 5, 869, 0),
   (2, 5, 2, 8, 0),
-  (3, 6, 2, 8, 0),
+  (3, 6, 3, 3, 0),
   (4, 7, 3, 3, 0),
   (5, 8, 2, 8, 0)) AS splits(split, node, feature, cut, ordering)
   USING (node, feature)
@@ -1806,7 +1840,7 @@ SELECT DISTINCT
   "coded_logins" AS code,
   CAST("value of 2" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "coded_logins" IN (6, 7, 8, 9)
+WHERE "coded_logins" IN (8, 9)
 UNION ALL
 SELECT DISTINCT
   3 AS feature,
@@ -1820,7 +1854,7 @@ SELECT DISTINCT
   "coded_spend" AS code,
   CAST("value of 5" AS TEXT) AS label
 FROM _sqltree_encoded
-WHERE "coded_spend" IN (374, 375);
+WHERE "coded_spend" IN (380, 381, 869, 870);
 
 -- 41. Out of bag: find the rows that each tree left out (2,216 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_rows AS
@@ -1847,20 +1881,20 @@ SELECT
   *
 FROM (VALUES
   (0, 8, 4, 1, 4, 1),
-  (1, 6, 2, 2, 3, 1),
+  (1, -1, 2, 2, 2, 0),
   (2, -1, 2, 2, 2, 0),
   (3, -1, 3, 3, 3, 0),
-  (4, -1, 5, 5, 5, 0),
+  (4, 869, 6, 5, 6, 3),
   (5, -1, 5, 5, 5, 0),
   (6, -1, 6, 6, 6, 0),
   (7, -1, 8, 8, 8, 0),
   (8, 8, 10, 9, 10, 1),
   (9, -1, 9, 9, 9, 0),
   (10, -1, 10, 10, 10, 0),
-  (11, 8, 13, 12, 13, 1),
+  (11, 3, 12, 12, 13, 2),
   (12, -1, 12, 12, 12, 0),
   (13, -1, 13, 13, 13, 0),
-  (14, 374, 18, 15, 18, 3),
+  (14, 380, 18, 15, 18, 3),
   (15, 3, 16, 16, 17, 2),
   (16, -1, 16, 16, 16, 0),
   (17, -1, 17, 17, 17, 0),
@@ -1874,7 +1908,7 @@ SELECT
   *
 FROM (VALUES
   (-1, 0, 0),
-  (4, 3, 6),
+  (1, 3, 3),
   (7, 3, 11)) AS members(node, code, child);
 
 -- 44. Out of bag: send each row to depth 1 (2,216 rows)
@@ -2037,106 +2071,106 @@ WITH voted AS (
     (
       2,
       0,
-      0.5098103663431861e0,
-      0.5097298892310138e0,
-      0.5094225294654827e0,
-      0.5084135024225441e0,
-      0.5072355117866534e0,
-      0.5241728996351726e0,
-      0.6099867700297275e0,
-      0.7146116492608021e0,
-      0.7836513486751308e0
+      0.5499686603534283e0,
+      0.5497594233251493e0,
+      0.5489484827371957e0,
+      0.5460952782398346e0,
+      0.5395993450567074e0,
+      0.5486509243288749e0,
+      0.62733414161312e0,
+      0.7223861223134492e0,
+      0.7836929642304764e0
     ),
     (
       2,
       1,
-      0.4901896336568138e0,
-      0.49027011076898613e0,
-      0.4905774705345172e0,
-      0.49158649757745587e0,
-      0.4927644882133465e0,
-      0.47582710036482756e0,
-      0.3900132299702726e0,
-      0.2853883507391977e0,
-      0.21634865132486922e0
+      0.4500313396465716e0,
+      0.4502405766748507e0,
+      0.4510515172628043e0,
+      0.45390472176016533e0,
+      0.4604006549432925e0,
+      0.45134907567112525e0,
+      0.3726658583868801e0,
+      0.2776138776865507e0,
+      0.21630703576952356e0
     ),
     (
       3,
       0,
-      0.27909018503413724e0,
-      0.2805162754294803e0,
-      0.2860563052571502e0,
-      0.30593915026305296e0,
-      0.3627129851534759e0,
-      0.4730694027895819e0,
-      0.617755768700458e0,
-      0.7244613658303398e0,
-      0.7837141761300728e0
+      0.3417219493190334e0,
+      0.3421731804641946e0,
+      0.34396849592598894e0,
+      0.3509996770447293e0,
+      0.3769324259199552e0,
+      0.4553928761398467e0,
+      0.5983016619181333e0,
+      0.7162060569148234e0,
+      0.7836722214445038e0
     ),
     (
       3,
       1,
-      0.7209098149658628e0,
-      0.7194837245705197e0,
-      0.7139436947428498e0,
-      0.694060849736947e0,
-      0.6372870148465241e0,
-      0.5269305972104182e0,
-      0.3822442312995422e0,
-      0.2755386341696601e0,
-      0.21628582386992717e0
+      0.6582780506809666e0,
+      0.6578268195358054e0,
+      0.656031504074011e0,
+      0.6490003229552707e0,
+      0.6230675740800449e0,
+      0.5446071238601533e0,
+      0.40169833808186695e0,
+      0.28379394308517647e0,
+      0.2163277785554962e0
     ),
     (
       5,
       0,
-      0.9468483592334781e0,
-      0.9467938996184344e0,
-      0.9465762837206364e0,
-      0.9457094230858499e0,
-      0.94230189283729e0,
-      0.9296985250701625e0,
-      0.8935755052159342e0,
-      0.8375525443365047e0,
-      0.7843136474142232e0
+      0.8042488902532261e0,
+      0.8043236142318583e0,
+      0.8046200791056606e0,
+      0.8057679975262262e0,
+      0.8098086158262895e0,
+      0.8197631466412201e0,
+      0.8252930762302446e0,
+      0.808960974060607e0,
+      0.7841609963765217e0
     ),
     (
       5,
       1,
-      0.05315164076652199e0,
-      0.053206100381565695e0,
-      0.053423716279363674e0,
-      0.05429057691415007e0,
-      0.05769810716271009e0,
-      0.07030147492983763e0,
-      0.1064244947840657e0,
-      0.16244745566349503e0,
-      0.2156863525857769e0
+      0.19575110974677398e0,
+      0.19567638576814178e0,
+      0.19537992089433945e0,
+      0.194232002473774e0,
+      0.19019138417371056e0,
+      0.1802368533587801e0,
+      0.1747069237697554e0,
+      0.19103902593939284e0,
+      0.2158390036234783e0
     ),
     (
       6,
       0,
-      0.7514191781116731e0,
-      0.7515839819342572e0,
-      0.7522378158361742e0,
-      0.7547694764052858e0,
-      0.7636971639315399e0,
-      0.7864100544384273e0,
-      0.8088104348698705e0,
-      0.8028480326499314e0,
-      0.784128693306638e0
+      0.9387972558153965e0,
+      0.9387386356124966e0,
+      0.9385044730306107e0,
+      0.9375729372093617e0,
+      0.9339296874284123e0,
+      0.9206820993198543e0,
+      0.8840084098417841e0,
+      0.8312724610122453e0,
+      0.784272780297617e0
     ),
     (
       6,
       1,
-      0.24858082188832697e0,
-      0.24841601806574273e0,
-      0.24776218416382592e0,
-      0.24523052359471412e0,
-      0.2363028360684602e0,
-      0.21358994556157293e0,
-      0.19118956513012944e0,
-      0.19715196735006832e0,
-      0.21587130669336205e0
+      0.06120274418460365e0,
+      0.06126136438750355e0,
+      0.061495526969389286e0,
+      0.0624270627906383e0,
+      0.06607031257158781e0,
+      0.0793179006801457e0,
+      0.11599159015821588e0,
+      0.16872753898775458e0,
+      0.21572721970238296e0
     ),
     (
       9,
@@ -2193,237 +2227,196 @@ WITH voted AS (
     (
       12,
       0,
-      0.286329944100395e0,
-      0.2877430872803781e0,
-      0.293294964349132e0,
-      0.31401240988293844e0,
-      0.37884871066992143e0,
-      0.5095660346834548e0,
-      0.6528930428916538e0,
-      0.7406249822085882e0,
-      0.7837990954257302e0
+      0.7181367390940607e0,
+      0.7180729242904126e0,
+      0.717822020310164e0,
+      0.7168854729612804e0,
+      0.714064490449873e0,
+      0.7114743902423776e0,
+      0.7278289559006164e0,
+      0.7593461186448327e0,
+      0.7838700187941132e0
     ),
     (
       12,
       1,
-      0.7136700558996051e0,
-      0.7122569127196219e0,
-      0.706705035650868e0,
-      0.6859875901170615e0,
-      0.6211512893300783e0,
-      0.4904339653165451e0,
-      0.34710695710834644e0,
-      0.25937501779141187e0,
-      0.2162009045742696e0
+      0.28186326090593933e0,
+      0.2819270757095873e0,
+      0.282177979689836e0,
+      0.28311452703871975e0,
+      0.28593550955012714e0,
+      0.28852560975762254e0,
+      0.2721710440993839e0,
+      0.24065388135516727e0,
+      0.21612998120588664e0
     ),
     (
       13,
       0,
-      0.7850095168134806e0,
-      0.784847597651275e0,
-      0.7842073037384403e0,
-      0.7817601907276124e0,
-      0.7735655024674709e0,
-      0.756543528571658e0,
-      0.7516741422363623e0,
-      0.7679579916275645e0,
-      0.783912004007501e0
+      0.3136305067000167e0,
+      0.3162601846843992e0,
+      0.32641114822449235e0,
+      0.36193607447857373e0,
+      0.45408643319993275e0,
+      0.5874249348626502e0,
+      0.6961950062972071e0,
+      0.7548386058922196e0,
+      0.7838641184442068e0
     ),
     (
       13,
       1,
-      0.2149904831865193e0,
-      0.215152402348725e0,
-      0.21579269626155972e0,
-      0.21823980927238762e0,
-      0.22643449753252903e0,
-      0.2434564714283421e0,
-      0.24832585776363778e0,
-      0.23204200837243558e0,
-      0.2160879959924988e0
+      0.6863694932999834e0,
+      0.6837398153156008e0,
+      0.6735888517755076e0,
+      0.6380639255214263e0,
+      0.5459135668000672e0,
+      0.4125750651373499e0,
+      0.30380499370279324e0,
+      0.24516139410778046e0,
+      0.21613588155579305e0
     ),
     (
       16,
       0,
-      0.5863947267635602e0,
-      0.5862895818830993e0,
-      0.5858900234909464e0,
-      0.5846054061453713e0,
-      0.5833085440624213e0,
-      0.6022749257730031e0,
-      0.6756738163866791e0,
-      0.7449755187475189e0,
-      0.7838146600811446e0
+      0.5882277237107232e0,
+      0.5881241581176114e0,
+      0.5877303510499998e0,
+      0.586460511432391e0,
+      0.5851315896363608e0,
+      0.6035936319505384e0,
+      0.6760410298629337e0,
+      0.7449973173074482e0,
+      0.7838145114091684e0
     ),
     (
       16,
       1,
-      0.41360527323643964e0,
-      0.41371041811690057e0,
-      0.4141099765090536e0,
-      0.4153945938546287e0,
-      0.41669145593757856e0,
-      0.3977250742269968e0,
-      0.3243261836133209e0,
-      0.2550244812524809e0,
-      0.21618533991885508e0
+      0.4117722762892767e0,
+      0.41187584188238846e0,
+      0.41226964895000007e0,
+      0.4135394885676089e0,
+      0.41486841036363914e0,
+      0.3964063680494616e0,
+      0.3239589701370664e0,
+      0.2550026826925517e0,
+      0.2161854885908315e0
     ),
     (
       17,
       0,
-      0.25549666670058935e0,
-      0.25877533997841273e0,
-      0.2712461930776496e0,
-      0.31283745463684276e0,
-      0.41090432078201805e0,
-      0.5506478013278526e0,
-      0.6801427093705467e0,
-      0.7510074711476307e0,
-      0.7838510785584758e0
+      0.25550451486028936e0,
+      0.25880626969844117e0,
+      0.2713629328152949e0,
+      0.3132146719283158e0,
+      0.4116816559937186e0,
+      0.5513172009883597e0,
+      0.6803248598220972e0,
+      0.7510264718047828e0,
+      0.7838510702110647e0
     ),
     (
       17,
       1,
-      0.7445033332994105e0,
-      0.7412246600215872e0,
-      0.7287538069223503e0,
-      0.6871625453631571e0,
-      0.589095679217982e0,
-      0.4493521986721473e0,
-      0.3198572906294533e0,
-      0.2489925288523692e0,
-      0.21614892144152403e0
+      0.7444954851397106e0,
+      0.7411937303015588e0,
+      0.728637067184705e0,
+      0.6867853280716841e0,
+      0.5883183440062812e0,
+      0.44868279901164004e0,
+      0.319675140177903e0,
+      0.24897352819521693e0,
+      0.2161489297889351e0
     ),
     (
       19,
       0,
-      0.5603152232677348e0,
-      0.5611234586658629e0,
-      0.5643111425932301e0,
-      0.5763771434492138e0,
-      0.6157325676755161e0,
-      0.6987159630340942e0,
-      0.7719839183582299e0,
-      0.789195992173047e0,
-      0.7840550021043337e0
+      0.5625638816490335e0,
+      0.563371898324671e0,
+      0.5665584026933995e0,
+      0.5786153360819104e0,
+      0.6178895080656197e0,
+      0.7004179558894698e0,
+      0.7728030738742567e0,
+      0.789445358920914e0,
+      0.7840560449107458e0
     ),
     (
       19,
       1,
-      0.43968477673226514e0,
-      0.43887654133413695e0,
-      0.4356888574067698e0,
-      0.423622856550786e0,
-      0.38426743232448396e0,
-      0.30128403696590567e0,
-      0.22801608164177012e0,
-      0.2108040078269529e0,
-      0.21594499789566615e0
+      0.43743611835096646e0,
+      0.4366281016753289e0,
+      0.4334415973066004e0,
+      0.42138466391808954e0,
+      0.38211049193438007e0,
+      0.2995820441105303e0,
+      0.22719692612574316e0,
+      0.21055464107908584e0,
+      0.21594395508925415e0
     ),
     (
       20,
       0,
-      0.9090075970374254e0,
-      0.9089768185009349e0,
-      0.9088537017574528e0,
-      0.9083612495151193e0,
-      0.9063949750204303e0,
-      0.8987367082796494e0,
-      0.874088532320937e0,
-      0.8313986712273355e0,
-      0.784306197948384e0
+      0.9088019779402833e0,
+      0.908771379061786e0,
+      0.9086489763627038e0,
+      0.9081593084115482e0,
+      0.9062031113326271e0,
+      0.8985726649020976e0,
+      0.8739608774651648e0,
+      0.8313052214708e0,
+      0.7843053040881935e0
     ),
     (
       20,
       1,
-      0.0909924029625746e0,
-      0.09102318149906513e0,
-      0.09114629824254726e0,
-      0.09163875048488059e0,
-      0.09360502497956973e0,
-      0.1012632917203506e0,
-      0.12591146767906294e0,
-      0.16860132877266443e0,
-      0.21569380205161584e0
+      0.09119802205971689e0,
+      0.09122862093821407e0,
+      0.09135102363729626e0,
+      0.09184069158845172e0,
+      0.09379688866737285e0,
+      0.1014273350979024e0,
+      0.12603912253483493e0,
+      0.16869477852919984e0,
+      0.21569469591180637e0
     )) AS leaves(node, class_code, estimate_0, estimate_1, estimate_2, estimate_3, estimate_4, estimate_5, estimate_6, estimate_7, estimate_8)
     ON leaves.node = reached.node AND class_code = target
   GROUP BY row_id
+), losses AS (
+  SELECT
+    weight,
+    GREATEST(-LN(GREATEST(estimate_0, 1e-12)) - scatter_estimate_0 / (2 * estimate_0 * estimate_0 + 1e-24), 0) AS estimate_0,
+    GREATEST(-LN(GREATEST(estimate_1, 1e-12)) - scatter_estimate_1 / (2 * estimate_1 * estimate_1 + 1e-24), 0) AS estimate_1,
+    GREATEST(-LN(GREATEST(estimate_2, 1e-12)) - scatter_estimate_2 / (2 * estimate_2 * estimate_2 + 1e-24), 0) AS estimate_2,
+    GREATEST(-LN(GREATEST(estimate_3, 1e-12)) - scatter_estimate_3 / (2 * estimate_3 * estimate_3 + 1e-24), 0) AS estimate_3,
+    GREATEST(-LN(GREATEST(estimate_4, 1e-12)) - scatter_estimate_4 / (2 * estimate_4 * estimate_4 + 1e-24), 0) AS estimate_4,
+    GREATEST(-LN(GREATEST(estimate_5, 1e-12)) - scatter_estimate_5 / (2 * estimate_5 * estimate_5 + 1e-24), 0) AS estimate_5,
+    GREATEST(-LN(GREATEST(estimate_6, 1e-12)) - scatter_estimate_6 / (2 * estimate_6 * estimate_6 + 1e-24), 0) AS estimate_6,
+    GREATEST(-LN(GREATEST(estimate_7, 1e-12)) - scatter_estimate_7 / (2 * estimate_7 * estimate_7 + 1e-24), 0) AS estimate_7,
+    GREATEST(-LN(GREATEST(estimate_8, 1e-12)) - scatter_estimate_8 / (2 * estimate_8 * estimate_8 + 1e-24), 0) AS estimate_8
+  FROM voted
 )
 SELECT
   SUM(weight) AS weight,
-  GREATEST(
-    SUM(
-      weight * (
-        GREATEST(-LN(GREATEST(estimate_0, 1e-12)) - scatter_estimate_0 / (2 * estimate_0 * estimate_0 + 1e-24), 0)
-      )
-    ),
-    0
-  ) AS estimate_0,
-  GREATEST(
-    SUM(
-      weight * (
-        GREATEST(-LN(GREATEST(estimate_1, 1e-12)) - scatter_estimate_1 / (2 * estimate_1 * estimate_1 + 1e-24), 0)
-      )
-    ),
-    0
-  ) AS estimate_1,
-  GREATEST(
-    SUM(
-      weight * (
-        GREATEST(-LN(GREATEST(estimate_2, 1e-12)) - scatter_estimate_2 / (2 * estimate_2 * estimate_2 + 1e-24), 0)
-      )
-    ),
-    0
-  ) AS estimate_2,
-  GREATEST(
-    SUM(
-      weight * (
-        GREATEST(-LN(GREATEST(estimate_3, 1e-12)) - scatter_estimate_3 / (2 * estimate_3 * estimate_3 + 1e-24), 0)
-      )
-    ),
-    0
-  ) AS estimate_3,
-  GREATEST(
-    SUM(
-      weight * (
-        GREATEST(-LN(GREATEST(estimate_4, 1e-12)) - scatter_estimate_4 / (2 * estimate_4 * estimate_4 + 1e-24), 0)
-      )
-    ),
-    0
-  ) AS estimate_4,
-  GREATEST(
-    SUM(
-      weight * (
-        GREATEST(-LN(GREATEST(estimate_5, 1e-12)) - scatter_estimate_5 / (2 * estimate_5 * estimate_5 + 1e-24), 0)
-      )
-    ),
-    0
-  ) AS estimate_5,
-  GREATEST(
-    SUM(
-      weight * (
-        GREATEST(-LN(GREATEST(estimate_6, 1e-12)) - scatter_estimate_6 / (2 * estimate_6 * estimate_6 + 1e-24), 0)
-      )
-    ),
-    0
-  ) AS estimate_6,
-  GREATEST(
-    SUM(
-      weight * (
-        GREATEST(-LN(GREATEST(estimate_7, 1e-12)) - scatter_estimate_7 / (2 * estimate_7 * estimate_7 + 1e-24), 0)
-      )
-    ),
-    0
-  ) AS estimate_7,
-  GREATEST(
-    SUM(
-      weight * (
-        GREATEST(-LN(GREATEST(estimate_8, 1e-12)) - scatter_estimate_8 / (2 * estimate_8 * estimate_8 + 1e-24), 0)
-      )
-    ),
-    0
-  ) AS estimate_8
-FROM voted;
+  GREATEST(SUM(weight * estimate_0), 0) / 1e0 AS estimate_0,
+  GREATEST(SUM(weight * estimate_1), 0) / 1e0 AS estimate_1,
+  GREATEST(SUM(weight * estimate_2), 0) / 1e0 AS estimate_2,
+  GREATEST(SUM(weight * estimate_3), 0) / 1e0 AS estimate_3,
+  GREATEST(SUM(weight * estimate_4), 0) / 1e0 AS estimate_4,
+  GREATEST(SUM(weight * estimate_5), 0) / 1e0 AS estimate_5,
+  GREATEST(SUM(weight * estimate_6), 0) / 1e0 AS estimate_6,
+  GREATEST(SUM(weight * estimate_7), 0) / 1e0 AS estimate_7,
+  GREATEST(SUM(weight * estimate_8), 0) / 1e0 AS estimate_8,
+  SUM(weight * POWER((estimate_0 - estimate_8) / 1e0, 2)) AS variance_estimate_0,
+  SUM(weight * POWER((estimate_1 - estimate_8) / 1e0, 2)) AS variance_estimate_1,
+  SUM(weight * POWER((estimate_2 - estimate_8) / 1e0, 2)) AS variance_estimate_2,
+  SUM(weight * POWER((estimate_3 - estimate_8) / 1e0, 2)) AS variance_estimate_3,
+  SUM(weight * POWER((estimate_4 - estimate_8) / 1e0, 2)) AS variance_estimate_4,
+  SUM(weight * POWER((estimate_5 - estimate_8) / 1e0, 2)) AS variance_estimate_5,
+  SUM(weight * POWER((estimate_6 - estimate_8) / 1e0, 2)) AS variance_estimate_6,
+  SUM(weight * POWER((estimate_7 - estimate_8) / 1e0, 2)) AS variance_estimate_7,
+  SUM(weight * POWER((estimate_8 - estimate_8) / 1e0, 2)) AS variance_estimate_8
+FROM losses;
 
 -- 48. Out of bag: add up the trees' votes (3,042 rows)
 CREATE OR REPLACE TEMP TABLE _sqltree_oob_votes AS
@@ -2435,30 +2428,30 @@ WITH all_votes AS (
     1 AS n_trees
   FROM _sqltree_oob_rows AS r
   JOIN (VALUES
-    (2, 0, 0.5072355117866534e0),
-    (2, 1, 0.4927644882133465e0),
-    (3, 0, 0.3627129851534759e0),
-    (3, 1, 0.6372870148465241e0),
-    (5, 0, 0.94230189283729e0),
-    (5, 1, 0.05769810716271009e0),
-    (6, 0, 0.7636971639315399e0),
-    (6, 1, 0.2363028360684602e0),
-    (9, 0, 0.5629250134420525e0),
-    (9, 1, 0.4370749865579474e0),
-    (10, 0, 0.9279294198940465e0),
-    (10, 1, 0.07207058010595345e0),
-    (12, 0, 0.37884871066992143e0),
-    (12, 1, 0.6211512893300783e0),
-    (13, 0, 0.7735655024674709e0),
-    (13, 1, 0.22643449753252903e0),
-    (16, 0, 0.5833085440624213e0),
-    (16, 1, 0.41669145593757856e0),
-    (17, 0, 0.41090432078201805e0),
-    (17, 1, 0.589095679217982e0),
-    (19, 0, 0.6157325676755161e0),
-    (19, 1, 0.38426743232448396e0),
-    (20, 0, 0.9063949750204303e0),
-    (20, 1, 0.09360502497956973e0)) AS leaves(node, class_code, amount)
+    (2, 0, 0.5460952782398346e0),
+    (2, 1, 0.45390472176016533e0),
+    (3, 0, 0.3509996770447293e0),
+    (3, 1, 0.6490003229552707e0),
+    (5, 0, 0.8057679975262262e0),
+    (5, 1, 0.194232002473774e0),
+    (6, 0, 0.9375729372093617e0),
+    (6, 1, 0.0624270627906383e0),
+    (9, 0, 0.5310345519863583e0),
+    (9, 1, 0.46896544801364165e0),
+    (10, 0, 0.9329484591377704e0),
+    (10, 1, 0.06705154086222974e0),
+    (12, 0, 0.7168854729612804e0),
+    (12, 1, 0.28311452703871975e0),
+    (13, 0, 0.36193607447857373e0),
+    (13, 1, 0.6380639255214263e0),
+    (16, 0, 0.586460511432391e0),
+    (16, 1, 0.4135394885676089e0),
+    (17, 0, 0.3132146719283158e0),
+    (17, 1, 0.6867853280716841e0),
+    (19, 0, 0.5786153360819104e0),
+    (19, 1, 0.42138466391808954e0),
+    (20, 0, 0.9081593084115482e0),
+    (20, 1, 0.09184069158845172e0)) AS leaves(node, class_code, amount)
     ON leaves.node = r.node
 )
 SELECT
@@ -2486,7 +2479,7 @@ JOIN _sqltree_numbered AS r
   ON r.row_id = ranked.row_id
 WHERE ranked.place = 1;
 
--- 50. For drift: find the quantiles of the predictions (46 rows)
+-- 50. For drift: find the quantiles of the predictions (45 rows)
 WITH value_counts_0 AS (
   SELECT
     CASE WHEN NOT ISNAN("sqltree_score") THEN "sqltree_score" END AS v,
