@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import duckdb
 import pytest
 from hypothesis import HealthCheck, settings
@@ -27,10 +29,31 @@ def shop(con):
     return con
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run every case of every test")
+
+
+def left_out(items):
+    """The tests marked `full`, and the cases that a test's `sample` does not take."""
+    cases = defaultdict(list)
+    for item in items:
+        if sample := item.get_closest_marker("sample"):
+            cases[item.function, *sample.args].append(item)
+    unsampled = {
+        item
+        for (_, size), own in cases.items()
+        for item in set(own) - {own[(2 * i + 1) * len(own) // (2 * size)] for i in range(size)}
+    }
+    return unsampled | {item for item in items if item.get_closest_marker("full")}
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Starting and using a server takes long."""
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        unwanted = left_out(items)
+        config.hook.pytest_deselected(items=list(unwanted))
+        items[:] = [item for item in items if item not in unwanted]
     for item in items:
         group = item.get_closest_marker("xdist_group")
-        if group and group.args[0] not in ("duckdb", "sqlite"):
+        if group and group.args[0] not in ("duckdb", "sqlite"):  # a server takes long
             item.add_marker(pytest.mark.slow)

@@ -62,6 +62,7 @@ def two_values(con, low, high, kind):
 
 @pytest.mark.parametrize(("low", "high", "kind"), NEIGHBOURS)
 @pytest.mark.slow
+@pytest.mark.sample(10)
 def test_neighbouring_values_are_told_apart(con, low, high, kind):
     con.execute("SET TimeZone = 'Europe/Berlin'")
     two_values(con, low, high, kind)
@@ -73,6 +74,7 @@ def test_neighbouring_values_are_told_apart(con, low, high, kind):
 
 
 @pytest.mark.parametrize(("low", "high", "kind"), NEIGHBOURS)
+@pytest.mark.sample(9)
 def test_a_class_keeps_the_targets_type(con, low, high, kind):
     two_values(con, low, high, kind)
     model = CART().fit("t", "x", con=con)
@@ -155,6 +157,7 @@ def test_rows_without_a_target_or_weight_are_left_out_and_counted(con, learner):
 
 
 @every_tree
+@pytest.mark.sample(2)
 def test_whole_weights_are_repeated_rows(shop, learner):
     shop.execute(
         """CREATE TABLE few AS SELECT * EXCLUDE (customer_id), 1 + customer_id % 4 AS w
@@ -173,6 +176,7 @@ def test_whole_weights_are_repeated_rows(shop, learner):
     ["order", "a.b", 'x"y', "年龄", "node", "prediction", "count", "target", "r", "?", "$1 --"],
 )
 @pytest.mark.slow
+@pytest.mark.sample(20)
 def test_any_name_works_as_feature_and_target(con, learner, name):
     quoted = '"' + name.replace('"', '""') + '"'
     con.execute(
@@ -183,6 +187,7 @@ def test_any_name_works_as_feature_and_target(con, learner, name):
 
 
 @every_learner
+@pytest.mark.sample(3)
 def test_any_text_stays_text_and_distinct(con, learner):
     values = ["O'Brien", "a\\b", "{{ x }}", "<b>", "=1+1", "", "NULL", "a\nb", "a\r\nb", "\0", "*/"]
     values.append("__SQLGLOT__LB__")
@@ -210,6 +215,7 @@ def test_a_collation_that_merges_values_merges_them_everywhere(con):
 
 
 @every_learner
+@pytest.mark.sample(3)
 def test_keys_are_left_out_unless_named(con, learner):
     con.execute(
         """CREATE TABLE t AS SELECT range + 1 AS n, 'id' || range AS name,
@@ -239,6 +245,7 @@ def test_a_large_table_s_row_number_is_a_key_but_a_wide_measurement_is_not(con):
 
 
 @every_learner
+@pytest.mark.sample(3)
 def test_rare_values_of_a_many_valued_column_are_pooled(con, learner, tmp_path):
     con.execute(
         """CREATE TABLE t AS SELECT CASE WHEN range < 100000 THEN 'rare' || range // 2
@@ -269,6 +276,7 @@ def test_a_split_that_changes_a_rare_rate_stays(con, learner):
         "SELECT 'same' AS x, 1.5 AS z, ['a', 'a', 'b'][range % 3 + 1] AS y FROM range(90)",
     ],
 )
+@pytest.mark.sample(9)
 def test_nothing_to_learn_gives_one_leaf(learner, source):
     model = quick(learner).fit(source, "y")
     assert set(model.predict(source)["prediction"]) == {"a"}
@@ -331,6 +339,7 @@ def test_a_view_over_random_is_read_once(con, learner):
 
 
 @every_learner
+@pytest.mark.sample(3)
 def test_a_table_written_to_during_the_fit_is_read_as_it_was(con, learner):
     con.execute(
         "CREATE TABLE t AS SELECT range % 10 AS x, ['a', 'b'][1 + x // 5] AS y FROM range(200)"
@@ -345,6 +354,7 @@ def test_a_table_written_to_during_the_fit_is_read_as_it_was(con, learner):
 
 @every_learner
 @pytest.mark.slow
+@pytest.mark.sample(3)
 def test_a_likely_leak_is_pointed_out(shop, learner):
     source = "SELECT *, churned = 'yes' OR customer_id = 7 AS closed FROM customers LIMIT 400"
     assert "'closed' nearly decides" in quick(learner).fit(source, "churned", con=shop).summary()

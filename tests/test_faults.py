@@ -36,6 +36,7 @@ def python(script, *args, **options):
 
 
 @every_learner
+@pytest.mark.sample(3)
 def test_a_read_only_database_works_and_is_unchanged(learner, tmp_path):
     path = tmp_path / "shop.duckdb"
     with duckdb.connect(path) as con:
@@ -76,6 +77,7 @@ def test_an_open_transaction_is_refused_and_keeps_its_writes(shop):
 
 
 @pytest.mark.parametrize("same_connection", [True, False])
+@pytest.mark.slow
 def test_two_fits_at_once(shop, same_connection):
     def fit(target):
         con = shop if same_connection else shop.cursor()

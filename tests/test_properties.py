@@ -57,6 +57,7 @@ def random_table(con, seed, rows, columns=6, continuous=False):
 
 @every_tree
 @pytest.mark.parametrize(("seed", "max_bins"), [(0, None), (1, 5), (2, 20)])
+@pytest.mark.sample(5)
 def test_leaves_part_the_rows(con, learner, seed, max_bins):
     con.execute("SET TimeZone = 'Europe/Berlin'")
     random_table(con, seed * 7 + len(learner.__name__), 500, continuous=True)
@@ -85,6 +86,7 @@ def act_as_a_server(monkeypatch):
     ],
 )  # fmt: skip
 @pytest.mark.slow
+@pytest.mark.sample(3)
 def test_the_fast_path_grows_the_same_tree_as_the_plain_one(
     con, learner, weighted, path, monkeypatch
 ):
@@ -123,6 +125,7 @@ def test_binned_equals_exact_where_the_bins_suffice(con, learner):
     [*((learner, 500) for learner in TREES), (sqltree.CART, 260_000), (sqltree.C45, 260_000)],
 )
 @pytest.mark.slow
+@pytest.mark.sample(3)
 def test_row_order_and_threads_change_no_split(learner, rows):
     shapes = []
     for threads, order in (1, "rowid"), (8, "hash(rowid)"):
@@ -155,6 +158,7 @@ def test_a_large_regression_tree_counts_what_its_predicates_select(con):
 
 @every_learner
 @pytest.mark.slow
+@pytest.mark.sample(3)
 def test_a_saved_model_is_the_same_model(con, learner, tmp_path):
     random_table(con, 2, 400, columns=len(COLUMNS))
     model = quick(learner).fit("t", "y", con=con)
@@ -189,6 +193,7 @@ def test_statements_grow_with_depth_and_not_with_nodes(con, learner):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.sample(2)
 def test_the_users_settings_change_no_model(shop, learner, max_bins):
     def fit():
         source = "FROM customers WHERE customer_id <= 400"

@@ -31,12 +31,14 @@ def customers():
 
 @parametrize_with_checks([SqltreeClassifier(max_depth=2), SqltreeRegressor(max_depth=3)])
 @pytest.mark.slow
+@pytest.mark.sample(40)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.parametrize("algorithm", LEARNERS)
 @pytest.mark.slow
+@pytest.mark.sample(3)
 def test_it_is_the_learners_own_model(customers, algorithm):
     few = {"n_estimators": 5}
     options = {"forest": few, "boost": few, "mars": {}}.get(algorithm, {"max_depth": 3})

@@ -30,6 +30,7 @@ def claims(seed):
          partial(oracle.mean_pinball_loss, alpha=0.9)),
     ],
 )  # fmt: skip
+@pytest.mark.sample(2)
 def test_the_loss_that_was_trained_on(learner, exposure, metric, loss):
     train, rows = claims(0), claims(1)
     model = learner.fit(train, "y", features=["x", "z"], exposure=exposure)

@@ -49,6 +49,7 @@ def between(values, cuts):
         (sqltree.MARS(), "", "w"),
     ],
 )
+@pytest.mark.sample(2)
 def test_against_counting(con, learner, classes, weight):
     train, new = table(0, classes=list(classes)), moved(1, classes=list(classes))
     if not weight:
@@ -81,6 +82,7 @@ def test_against_counting(con, learner, classes, weight):
 
 
 @pytest.mark.parametrize("classes", ["ny", ""])
+@pytest.mark.slow
 def test_a_forest_raises_no_alarm_on_new_rows_that_are_like_the_old(classes):
     train, new = (table(seed, n=1500, classes=list(classes)) for seed in (0, 1))
     model = sqltree.RandomForest(n_estimators=20, max_depth=5).fit(train, "y")
@@ -89,6 +91,7 @@ def test_a_forest_raises_no_alarm_on_new_rows_that_are_like_the_old(classes):
 
 
 @pytest.mark.parametrize("learner", [sqltree.C45, sqltree.MARS])
+@pytest.mark.slow
 def test_row_order_and_whole_weights_change_nothing(learner):
     rows = table(0).assign(w=lambda rows: np.ceil(rows["w"]).astype(int))
     repeated = rows.loc[rows.index.repeat(rows["w"])].sample(frac=1, random_state=0)

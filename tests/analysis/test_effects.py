@@ -31,6 +31,7 @@ def by_recursion(tree, feature, value, number=0):
 @pytest.mark.parametrize(
     "learner", [sqltree.C45, sqltree.CART, sqltree.CHAID, sqltree.RandomForest]
 )
+@pytest.mark.sample(2)
 def test_trees_match_the_recursion(learner, monkeypatch):
     monkeypatch.setattr(dependence, "MOST_STEPS", 12)  # so that the forest's are thinned
     rows = table(0, classes=["a", "b", "c"])

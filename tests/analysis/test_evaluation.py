@@ -80,6 +80,7 @@ def assert_matches_oracle(model, rows, result, weight=None, positive=None):
 
 
 @pytest.mark.parametrize("learner", [sqltree.CHAID, sqltree.C45, sqltree.MARS])
+@pytest.mark.sample(1)
 def test_two_classes(learner):
     model, rows = quick(learner).fit(table(0), "y", exclude="w"), table(1)
     assert_matches_oracle(model, rows, model.evaluate(rows), positive="yes")
@@ -89,6 +90,7 @@ def test_two_classes(learner):
 @pytest.mark.parametrize(
     ("learner", "classes"), [(sqltree.CART, "abcdefg"), (sqltree.RandomForest, "ABab")]
 )
+@pytest.mark.sample(1)
 def test_many_classes(learner, classes):
     model = quick(learner, max_depth=3).fit(table(2, classes=list(classes)), "y", weight="w")
     rows = table(3, classes=list(classes))
@@ -127,6 +129,7 @@ def test_amounts(learner, offset):
 
 
 @pytest.mark.parametrize(("classes", "threshold"), [("ab", None), ("ab", 0.1), ("abc", None)])
+@pytest.mark.sample(1)
 def test_the_baseline_is_what_a_single_leaf_scores(classes, threshold):
     train, rows = table(0, classes=list(classes)), table(1, classes=list(classes))
     model = sqltree.CART(max_depth=2, class_weight="balanced").fit(train, "y", weight="w")
@@ -147,6 +150,7 @@ def test_the_baseline_is_what_a_single_leaf_scores(classes, threshold):
         (sqltree.MARS, "", {}),
     ],
 )
+@pytest.mark.sample(2)
 def test_one_select_gives_the_same_metrics(con, learner, classes, options):
     model = quick(learner).fit(table(0, classes=list(classes)), "y", weight="w")
     con.from_df(table(1, classes=list(classes))).create("tally")  # also the name of a step

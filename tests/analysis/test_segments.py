@@ -34,6 +34,7 @@ def assert_counted(con, table, clauses, rows, figures, amount, weight="1"):
 
 
 @every_tree
+@pytest.mark.sample(2)
 def test_every_figure_is_that_of_the_where_clause(halves, learner):
     model = learner(max_depth=3).fit("train", "churned", con=halves, exclude=["w", "age"])
     found = model.segments("test", con=halves)

@@ -22,6 +22,7 @@ def errors(scored, threshold, label="yes"):
     [(sqltree.CART(max_depth=4, prune=False), ["no", "yes"]), (sqltree.MARS(), ["no", "yes"]),
      (sqltree.C45(), ["maybe", "no", "yes"])],
 )  # fmt: skip
+@pytest.mark.sample(1)
 def test_the_table_and_the_best_threshold(learner, classes):
     model = learner.fit(table(0, classes=classes), "y", exclude="w")
     rows = table(1, classes=classes).assign(w=1.0)

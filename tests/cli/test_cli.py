@@ -74,6 +74,7 @@ def test_fit_prints_and_saves_what_python_fits(run):
 
 
 @pytest.mark.parametrize("algorithm", LEARNERS)
+@pytest.mark.sample(3)
 def test_every_algorithm_trains_scores_and_has_its_own_help(run, algorithm):
     run(f"fit {algorithm} weather --db shop.duckdb --target play -o w.json")
     assert len(table(run("predict w.json weather.csv --proba").out)) == 14
@@ -112,6 +113,7 @@ def test_file_options_and_names_with_commas(run, tmp_path):
     assert [(c.name, c.type) for c in features] == [("a, b", "DOUBLE"), ("zip", "VARCHAR")]
 
 
+@pytest.mark.slow
 def test_holdouts_and_folds(run):
     result = run(FIT, "--holdout-where", "customer_id > 1500", "-o", "new.json")
     assert sqltree.load("new.json").fitted.summary.rows_used == 1500
@@ -148,6 +150,7 @@ def test_show_segments_and_explain(run, tmp_path):
     assert run("explain m.json 1 --table t").out == f"{model.explain(1, source='t')}\n"
 
 
+@pytest.mark.slow
 def test_predict_gives_the_same_rows_everywhere(run, tmp_path):
     expected = sqltree.load("m.json").predict("customers.csv", proba=True, prefix="m_")
     command = "predict m.json customers.csv --proba --prefix m_"

@@ -59,6 +59,7 @@ def test_a_collapsed_node_predicts_its_own_estimate(loans, model, tmp_path):
 
 
 @every_tree
+@pytest.mark.sample(2)
 def test_a_resplit_tree_agrees_with_its_rows(loans, learner, tmp_path):
     model = fit(loans, learner(max_depth=2))
     edited = model.resplit(1, "purpose", groups=[["car", "boat"]], con=loans)

@@ -1,13 +1,9 @@
 """What it takes for an engine to conform: the results of plain DuckDB on the same rows."""
 
-import os
-
 import pytest
 
 from tests import support
 from tests.engines.databases import quoted
-
-FULL = os.environ.get("SQLTREE_FULL_CONFORMANCE") == "1"
 
 WITH_TABLES = "duckdb", "postgres", "spark"
 READ_ONLY = "standby", "sqlite", "clickhouse", "trino"
@@ -15,7 +11,7 @@ ENGINES = *WITH_TABLES, *READ_ONLY
 
 
 def on_engines(names="", cases=((),), engines=ENGINES, **quick):
-    """Run each case on each engine. Unless FULL, an engine that is named gets only those listed.
+    """Run each case on each engine. Without --full, a named engine gets only those listed.
 
     Trino gets Spark's unless it is named, and `read_only` names the others that only SELECT.
     """
@@ -26,11 +22,11 @@ def on_engines(names="", cases=((),), engines=ENGINES, **quick):
     parameters = []
     for engine in engines:
         for case in cases:
-            if FULL or case in quick.get(engine, cases):
-                values = case if isinstance(case, tuple) else (case,)
-                label = "-".join([engine, *(str(getattr(v, "__name__", v)) for v in values)])
-                group = pytest.mark.xdist_group("postgres" if engine == "standby" else engine)
-                parameters.append(pytest.param(engine, *values, id=label, marks=group))
+            values = case if isinstance(case, tuple) else (case,)
+            label = "-".join([engine, *(str(getattr(v, "__name__", v)) for v in values)])
+            marks = [pytest.mark.xdist_group("postgres" if engine == "standby" else engine)]
+            marks += [] if case in quick.get(engine, cases) else [pytest.mark.full]
+            parameters.append(pytest.param(engine, *values, id=label, marks=marks))
     return pytest.mark.parametrize(["db", *names.split()], parameters, indirect=["db"])
 
 

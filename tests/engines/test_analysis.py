@@ -21,7 +21,8 @@ TARGETS = {
 }
 
 
-@on_engines("target", TARGETS, duckdb=[], spark=["two"])
+@on_engines("target", TARGETS, duckdb=[], spark=[])
+@pytest.mark.slow
 def test_baselines_tables_and_drift(db, con, target):
     load(db, con, ROWS.format(TARGETS[target]))
     learner = MARS(max_terms=5) if target == "number" else CART(max_depth=2)

@@ -54,6 +54,7 @@ TYPES = {
 
 
 @on_engines()
+@pytest.mark.slow
 def test_names(db, con):
     flags = ", ".join(f"(i % 12 = {k})::INT AS {quoted(name)}" for k, name in enumerate(NAMES))
     load(db, con, f'SELECT {flags}, i % 12 < 2 AS "select" FROM range(48) AS r(i)')
@@ -127,6 +128,7 @@ def test_every_type_is_spelt_placed_and_compared_alike(db, con):
 
 
 @on_engines("learner", [CART, C45, MARS], spark=[CART])
+@pytest.mark.slow
 def test_null_nan_and_infinity(db, con, learner):
     odd = "['NaN', NULL, 'inf', '-inf', '-0.0', '0.1', '0.2', '0.30000000000000004']::DOUBLE[]"
     load(db, con, f"SELECT ({odd})[1 + i % 8] AS x, i % 8 IN (0, 1, 2, 7) AS y FROM range(80) r(i)")
@@ -153,6 +155,7 @@ def test_what_is_left_out(db, con):
 
 
 @on_engines(spark=[])
+@pytest.mark.slow
 def test_pooling_does_not_depend_on_collation(db, con):
     values = "['a', 'B', 'é', '_'][1 + i % 4] || i % 3000"
     load(db, con, f"SELECT {values} AS x, i % 3000 % 7 < 3 AS y FROM range(9000) AS r(i)")

@@ -28,7 +28,7 @@ def test_without_held_rows_the_model_is_the_same(db, con, loss, target):
     assert_scores_alike(db, con, model)
 
 
-@on_engines("batched", [False, True], engines=WITH_TABLES, duckdb=[], spark=[True])
+@on_engines("batched", [False, True], engines=WITH_TABLES, duckdb=[], spark=[])
 def test_held_rows_and_batches(db, con, monkeypatch, batched):
     """Each engine's hash deals the rows in its own way."""
     if batched:

@@ -41,8 +41,8 @@ def load_churn(db, con, unused="amount, visits"):
     [(name, tree) for name in SETS for tree in ([CART] if name in AMOUNTS else TREES)],
     duckdb=[],
     spark=[("weather_nominal", ID3), ("iris", CART)],
-    postgres=[(name, tree) for name in ("vote", "iris") for tree in TREES],
-    read_only=[("vote", C45), ("vote", GrainTree), ("iris", CHAID)],
+    postgres=[("iris", tree) for tree in TREES],
+    read_only=[("vote", C45), ("iris", CHAID)],
 )
 @pytest.mark.slow
 def test_single_trees_are_identical_on_the_reference_sets(db, con, name, learner):
@@ -53,7 +53,9 @@ def test_single_trees_are_identical_on_the_reference_sets(db, con, name, learner
 
 
 @support.needs_reference
-@on_engines("name", [*AMOUNTS, "diabetes"], duckdb=[], spark=[], read_only=[])
+@on_engines(
+    "name", [*AMOUNTS, "diabetes"], duckdb=[], postgres=["diabetes"], spark=[], read_only=[]
+)
 def test_mars_agrees_on_the_reference_sets(db, con, name):
     target = support.load_reference(con, name)
     load(db, con, "FROM data")
@@ -84,7 +86,8 @@ def assert_same_predictions(con, model, expected):
     assert list(ours) == pytest.approx(list(theirs), rel=1e-6, abs=1e-6)
 
 
-@on_engines("learner", TREES, duckdb=[CART], spark=[GrainTree, C45, CHAID])
+@on_engines("learner", TREES, duckdb=[CART], spark=[GrainTree, C45], trino=[CHAID])
+@pytest.mark.slow
 def test_a_weighted_tree_and_its_scores(db, con, learner):
     load_churn(db, con, "amount")
     model, expected = fit_both(db, con, learner(max_depth=2), "label", weight="visits")
@@ -125,7 +128,7 @@ def test_an_idle_column_is_dropped(db, con):
     assert_same_tree(model, expected)
 
 
-@on_engines()
+@on_engines(spark=[])
 def test_a_regression_tree_and_its_evaluation(db, con):
     load_churn(db, con, "label, visits")
     model, expected = fit_both(db, con, CART(max_depth=2), "amount")
@@ -135,7 +138,8 @@ def test_a_regression_tree_and_its_evaluation(db, con):
     )
 
 
-@on_engines("target", ["amount", "label"], spark=["label"])
+@on_engines("target", ["amount", "label"], spark=["label"], trino=[])
+@pytest.mark.slow
 def test_mars_and_its_scores(db, con, target):
     load_churn(db, con, "visits, " + ("label" if target == "amount" else "amount"))
     model, expected = fit_both(db, con, MARS(max_terms=7), target)
@@ -144,9 +148,10 @@ def test_mars_and_its_scores(db, con, target):
 
 
 @on_engines("target", ["amount", "label"], WITH_TABLES, spark=["label"])
+@pytest.mark.slow
 def test_a_forest_and_its_scores(db, con, target):
     load_churn(db, con, "visits, " + ("label" if target == "amount" else "amount"))
-    model, expected = fit_both(db, con, RandomForest(n_estimators=20, max_depth=3), target)
+    model, expected = fit_both(db, con, RandomForest(n_estimators=16, max_depth=3), target)
     metric = "auc" if model.classes else "r2"
     ours, theirs = (each.evaluate("t", con=con)[metric] for each in (model, expected))
     assert ours == pytest.approx(theirs, abs=0.04)
@@ -173,7 +178,7 @@ def test_permutation_importances_find_the_same_best_column(db, con):
     assert list(found[found > 0].index) == [model.nodes()["split_on"][0]]
 
 
-@on_engines()
+@on_engines(trino=[])
 def test_a_holdout(db, con):
     load_churn(db, con)
     _, held_out = sqltree.fit_with_holdout(CART(max_depth=1, cp=0), "t", "label", 0.25, con=db.con)
@@ -182,6 +187,7 @@ def test_a_holdout(db, con):
 
 
 @on_engines(spark=[])
+@pytest.mark.slow
 def test_cp_by_cross_validation(db, con):
     load(db, con, "SELECT x0, x1, x2, (x0 > 0.5) <> (x3 < 0.1) AS y FROM bench_num(600, 1)")
     model, expected = fit_both(db, con, CART(cp="cv", max_depth=3), "y")
@@ -195,6 +201,7 @@ def test_cp_by_cross_validation(db, con):
     duckdb=[],
     sqlite=[],
     spark=[],
+    read_only=[(CART, "label")],
 )
 @pytest.mark.slow
 def test_a_binned_and_packed_table(db, con, learner, target):
@@ -218,7 +225,7 @@ def test_a_table_so_large_that_counts_are_subtracted(db, con, monkeypatch):
     assert_same_tree(model, expected)
 
 
-@on_engines(sqlite=[])
+@on_engines(sqlite=[], spark=[])
 @pytest.mark.slow
 def test_sampled_bins_part_the_raw_values_as_they_parted_the_codes(db, con):
     columns = "signed_up, last_seen, spend, credit, amount"

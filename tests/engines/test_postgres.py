@@ -276,6 +276,7 @@ def test_its_own_types(pg):
         fit(pg.con, "SELECT x, x, y FROM t")
 
 
+@pytest.mark.full
 def test_a_table_of_1500_columns(pg):
     flags = ", ".join(f"x = {k % 3} AND z > {k} AS c{k}" for k in range(1498))
     pg.rows(f"CREATE TABLE wide AS SELECT {flags}, x::SMALLINT, x > 3 AS y FROM t LIMIT 30")

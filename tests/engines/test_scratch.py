@@ -78,6 +78,7 @@ def test_an_interrupted_fit_removes_the_file(path, when):
         "temp_directory = '/no/such/folder'",
     ],
 )
+@pytest.mark.slow
 def test_settings_that_rule_out_a_file_are_kept_to(path, setting):
     with duckdb.connect(path) as con:
         con.execute(f"SET {setting}")

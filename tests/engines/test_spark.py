@@ -119,6 +119,7 @@ def test_a_view_is_replaced_and_a_temporary_one_is_spared(spark, stump):
     spark.rows("DROP VIEW live")
 
 
+@pytest.mark.full
 def test_a_collation_is_counted_as_it_is_scored(spark):
     n_values = 100
     town = f"IF(id DIV {n_values} % 2 = 0, 'town', 'TOWN') || id % {n_values}"
@@ -197,6 +198,7 @@ def test_ctrl_c_cancels_the_job(spark):
     assert not tracker.getActiveJobsIds()
 
 
+@pytest.mark.full
 def test_separate_executors_through_classic_and_connect(spark_installed, tmp_path):
     # A process has one Spark context, so this one gets its own.
     command = [sys.executable, "-m", "tests.engines.on_a_cluster", tmp_path]

@@ -16,6 +16,7 @@ def test_more_columns_than_a_query_has_stages_for(trino, con):
 
 
 @pytest.mark.parametrize("learner", [CART, C45])
+@pytest.mark.sample(1)
 def test_a_tree_too_large_for_one_java_method_scores(trino, con, learner):
     rows = "SELECT hash(i) % 999 / 7 AS a, hash(i, 1) % 999 / 7 AS b, hash(i, 2) % 2 = 0 AS y"
     con.execute(f"CREATE TABLE noise AS {rows}, 'v' || i % 700 AS g FROM range(2100) AS r(i)")

@@ -78,6 +78,7 @@ def large(monkeypatch):
         ("gamma", "cost"),
     ],
 )
+@pytest.mark.slow
 def test_each_loss_agrees_with_brute_force(loss, target):
     rows, rate = table(1), loss in oracle.POWERS
     # With many classes or large leaves, sorting the categories need not find their best grouping.
@@ -173,6 +174,7 @@ def test_the_targets_unit_does_not_matter(scale, shift):
     [(0, "log", "flag"), (1, "squared", "number"), (2, "quantile", "number"), (3, "gamma", "cost")],
 )
 @pytest.mark.filterwarnings("ignore:.*new to the model")
+@pytest.mark.sample(2)
 def test_monotone_holds_on_a_grid(seed, loss, target):
     rows, signs = table(seed), np.random.default_rng(seed).choice([-1, 1], 2)
     axes = np.arange(-1, 10, 0.5), np.arange(-1, 7, 0.5), ["p", "q", "r", "s", None, "new"]
@@ -194,6 +196,7 @@ def test_monotone_holds_on_a_grid(seed, loss, target):
 
 
 @pytest.mark.parametrize(("target", "batched"), [("cost", False), ("flag", True)])
+@pytest.mark.slow
 def test_row_order_and_threads_do_not_matter(request, target, batched):
     if batched:
         request.getfixturevalue("large")
@@ -219,6 +222,7 @@ def test_noise_gives_a_constant():
     assert "The model is a constant" in str(model)
 
 
+@pytest.mark.slow
 def test_a_small_noisy_table_is_not_overfitted():
     rows, unseen = table(7, 300), table(8, 3_000)
     options = {"features": [*FEATURES, "years"], "target": "flag"}

@@ -96,6 +96,7 @@ def test_both_forms_of_sql_average_the_trees(mixed, monkeypatch, target, max_bin
         "('00000000-0000-0000-0000-00000000000' || i)::UUID",
     ],
 )
+@pytest.mark.sample(4)
 def test_the_walk_tells_neighbouring_values_apart(con, monkeypatch, x):
     monkeypatch.setattr(ensemble_sql, "MOST_CASE_NODES", 0)
     con.execute(f"CREATE TABLE t AS SELECT {x} AS x, i % 2 AS y FROM range(4) r(i), range(20)")
@@ -104,6 +105,7 @@ def test_the_walk_tells_neighbouring_values_apart(con, monkeypatch, x):
 
 
 @pytest.mark.parametrize("n_values", [6, 7, 8, 15, 150])
+@pytest.mark.sample(2)
 def test_the_walk_finds_any_value_in_its_set(con, monkeypatch, n_values):
     monkeypatch.setattr(ensemble_sql, "MOST_CASE_NODES", 0)
     rows = """SELECT 'v' || NULLIF(i % {n}, 0) AS a, 'w' || i % 3 AS b,
@@ -174,6 +176,7 @@ def test_repeats_of_a_row_are_drawn_independently(con, weighted):
 
 
 @pytest.mark.parametrize(("target", "max_bins"), [("amount", None), ("three", None), ("two", 8)])
+@pytest.mark.sample(1)
 def test_oob_score_is_that_of_the_trees_that_left_each_row_out(mixed, target, max_bins):
     """Each row is known by its weight, and the logged statements tell who drew it."""
     mixed.execute("CREATE TABLE t AS SELECT *, 0.5 + (rowid + 0.5) / 200 AS w FROM mixed")
@@ -254,6 +257,7 @@ def test_a_given_max_bins_tries_every_cut(con):
     assert not any("f.span" in query.sql for query in model.queries)
 
 
+@pytest.mark.slow
 def test_later_trees_skip_splits_that_would_be_cut_back(con, monkeypatch):
     monkeypatch.setattr(training, "PILOT_TREES", 8)
     forest = RandomForest(n_estimators=12, max_leaves=50, max_features=None, shrinkage=1)
@@ -348,6 +352,7 @@ def test_nothing_to_learn_gives_single_leaves(con, source, prediction, why):
 
 
 @pytest.mark.parametrize("target", ["3 * a + 0.5", "a > 90"])
+@pytest.mark.sample(1)
 def test_a_leak_is_pointed_out(mixed, target):
     columns = ", ".join(f"h(i, {k}) % 1000 / 10 AS {name}" for k, name in enumerate("cbade"))
     source = f"SELECT {columns}, {target} AS y FROM range(300) AS r(i)"
@@ -392,6 +397,7 @@ def test_progress_only_rises(mixed, monkeypatch):
 
 @support.needs_reference
 @pytest.mark.slow
+@pytest.mark.full
 def test_as_accurate_as_scikit_learn(con):
     ahead = []
     for name, peers in support.reference_json("holdout").items():

@@ -101,6 +101,7 @@ def column_of(feature):
 
 
 @pytest.mark.parametrize(("algorithm", "target"), CASES)
+@pytest.mark.sample(3)
 def test_contributions_match_the_oracle_and_add_up(algorithm, target, monkeypatch):
     if target == "three":
         monkeypatch.setattr(ensemble_sql, "MOST_CASE_NODES", 0)
@@ -147,6 +148,7 @@ def test_contributions_add_up_where_mars_is_held_to_a_limit(quantiles):
 
 
 @pytest.mark.parametrize(("algorithm", "target"), [c for c in CASES if c[1] != "amount"])
+@pytest.mark.sample(2)
 def test_the_class_of_interest_is_predicted_from_the_threshold_up(algorithm, target):
     model = trained(algorithm, target)
     positive = "yes" if target == "two" else "c1"

@@ -237,6 +237,7 @@ def test_sqlite_does_not_take_a_missing_column_for_text():
 @pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.slow
+@pytest.mark.sample(8)
 def test_the_warehouses_sql_parses(con, dialect, kind):
     typed_table(con, kind)
     con.execute("UPDATE t SET y = CASE y WHEN '0' THEN 'O''Brien\\' ELSE e'two\\nlines' END")

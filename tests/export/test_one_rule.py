@@ -74,6 +74,7 @@ def _fit(algorithm, value):
     + [("mars", case) for case in ("zoned",)],
 )
 @pytest.mark.slow
+@pytest.mark.sample(7)
 def test_another_type_scores_alike_by_every_route(con, case, algorithm, monkeypatch):
     monkeypatch.setattr(ensemble_sql, "MOST_CASE_NODES", 0)
     value, others = SAME_VALUES[case]
@@ -104,6 +105,7 @@ def test_another_type_scores_alike_on_other_engines(con, case, dialect):
 
 
 @pytest.mark.parametrize("case", ["integer", "float", "double", "boolean", "date"])
+@pytest.mark.sample(2)
 def test_sqlite_reads_values_that_were_imported_as_text(con, case):
     model, expected = fit_on(con, "c45", SAME_VALUES[case][0])
     with closing(sqlite3.connect(":memory:")) as other:

@@ -83,6 +83,7 @@ def test_regression_bars_follow_the_means(shop):
 
 
 @every_tree
+@pytest.mark.sample(2)
 def test_every_node_is_drawn(shop, learner):
     model = learner(max_depth=3).fit("customers", target="churned", con=shop)
     nodes = model.nodes()

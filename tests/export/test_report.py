@@ -24,6 +24,7 @@ def words_of(page, name):
 
 
 @every_learner
+@pytest.mark.sample(3)
 def test_the_report_is_one_file_and_says_when_it_has_no_holdout(shop, tmp_path, learner):
     model = quick(learner).fit("weather", target="play", con=shop)
     page = model.report(tmp_path / "report.html")

@@ -112,6 +112,7 @@ def test_long_lists_send_each_row_to_its_leaf(con, learner, kind):
     "kind", ["BOOLEAN", "UTINYINT", "HUGEINT", "DECIMAL(9,2)", "FLOAT", "TEXT"]
 )
 @pytest.mark.parametrize("learner", [sqltree.C45(), sqltree.RandomForest(n_estimators=3)], ids=repr)
+@pytest.mark.sample(4)
 def test_a_class_keeps_the_targets_type(con, learner, kind):
     con.execute(f"CREATE TABLE t AS SELECT range % 2 AS x, x::{kind} AS y FROM range(40)")
     query = learner.fit("t", "y", con=con).to_sql("t")

@@ -19,6 +19,7 @@ def rounded(rows):
 
 
 @pytest.mark.parametrize("name", GENERATOR["CATALOGUE"])
+@pytest.mark.slow
 def test_a_script_gives_the_fits_own_results(con, name, monkeypatch):
     monkeypatch.chdir(ROOT)
     learner, table, target = GENERATOR["CATALOGUE"][name]

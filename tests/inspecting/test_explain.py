@@ -10,6 +10,7 @@ from tests.support import FIXTURES
 
 @every_tree
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.sample(4)
 def test_each_nodes_query_recounts_its_branches(shop, learner, weighted):
     shop.execute(
         """CREATE TABLE t AS SELECT * EXCLUDE (customer_id) REPLACE (nullif(logins, 3) AS logins,
@@ -34,6 +35,7 @@ def test_each_nodes_query_recounts_its_branches(shop, learner, weighted):
 
 @every_tree
 @pytest.mark.parametrize(("table", "target"), [("weather", "play"), ("customers", "churned")])
+@pytest.mark.sample(4)
 def test_the_query_scores_the_winner_and_the_runner_up(shop, learner, table, target):
     model = learner(max_depth=2, first_splits=["wind"] * (table == "weather")).fit(
         table, target, con=shop

@@ -11,6 +11,7 @@ from tests.mars.tables import TARGETS, hard_table, loss_over_a_constants
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("n", "signal", "degree"), [(120, 0, 2), (500, 0.25, 1)])
+@pytest.mark.sample(4)
 def test_unseen_rows_lose_no_more_than_to_a_constant(target, n, signal, degree):
     train, unseen = hard_table(TARGETS.index(target), target, n, signal)
     assert loss_over_a_constants(MARS(degree=degree).fit(train, "y"), train, unseen) <= 1.01
@@ -22,6 +23,7 @@ def test_caution_keeps_what_is_real(target, ratio):
     assert loss_over_a_constants(MARS(degree=2).fit(train, "y"), train, unseen) < ratio
 
 
+@pytest.mark.slow
 def test_dozens_of_terms_that_chase_noise_are_dropped():
     train, unseen = hard_table(48, "spreading", 2500, 1)
     model = MARS(degree=2, max_terms=45).fit(train, "y")

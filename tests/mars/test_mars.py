@@ -129,6 +129,7 @@ def test_every_step_takes_the_best_knot(bases, seed, degree):
 
 
 @pytest.mark.parametrize("max_bins", [None, 5])
+@pytest.mark.sample(1)
 def test_pruning_and_scoring_match_least_squares_on_the_rows(bases, max_bins):
     rows = mixed_table(4, 300)
     learner = MARS(
@@ -150,6 +151,7 @@ def test_pruning_and_scoring_match_least_squares_on_the_rows(bases, max_bins):
 @support.needs_reference
 @pytest.mark.parametrize("degree", [1, 2])
 @pytest.mark.parametrize("name", support.reference_cases("mars"))
+@pytest.mark.slow
 def test_holdout_error_is_within_5_percent_of_earths(con, name, degree):
     target = support.load_reference(con, name)
     model = MARS(degree=degree).fit("train", target, con=con)
@@ -233,6 +235,7 @@ def test_what_reaches_python_does_not_grow_with_the_rows(con):
         "to_hours(k)",
     ],
 )
+@pytest.mark.sample(5)
 def test_scale_offset_and_type_do_not_matter(con, tmp_path, x):
     con.execute(f"""CREATE TABLE t AS SELECT {x} AS x, x AS twin, 7 AS constant, abs(k - 12) AS y
         FROM (SELECT (i % 30)::INT AS k FROM range(120) r(i))""")

@@ -51,6 +51,7 @@ def bins_of(con, expression, max_bins=63):
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.sample(12)
 def test_codes_and_cuts_agree_and_no_bin_is_heavy(con, name):
     con.execute("SET TimeZone = 'America/St_Johns'")
     column, bins = bins_of(con, DISTRIBUTIONS[name])

@@ -16,6 +16,7 @@ LEARNERS = [CART(), MARS(), GradientBoosting(n_estimators=8, learning_rate=1, ma
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=lambda each: each.algorithm)
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.sample(4)
 def test_a_rare_class_that_one_column_decides_is_found(con, name, learner):
     support.load_bench_macros(con)
     con.execute(f"""CREATE TABLE t AS SELECT {CASES[name]}
@@ -45,6 +46,7 @@ def test_one_wild_price_leaves_the_real_effect_and_is_named(con, learner):
     [CART(), C45(), CHAID(), RandomForest(n_estimators=5), GradientBoosting(n_estimators=30)],
     ids=lambda each: each.algorithm,
 )
+@pytest.mark.slow
 def test_a_few_bad_merchants_are_found_beside_a_column_of_noise(con, learner):
     support.load_bench_macros(con)
     con.execute("""CREATE TABLE t AS SELECT 'M' || i % 3000 AS merchant, uniform(i, 1, 0) AS noise,

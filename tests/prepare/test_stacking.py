@@ -23,6 +23,7 @@ def encoded(con, **options):
 
 
 @pytest.mark.parametrize(("y", "options"), [("u > 0.993", {"packed": True}), ("u", {})])
+@pytest.mark.slow
 def test_bins_and_codes_are_the_same(con, monkeypatch, y, options):
     values = [*DISTRIBUTIONS.values(), f"{GAPPY} u - 0.5 END", "'v' || i % 70", "7"]
     columns = ", ".join(f"{x} AS x{k}" for k, x in enumerate(values))

@@ -23,6 +23,7 @@ def scores(learner, rows, scale, **keywords):
 
 @every_learner
 @pytest.mark.slow
+@pytest.mark.sample(3)
 def test_any_scale_gives_the_same_model(learner):
     rows, learner = survey(500), quick(learner, **{} if learner is MARS else {"max_depth": 3})
     expected = scores(learner, rows, 1 / rows["w"].sum())

@@ -320,6 +320,7 @@ def test_a_column_is_read_in_the_one_way_that_fits_it(save, cells, values):
         (["2024-01-31 09:00:00", "2024-01-31 09:00:00Z"], ",", "offset from UTC"),
     ],
 )
+@pytest.mark.sample(3)
 def test_an_ambiguous_column_stops_only_a_job_that_uses_it(save, cells, separator, message):
     with pytest.raises(SqltreeError, match=message):
         one_column(save, cells, separator)

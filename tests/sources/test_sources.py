@@ -52,6 +52,7 @@ def weather_tree():
 
 @pytest.mark.parametrize("kind", SOURCES)
 @pytest.mark.slow
+@pytest.mark.sample(8)
 def test_each_kind_gives_the_same_tree_and_leaves_nothing(shop, tmp_path, kind, weather_tree):
     shop.execute("""CREATE VIEW "order" AS FROM weather; CREATE TABLE "my rows" AS FROM weather;
         CREATE SCHEMA "a.b"; CREATE TABLE "a.b"."c.csv" AS FROM weather""")

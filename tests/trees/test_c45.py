@@ -48,6 +48,7 @@ def exported_predictions(con, model):
 @support.needs_reference
 @pytest.mark.parametrize("peer", ["c45", "c45_unpruned"])
 @pytest.mark.parametrize("name", support.reference_cases("c45"))
+@pytest.mark.slow
 def test_same_tree_as_j48(con, name, peer):
     expected = support.reference_json(f"expected/{name}.{peer}")
     model = C45(prune=peer == "c45").fit("data", support.load_reference(con, name), con=con)

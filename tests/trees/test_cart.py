@@ -46,6 +46,7 @@ def assert_root(model, expected):
 
 @support.needs_reference
 @pytest.mark.parametrize("name", COMPLETE)
+@pytest.mark.slow
 def test_same_tree_as_rpart(con, name):
     model, expected = fit_reference(con, name, "cart", **RPART)
     assert_root(model, expected)
@@ -139,6 +140,7 @@ def test_the_cp_table_is_scikit_learns_pruning_path(criterion):
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-12), (-1e15, 1e6), (0, 1e60)])
+@pytest.mark.sample(2)
 def test_regression_is_the_same_at_any_offset_and_scale(offset, scale):
     frame, amount, _ = noisy_table(2)
     plain = CART(cp=0.002).fit(frame.assign(y=amount), "y").nodes()
@@ -213,6 +215,7 @@ def test_only_pruning_on_errors_drops_a_change_of_rate():
 
 @pytest.mark.parametrize("risk", ["mse", "impurity", "error"])
 @pytest.mark.slow
+@pytest.mark.sample(1)
 def test_cross_validation_is_refitting_without_each_fold(con, risk):
     # With a fold for each row, the folds do not depend on the shuffle.
     frame, amount, label = noisy_table(8, 12)

@@ -235,6 +235,7 @@ def test_noise_is_a_leaf_unless_a_split_is_forced(con):
 
 
 @pytest.mark.parametrize("max_bins", ["auto", None])
+@pytest.mark.slow
 def test_predicates_select_the_rows_that_were_counted(shop, max_bins):
     model = CHAID(max_bins=max_bins).fit("customers", "churned", con=shop)
     nodes = model.nodes()

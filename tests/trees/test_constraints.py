@@ -17,6 +17,7 @@ import sqltree
         (sqltree.RandomForest, {"n_estimators": 5, "max_depth": 6}),
     ],
 )
+@pytest.mark.sample(2)
 def test_predictions_follow_each_direction_on_a_grid(learner, options, kind):
     random = np.random.default_rng(len(options))
     rows = pd.DataFrame(random.random((1200, 3)), columns=["up", "down", "free"])

@@ -78,6 +78,7 @@ def test_a_forests_shrinkage_does_not_depend_on_the_targets_unit(scale):
         (forest, 600, "claims", 0.2),
     ],
 )  # fmt: skip
+@pytest.mark.sample(4)
 def test_unseen_rows_lose_no_more_than_to_a_constant(learner, rows, kind, signal):
     train, test = noisy_table(rows, rows, kind, signal), noisy_table(1, 10_000, kind, signal)
     assert loss(learner().fit(train, "y"), test) <= 1.01 * constant_loss(train, test)
@@ -88,6 +89,7 @@ def test_a_tree_keeps_no_lucky_split_that_its_trial_trees_lacked():
 
 
 @pytest.mark.parametrize("learner", [*SIZED, sqltree.CHAID, forest])
+@pytest.mark.sample(2)
 def test_no_probability_is_0_or_1(learner):
     train = noisy_table(3, 800, 0.5, 30)
     model = learner(max_depth=5).fit(train, "y")
@@ -96,6 +98,7 @@ def test_no_probability_is_0_or_1(learner):
 
 
 @pytest.mark.parametrize("learner", SIZED[:2])
+@pytest.mark.slow
 def test_a_table_of_counts_is_its_repeated_rows(con, learner):
     con.execute(
         """CREATE TABLE t AS SELECT i % 7 AS a, 'v' || i % 5 AS b,
@@ -118,6 +121,7 @@ def test_repeats_do_not_vouch_for_noise(con):
 
 
 @pytest.mark.parametrize("learner", [*SIZED, sqltree.C45, sqltree.CHAID, forest])
+@pytest.mark.sample(2)
 def test_a_flag_that_decides_a_rare_class_is_found(con, learner):
     con.execute(
         """CREATE TABLE t AS SELECT i % 1000 = 0 AS flag, hash(i) % 1000 AS u, hash(-i) % 999 AS v,
@@ -148,6 +152,7 @@ def test_one_heavy_row_hides_no_split():
 
 
 @pytest.mark.parametrize("learner", [sqltree.CART, sqltree.CHAID])
+@pytest.mark.sample(1)
 def test_class_weights_shift_the_estimates_and_not_the_splits(learner):
     train = noisy_table(5, 6000, 0.02, 1)
     plain, balanced = (
@@ -192,6 +197,7 @@ def test_a_forest_ranks_a_real_column_above_noise():
 
 
 @pytest.mark.parametrize("learner", [*SIZED, sqltree.CHAID])
+@pytest.mark.sample(2)
 def test_the_advice_on_a_single_leaf_works(learner):
     rows = noisy_table(11, 600, 0.5, 0).drop(columns="d")
     [note] = learner().fit(rows, "y").fitted.summary.notes
@@ -268,6 +274,7 @@ def test_a_small_forest_on_noise_predicts_the_tables_own_mean():
 
 
 @pytest.mark.parametrize("y", ["flag", "1000 * flag::INT + i % 3 / 7"])
+@pytest.mark.slow
 def test_a_forest_judges_itself_on_rare_targets_too(con, monkeypatch, y):
     monkeypatch.setattr(out_of_bag, "MOST_ROWS", 200)
     monkeypatch.setattr(out_of_bag, "RARE_ROWS", 20)
@@ -279,6 +286,7 @@ def test_a_forest_judges_itself_on_rare_targets_too(con, monkeypatch, y):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.sample(1)
 def test_a_forest_on_few_rows_ranks_a_real_column_above_noise(seed):
     random = np.random.default_rng(seed)
     table = pd.DataFrame({"real": random.random(300) < 0.5, "noise": random.normal(size=300)})

@@ -55,6 +55,7 @@ def rows_of(con, region):
     ids=repr,
 )
 @pytest.mark.slow
+@pytest.mark.sample(2)
 def test_each_groups_tree_is_that_of_its_rows_alone(shops, learner):
     together = learner.fit("shops", "y", con=shops, by="region")
     for region in REGIONS:
@@ -103,6 +104,7 @@ def test_groups_can_be_combinations(shops):
 
 
 @pytest.mark.parametrize("learner", [CART, C45])
+@pytest.mark.sample(1)
 def test_contributions_add_up_and_the_sql_runs_elsewhere(shops, learner):
     model = learner().fit("shops", "y", con=shops, by="region")
     scored = model.predict("shops", con=shops, proba=True, contributions=True)

@@ -91,6 +91,7 @@ CRITERIA = {
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.sample(6)
 def test_scores_agree_with_brute_force(con, criterion, seed):
     learner, options, impurity, score = CRITERIA[criterion]
     table = random_table(con, seed, criterion)

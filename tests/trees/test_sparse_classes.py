@@ -29,9 +29,8 @@ def many_classes(seed, rows=900):
     return table.assign(y=y.astype(str), w=random.integers(1, 4, rows))
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 1, 2, *(pytest.param(k, marks=pytest.mark.slow) for k in range(3, 8))]
-)
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.sample(2)
 def test_rows_and_columns_of_classes_give_the_same_tree(monkeypatch, seed):
     table = many_classes(seed)
     sparse = LEARNERS[seed].fit(table, "y", weight="w")

@@ -75,6 +75,7 @@ def test_cutting_to_leaves_equals_best_first_growth(seed):
 
 
 @every_tree
+@pytest.mark.sample(2)
 def test_a_cut_tree_is_a_whole_model(shop, learner, tmp_path):
     model = learner(max_depth=4).fit("customers", "churned", con=shop)
     whole = model.nodes().set_index("predicate")
@@ -112,6 +113,7 @@ def test_forced_splits_are_the_last_to_go(shop):
     ("target", "options"),
     [("spend", {}), ("churned", {"prune_on": "error"}), ("churned", {"first_splits": "plan"})],
 )
+@pytest.mark.sample(1)
 def test_the_cp_table_is_the_smaller_trees_own(shop, target, options):
     deep, shallow = (
         sqltree.CART(max_depth=depth, prune=False, **options).fit("customers", target, con=shop)

@@ -23,6 +23,7 @@ def held_out(con, holdout, source="customers"):
 @pytest.mark.parametrize(
     "holdout", [Holdout(), Holdout(0.3, key="customer_id"), Holdout(where="age > 50 -- or NULL?")]
 )
+@pytest.mark.slow
 def test_it_equals_fitting_and_evaluating_the_two_parts(shop, holdout):
     train, test = holdout.to_sql("customers", "churned", con=shop)
     assert sorted([*ids(shop, train), *ids(shop, test)]) == list(range(1, 2001))
@@ -116,6 +117,7 @@ def test_folds_part_the_rows(shop, key):
         assert not shared if key else len(test) == 500
 
 
+@pytest.mark.slow
 def test_cross_validation_is_not_fooled_by_memorising(con):
     rows = "SELECT i / 7 AS x, md5(i::TEXT) < '8' AS y FROM range(240) AS t(i)"
     learner = CART(prune=False, max_depth=12)
@@ -156,6 +158,7 @@ def test_each_model_has_its_own_queries_and_they_replay(shop):
 
 
 @pytest.mark.parametrize("name", ["observed", "outcomes", "indexed", "numbered", "parted"])
+@pytest.mark.sample(2)
 def test_a_table_named_like_one_of_our_steps(con, name):
     con.execute(f"CREATE TABLE {name} AS SELECT i % 2 AS x, x / 2 AS y FROM range(50) AS t(i)")
     for task, metric in ("classification", "accuracy"), ("regression", "r2"):

@@ -54,6 +54,7 @@ def assert_same_figures(con, table, evaluation):
         ),
     ],
 )
+@pytest.mark.sample(1)
 def test_a_holdout_gives_the_model_and_figures_that_python_does(shop, options, holdout, judging):
     stored = create(shop, f"max_depth = 2, prune = false, {options}")
     train, test = holdout.to_sql(ROWS, "churned", con=shop)
@@ -66,6 +67,7 @@ def test_a_holdout_gives_the_model_and_figures_that_python_does(shop, options, h
     assert_same_figures(shop, "sqltree_metrics", evaluation)
 
 
+@pytest.mark.slow
 def test_earlier_figures_stay_until_the_model_is_dropped(shop):
     create(shop, "holdout = 0.2, max_depth = 1", "other")
     create(shop, "holdout = 0.2, max_depth = 1")
@@ -94,6 +96,7 @@ def test_earlier_figures_stay_until_the_model_is_dropped(shop):
         ("mars", "churned", "max_terms = 5, predict_threshold = 0.2", {"threshold": 0.2}),
     ],
 )
+@pytest.mark.slow
 def test_a_plain_client_evaluates_and_checks_drift(tmp_path, algorithm, target, options, judging):
     with duckdb.connect(tmp_path / "shop.duckdb") as con:
         load_fixtures(con)
@@ -183,6 +186,7 @@ def test_the_users_own_namesakes_are_spared(shop):
 
 
 @pytest.mark.parametrize("names", ["abcd", "aaaa"])
+@pytest.mark.slow
 def test_cursors_store_models_at_once(shop, monkeypatch, names):
     from sqltree.workflow import tables
 

@@ -177,6 +177,7 @@ def test_an_error_names_its_line_and_changes_nothing(shop, statement, complaint)
 
 
 @pytest.mark.parametrize("fault", [SqltreeError("the disk is full"), KeyboardInterrupt()])
+@pytest.mark.slow
 def test_storing_is_all_or_nothing(shop, monkeypatch, fault):
     from sqltree.workflow.store import Slot
 
@@ -243,6 +244,7 @@ def test_dropping_a_model_spares_its_namesakes(shop):
 @pytest.mark.parametrize(
     "name", ["ml.churn", "other.churn", "other.main.churn", '"a.b ""年"""', "ml.order"]
 )
+@pytest.mark.slow
 def test_a_model_lives_where_its_name_says(shop, name):
     script = f"""CREATE SCHEMA ml; ATTACH ':memory:' AS other;
         CREATE MODEL {name} {OPTIONS} AS FROM customers; FROM {name}('customers')"""
