@@ -3,13 +3,13 @@
 -- Random forest for churned: 2,000 rows, 3 trees
 --
 -- Leaves in a tree: 4 on average
--- Out-of-bag accuracy: 81.3%, on 1,521 rows
+-- Out-of-bag accuracy: 80.0%, on 1,521 rows
 --
 -- Importance (share of what the splits gained):
---   66.3%  ██████████████████████████████  logins
---   18.0%  ████████                        spend
---    9.0%  ████                            plan
---    6.6%  ███                             tickets
+--   74.2%  ██████████████████████████████  logins
+--   15.4%  ██████                          spend
+--    9.2%  ████                            plan
+--    1.2%                                  tickets
 
 CREATE OR REPLACE TEMP TABLE customers AS
 SELECT plan, age, logins, tickets, autopay, spend, churned
@@ -25,22 +25,22 @@ FROM (
     (
       CASE
         WHEN "logins__" <= 7
-        THEN CASE WHEN "plan" = 'free' THEN 0.6490003229552707e0 ELSE 0.45390472176016533e0 END
-        WHEN "spend__" <= 38.915
-        THEN 0.194232002473774e0
-        ELSE 0.0624270627906383e0
+        THEN CASE WHEN "logins__" > 5 THEN 0.6372870148465241e0 ELSE 0.4927644882133465e0 END
+        WHEN "plan" = 'free'
+        THEN 0.2363028360684602e0
+        ELSE 0.05769810716271009e0
       END + CASE
         WHEN "plan" = 'free'
-        THEN CASE WHEN "tickets__" > 2 THEN 0.6380639255214263e0 ELSE 0.28311452703871975e0 END
+        THEN CASE WHEN "logins__" <= 7 THEN 0.6211512893300783e0 ELSE 0.22643449753252903e0 END
         WHEN "logins__" <= 7
-        THEN 0.46896544801364165e0
-        ELSE 0.06705154086222974e0
+        THEN 0.4370749865579474e0
+        ELSE 0.07207058010595345e0
       END + CASE
-        WHEN "spend__" <= 23.08
-        THEN CASE WHEN "tickets__" > 2 THEN 0.6867853280716841e0 ELSE 0.4135394885676089e0 END
+        WHEN "spend__" <= 22.85
+        THEN CASE WHEN "tickets__" > 2 THEN 0.589095679217982e0 ELSE 0.41669145593757856e0 END
         WHEN "logins__" <= 7
-        THEN 0.42138466391808954e0
-        ELSE 0.09184069158845172e0
+        THEN 0.38426743232448396e0
+        ELSE 0.09360502497956973e0
       END
     ) / 3 AS _sqltree_p1
   FROM (

@@ -105,3 +105,11 @@ def declared(learner: type[Any]) -> list[Declared]:
         Declared(f.name, f.default, f.metadata["values"], f.metadata["help"])
         for f in fields(learner)
     ]
+
+
+def task_option() -> Any:
+    return option(
+        None,
+        one_of("classification", "regression").or_(None),
+        "By default text, booleans and two-valued numbers are classes; other numbers are not.",
+    )

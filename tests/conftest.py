@@ -49,7 +49,8 @@ def left_out(items):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--full"):
+    is_named = config.getoption("-k") or any("::" in argument for argument in config.args)
+    if not (config.getoption("--full") or is_named):
         unwanted = left_out(items)
         config.hook.pytest_deselected(items=list(unwanted))
         items[:] = [item for item in items if item not in unwanted]

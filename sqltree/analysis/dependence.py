@@ -6,7 +6,6 @@ that the value passes. That lets one pass over the nodes serve every column and 
 """
 
 import math
-import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,12 +16,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from sqltree.model.columns import NUMBERS, Column, Kind, in_order
+from sqltree.model.columns import NUMBERS, Column, Kind, in_order, interval_seconds
 from sqltree.model.tree import Cuts, Groups, Tree
 from sqltree.sqlkit.predicates import Range
 
 MOST_STEPS = 255
-_SECONDS = {"year": 360 * 86_400, "mon": 30 * 86_400, "day": 86_400}
 
 
 class Grid(Protocol):
@@ -96,11 +94,7 @@ def _place(cut: str, kind: Kind) -> float:
     if kind in NUMBERS:
         return float(cut)
     if kind in (Kind.INTERVAL, Kind.TIME):
-        units = re.findall(r"(-?\d+) (year|mon|day)", cut)
-        seconds = float(sum(int(count) * _SECONDS[unit] for count, unit in units))
-        for sign, hours, minutes, rest in re.findall(r"(-?)(\d+):(\d+):([\d.]+)", cut):
-            seconds += float(f"{sign}1") * (int(hours) * 3600 + int(minutes) * 60 + float(rest))
-        return seconds
+        return float(interval_seconds(cut))
     try:
         return datetime.fromisoformat(cut).replace(tzinfo=UTC).timestamp()
     except ValueError:  # as for 'infinity'

@@ -53,15 +53,13 @@ def drift(engine: Engine, fitted: Fitted, source: Source, weight: Weight = ...) 
     return {name: Shift(*figures) for name, *figures in found}
 
 
-def drift_query(
-    fitted: Fitted, rows: Expr, *, weighted: bool = False, dialect: str = "duckdb"
-) -> Expr:
-    """One SELECT of (column_name, psi, unseen, missing), which reads `rows` once.
+def drift_query(fitted: Fitted, rows: Expr, *, weighted: bool = False) -> Expr:
+    """One DuckDB SELECT of (column_name, psi, unseen, missing), which reads `rows` once.
 
     The rows must have every feature and, if `weighted`, any column that weighted training.
     """
-    data = unchecked(fitted, rows, fitted.features, dialect, weighted=weighted)
-    return _query(fitted, data.source, range(len(fitted.features)), data.weight, dialect)
+    data = unchecked(fitted, rows, fitted.features, "duckdb", weighted=weighted)
+    return _query(fitted, data.source, range(len(fitted.features)), data.weight, "duckdb")
 
 
 def _reference(fitted: Fitted) -> Reference:

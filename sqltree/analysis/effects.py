@@ -17,7 +17,7 @@ from sqltree.export.text.splines_text import axis_label
 from sqltree.export.words import aligned, amount, percent, phrase, show, show_value
 from sqltree.losses.links import predictions_at
 from sqltree.model import splines
-from sqltree.model.columns import NUMBERS, Column, Kind, to_python
+from sqltree.model.columns import DAY_SECONDS, NUMBERS, Column, Kind, to_python
 from sqltree.model.ensemble import Ensemble
 from sqltree.model.fitted import Fitted
 from sqltree.model.grouped import Grouped
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CURVE_STEPS = 48
-_DAY = 86_400
 
 
 class Point(NamedTuple):
@@ -246,6 +245,6 @@ def _stops(body: splines.Splines, axis: splines.Axis, of: Column) -> list[float]
     spread = axis.high - axis.low
     steps = [axis.low + spread * step / CURVE_STEPS for step in range(1, CURVE_STEPS)]
     if of.kind is Kind.INTEGER or (of.kind not in NUMBERS and spread > CURVE_STEPS):
-        grain = _DAY if of.kind is Kind.DATE else 1
+        grain = DAY_SECONDS if of.kind is Kind.DATE else 1
         steps = [float(round(x / grain) * grain) for x in steps]
     return sorted({axis.low, axis.high, *knots, *steps})

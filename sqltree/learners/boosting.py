@@ -16,6 +16,7 @@ from sqltree.options import (
     is_number,
     one_of,
     option,
+    task_option,
     whole,
 )
 
@@ -52,11 +53,7 @@ class GradientBoosting(MonotoneLearner):
         whole(2, 4095).or_("auto"),
         f"Bins for each numeric column. auto: {MOST_BINS} on small tables, else {FEWEST_BINS}.",
     )
-    task: Literal["classification", "regression"] | None = option(
-        None,
-        one_of("classification", "regression").or_(None),
-        "By default text, booleans and two-valued numbers are classes; other numbers are not.",
-    )
+    task: Literal["classification", "regression"] | None = task_option()
     loss: str | None = option(
         None,
         one_of(*LOSSES).or_(None),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from sqltree.errors import SqltreeError, require
 from sqltree.learners.monotone import MonotoneLearner
 from sqltree.learners.tree import GrowingLearner, Pruned, TreeLearner
-from sqltree.options import SWITCH, between, one_of, option, whole
+from sqltree.options import SWITCH, between, one_of, option, task_option, whole
 
 if TYPE_CHECKING:
     from sqltree.engines.base import Engine
@@ -24,11 +24,7 @@ if TYPE_CHECKING:
 class ImpurityLearner(MonotoneLearner, GrowingLearner):
     """The options that CART shares with forests."""
 
-    task: Literal["classification", "regression"] | None = option(
-        None,
-        one_of("classification", "regression").or_(None),
-        "By default text, booleans and two-valued numbers are classes; other numbers are not.",
-    )
+    task: Literal["classification", "regression"] | None = task_option()
     criterion: Literal["gini", "entropy", "mse", "poisson"] | None = option(
         None,
         one_of("gini", "entropy", "mse", "poisson").or_(None),

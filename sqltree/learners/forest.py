@@ -54,7 +54,7 @@ class RandomForest(ImpurityLearner):
     random_state: int = option(0, whole(0, 2**63 - 1), "The seed.")
 
     def train(self, engine: Engine, source: Source, request: Request) -> Fitted:
-        from sqltree.ensembles.forest.grow import grow_forest
+        from sqltree.ensembles.forest.grow import PILOT_TREES, grow_forest
         from sqltree.ensembles.forest.notes import forest_notes
         from sqltree.trees.dataset import plant_one
         from sqltree.trees.sizing.shrinkage import shrinkage_in_words
@@ -62,7 +62,7 @@ class RandomForest(ImpurityLearner):
         engine.require_tables(type(self).__name__)
         data = plant_one(self._prepare(engine, source, request, "out-of-bag rows"))
         plan = self._plan(data)
-        forest, shrinkage, scout, predictions = grow_forest(data, plan)
+        forest, shrinkage, min_split, scout, predictions = grow_forest(data, plan)
         resolved = {
             "task": data.target.task,
             "criterion": plan.measure,
@@ -77,6 +77,12 @@ class RandomForest(ImpurityLearner):
             f"{shrinkage_in_words(shrinkage)} That best predicted the rows that each tree did not "
             "draw."
         )
+        choices = [chosen] if plan.shrinkage is None else []
+        if min_split > plan.min_split and plan.n_trees > PILOT_TREES:
+            choices.append(
+                f"After the first {PILOT_TREES} trees, no node of under {min_split:,.0f} rows was "
+                "split: the shrinkage would leave little of such a split."
+            )
         return self._fitted(
             engine,
             data.encoding,
@@ -84,7 +90,7 @@ class RandomForest(ImpurityLearner):
             forest,
             resolved=resolved,
             predictions=predictions,
-            choices=[chosen] if plan.shrinkage is None else [],
+            choices=choices,
             notes=forest_notes(data, plan, forest, scout, shrinkage),
             class_factors=data.class_factors,
         )
@@ -114,7 +120,6 @@ class RandomForest(ImpurityLearner):
             max_leaves=self.max_leaves or (MAX_LEAVES if is_bound else None),
             shrinkage=self.shrinkage if data.judged_by else self.shrinkage or 0.0,
             first_splits=first,
-            gridded=self.max_bins == "auto" and bool(data.judged_by),
             may_raise_min_split=all(option is None for option in given),
             seed=self.random_state,
             out_of_bag=self.oob_score,

@@ -181,7 +181,7 @@ def _origins(engine: Engine, encoding: Encoding) -> dict[int, str]:
     ]
     if not exact:
         return {}
-    query = queries.ends(encoding.rows, features, exact)
+    query = queries.ends(encoding.rows, exact)
     origins = {}
     for feature, least, greatest in engine.fetch(query, "Find the ranges of exact numbers"):
         nearest = greatest if least.startswith("-") else least

@@ -138,7 +138,7 @@ def is_active(index: int) -> Expr:
     return hinges.indicator(binary(exp.NEQ, _multiplied(term(index)), 0))
 
 
-def ends(rows: Rows, features: Sequence[Column], wanted: Sequence[int]) -> Expr:
+def ends(rows: Rows, wanted: Sequence[int]) -> Expr:
     """(feature, least, greatest), as exact text."""
     return union_all(
         sql(

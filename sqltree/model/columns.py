@@ -17,6 +17,8 @@ from msgspec import Struct
 
 from sqltree.errors import SqltreeError
 
+DAY_SECONDS = 86_400
+
 
 class Kind(StrEnum):
     TEXT = "text"
@@ -148,3 +150,14 @@ def midpoint(low: str, high: str, kind: Kind) -> str:
         if abs(short - middle) <= (above - below) / 100 and float(short) < float(high):
             return canonical(str(short), kind) if below <= short else low
     return low
+
+
+def interval_seconds(text: str) -> Decimal:
+    """An interval's length, as DuckDB and PostgreSQL compare them. A time is since midnight."""
+    days = {"year": 360, "mon": 30, "day": 1}
+    units = re.findall(r"(-?\d+) (year|mon|day)", text)
+    seconds = Decimal(sum(int(count) * days[unit] * DAY_SECONDS for count, unit in units))
+    if clock := re.search(r"(-?)(\d+):(\d+):(\d+(\.\d+)?)", text):
+        part = int(clock[2]) * 3600 + int(clock[3]) * 60 + Decimal(clock[4])
+        seconds += -part if clock[1] else part
+    return seconds

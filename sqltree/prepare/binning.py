@@ -14,12 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqltree.model.columns import NUMBERS, Column, Kind, canonical, to_python
+from sqltree.model.columns import DAY_SECONDS, NUMBERS, Column, Kind, canonical, to_python
 from sqltree.prepare.codes import Ramp, Stretch
 
 HEAVIEST_BIN = 3  # times the mean
 FEWEST_RAMP_BINS = 16  # fewer bins than this are cut at quantiles, each by a comparison
-_DAY = 86_400
 _CLOCK_STEPS = (
     1,
     2,
@@ -103,7 +102,7 @@ class _Scale:
 
     def steps(self, least: float) -> Iterator[Step]:
         """Round steps from `least` upwards."""
-        unit = 1 if self.kind in NUMBERS else _DAY
+        unit = 1 if self.kind in NUMBERS else DAY_SECONDS
         if self.kind not in (*NUMBERS, Kind.DATE):
             yield from ((float(step), 1.0) for step in _CLOCK_STEPS if step >= least)
         first = max(math.floor(math.log10(max(least / unit, 1e-30))) - 1, self.finest)

@@ -10,6 +10,11 @@ from sqltree.prepare.encoding import Encoding
 Gap = tuple[int, int, int]  # a feature, and the nearest codes on either side of a cut
 
 
+def middle(gap: tuple[int, int]) -> int:
+    """The last code below a cut that lies halfway between two codes."""
+    return (sum(gap) - 1) // 2
+
+
 def place_cuts(
     engine: Engine, encoding: Encoding, gaps: Collection[Gap], *, on_a_value: bool
 ) -> dict[Gap, tuple[int, str]]:
@@ -18,13 +23,13 @@ def place_cuts(
     With `on_a_value`, an exact cut is the table's greatest value not above the middle, as in C4.5.
     """
     if encoding.max_bins or not gaps:
-        codes = {gap: (gap[1] + gap[2] - 1) // 2 for gap in gaps}
+        codes = {gap: middle(gap[1:]) for gap in gaps}
         return {gap: (code, encoding.bins[gap[0]].edges[code - 1]) for gap, code in codes.items()}
     kinds = [column.kind for column in encoding.profile.features]
     at = _values(engine, encoding, [(feature, code) for feature, *ends in gaps for code in ends])
     if not on_a_value:
         return {
-            (f, low, high): ((low + high - 1) // 2, midpoint(at[f, low], at[f, high], kinds[f]))
+            (f, low, high): (middle((low, high)), midpoint(at[f, low], at[f, high], kinds[f]))
             for f, low, high in gaps
         }
     codes = {gap: gap[1] for gap in gaps}

@@ -139,6 +139,10 @@ class Rows:
         others = [*self.target.carried, *(["weight"] if self.weighted else [])]
         return [*(column(w, table) for w in self.layout.words), *(ref(x, table) for x in others)]
 
+    def beside_node(self) -> list[Expr]:
+        """All the other columns."""
+        return [ref("share"), *self.values()] if self.shared else self.values()
+
     def at_root(self) -> "Rows":
         """The same rows, all back at node 0."""
         query = sql("SELECT 0 AS node, $values FROM $rows", values=self.values(), rows=self.table)

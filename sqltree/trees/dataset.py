@@ -172,7 +172,7 @@ def plant(table: Encoded, sizes: Sequence[Totals], at_roots: Rows) -> list[Datas
     whole = roots if dealt and not dealt.folds else roots[:n]  # whose rows make up the table
     features, layout = _census(workspace, roots, whole, table.encoding.profile)
     shapes = tuple(
-        FeatureShape(not column.categorical, top_code, column.missing > 0)
+        FeatureShape.of(column, top_code)
         for column, top_code in zip(features, layout.top_codes, strict=True)
     )
     totals = [add_up(root.totals for root in whole[tree::n]) for tree in range(n)]

@@ -20,7 +20,7 @@ FEWEST_CLASS_ROWS = 8  # fewer could share a value by chance
 PURITY, RECALL = 0.98, 0.9  # how much of the value is the class, and of the class has the value
 LISTED_RECALL = 0.1  # how much of the class the few values of a many-valued column must hold
 ONE_VALUE = "one of its values decides a rare class"
-FEW_VALUES = "a few of its many values decide an uncommon class"
+BY_FEW_VALUES = "a few of its many values decide an uncommon class"
 
 
 def decisive_splits(
@@ -46,7 +46,7 @@ def decisive_splits(
     splits = {feature: FirstSplit(feature, ONE_VALUE, k) for k, feature in ask(_one_value(data))}
     for (feature, k), rows in groupby(ask(_few(data, many)) if many else (), itemgetter(0, 1)):
         codes = frozenset(code for *_, code in rows)
-        splits.setdefault(feature, FirstSplit(feature, FEW_VALUES, k, codes))
+        splits.setdefault(feature, FirstSplit(feature, BY_FEW_VALUES, k, codes))
     return [splits[feature] for feature in sorted(splits)][: (max_depth or 12) // 3]
 
 

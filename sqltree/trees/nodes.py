@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sqltree.prepare.cuts import middle
 from sqltree.prepare.target import Totals
 
 NO_CUT = -1
@@ -51,11 +52,6 @@ class Rule:
         if self.cut != NO_CUT:
             return len(self.gaps) if part == 2 else 0
         return bisect_left([middle(gap) for gap in self.gaps], part)
-
-
-def middle(gap: tuple[int, int]) -> int:
-    """The last code below a cut that lies halfway between two codes."""
-    return (sum(gap) - 1) // 2
 
 
 class Contender(NamedTuple):

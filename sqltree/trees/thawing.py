@@ -27,7 +27,7 @@ def problem_of(fitted: Fitted, tree: Tree) -> Problem:
     # A file of version 1 has no top codes, and a numeric column most likely had several values.
     top_codes = tree.top_codes or [column.categories or 3 for column in fitted.features]
     shapes = tuple(
-        FeatureShape(not column.categorical, top_code, column.missing > 0)
+        FeatureShape.of(column, top_code)
         for column, top_code in zip(fitted.features, top_codes, strict=False)  # less any of `by`
     )
     totals, min_leaf = totals_of(fitted, tree, tree.nodes[0]), fitted.options["min_samples_leaf"]

@@ -28,7 +28,6 @@ from sqltree.workflow.statements import CreateModel, parse_name
 if TYPE_CHECKING:
     from sqltree.analysis.evaluation import Evaluation
     from sqltree.engines.base import Row
-    from sqltree.engines.log import OnQuery
 
 # Only one process can write to a database, and its cursors would conflict over the shared tables.
 _WRITING = threading.Lock()
@@ -61,8 +60,8 @@ def load(model: str | os.PathLike[str], *, con: object = None) -> Model:
 
 
 @contextmanager
-def open_duckdb(con: object, on_query: OnQuery | None = None) -> Iterator[DuckDB]:
-    with connect(con, on_query=on_query) as engine:
+def open_duckdb(con: object) -> Iterator[DuckDB]:
+    with connect(con) as engine:
         if not isinstance(engine, DuckDB):
             raise SqltreeError(
                 "Scripts and stored models need DuckDB. On other engines, use fit and to_sql."

@@ -18,12 +18,12 @@ def branch_of(split, column, value):
     return next((branch for branch, group in enumerate(groups) if value in group), split.other)
 
 
-def leaf_of(fitted, tree, row):
+def leaf_value(fitted, tree, row):
     node = tree.nodes[0]
     while node.split:
         column = fitted.features[node.split.feature]
         node = tree.nodes[node.children[branch_of(node.split, column, row[column.name])]]
-    return node
+    return node.value
 
 
 def records(con, query):
@@ -35,4 +35,4 @@ def records(con, query):
 def tree_values(model, rows):
     """Indexed by row, tree and class."""
     fitted = model.fitted
-    return np.array([[leaf_of(fitted, t, row).value for t in fitted.body.trees] for row in rows])
+    return np.array([[leaf_value(fitted, tree, row) for tree in fitted.body.trees] for row in rows])

@@ -2,7 +2,7 @@ import gc
 import math
 from collections import Counter
 from itertools import pairwise
-from statistics import fmean, median_low
+from statistics import fmean
 
 import numpy as np
 import pytest
@@ -13,11 +13,10 @@ from sqltree.ensembles.forest import grow as training
 from sqltree.ensembles.forest import out_of_bag as forest_oob
 from sqltree.export.sql import ensemble_sql as ensemble_sql
 from sqltree.export.sql import ensemble_walk as ensemble_walk
-from sqltree.prepare import encoding
 from sqltree.sqlkit import draws as sampling
 from sqltree.sqlkit.build import ref, render
 from tests import support
-from tests.ensembles.forest_oracle import leaf_of, records, tree_values
+from tests.ensembles.forest_oracle import records, tree_values
 from tests.support import scalar
 
 # Every kind of column, with missing values, infinities, and names that our own tables use.
@@ -226,35 +225,11 @@ SMOOTH = """SELECT CASE WHEN i % 7 > 0 THEN hash(i, 1) % 9973 END AS a, hash(i, 
     FROM range(600) AS r(i)"""
 
 
-@pytest.mark.parametrize("most_exact", [0, encoding.MOST_EXACT_VALUES])
-def test_cuts_on_a_grid_part_the_drawn_rows_as_they_were_counted(con, monkeypatch, most_exact):
-    monkeypatch.setattr(encoding, "MOST_EXACT_VALUES", most_exact)
-    con.execute(f"CREATE TABLE t AS {SMOOTH.format(500)}")
-    drawn = []
-
-    def keep_bag(query):
-        if query.purpose.startswith("Draw the rows of trees"):
-            drawn.extend(con.execute("SELECT target, share FROM _sqltree_rows").fetchall())
-
-    forest = RandomForest(n_estimators=1, max_features=2, min_samples_leaf=3)
-    model = forest.fit("t", "y", con=con, on_query=keep_bag)
-    assert any("f.span" in query.sql for query in model.queries)
-    rows, [tree] = records(con, "FROM t"), model.fitted.trees
-    centre = median_low(row["y"] for row in rows)
-    shares = {round(target + centre, 9): share for target, share in drawn}
-    arrived = Counter()
-    for row in rows:
-        arrived[id(leaf_of(model.fitted, tree, row))] += shares.get(round(row["y"], 9), 0)
-    leaves = [node for node in tree.nodes if not node.children]
-    assert len(leaves) > 40
-    assert [arrived[id(leaf)] for leaf in leaves] == [leaf.rows for leaf in leaves]
-
-
-def test_a_given_max_bins_tries_every_cut(con):
-    model = RandomForest(n_estimators=1, max_depth=2, max_features=2, max_bins=None).fit(
-        SMOOTH.format(500), "y", con=con
-    )
-    assert not any("f.span" in query.sql for query in model.queries)
+def test_a_narrow_band_is_found(con):
+    rows = """SELECT hash(i, 1) % 1000 AS a, hash(i, 2) % 997 AS b, hash(i, 3) % 991 AS c,
+        hash(i, 4) % 983 AS d, a BETWEEN 380 AND 420 AS y FROM range({}, {}) AS r(i)"""
+    model = RandomForest(n_estimators=20).fit(rows.format(0, 800), "y", con=con)
+    assert model.evaluate(rows.format(800, 3000), con=con)["accuracy"] > 0.993
 
 
 @pytest.mark.slow
@@ -279,6 +254,21 @@ def test_later_trees_are_small_on_a_noisy_table(con, monkeypatch, given, smalles
     model = RandomForest(n_estimators=6, max_depth=6, **given).fit(SMOOTH.format(5), "y", con=con)
     later = [n.rows for tree in model.fitted.trees[4:] for n in tree.nodes if n.children]
     assert smallest <= min(later) < 2 * smallest
+    assert ("no node of under 30 rows" in model.summary()) == (not given)
+
+
+def test_a_later_tree_with_room_makes_even_a_weak_split(con, monkeypatch):
+    monkeypatch.setattr(training, "PILOT_TREES", 2)
+    forest = RandomForest(n_estimators=20, max_leaves=2, max_features=1)
+    trees = forest.fit(SMOOTH.format(500), "y", con=con).fitted.trees
+    assert [len(tree.nodes) for tree in trees] == [3] * 20
+
+
+def test_the_limit_of_nodes_is_judged_by_the_later_trees(con, monkeypatch):
+    monkeypatch.setattr(training, "PILOT_TREES", 4)
+    monkeypatch.setattr(training, "MAX_NODES", 4000)
+    trees = RandomForest(n_estimators=20).fit(SMOOTH.format(5), "y", con=con).fitted.trees
+    assert 20 * len(trees[0].nodes) > 4000
 
 
 def test_a_node_keeps_looking_past_constant_columns(con):
@@ -383,7 +373,7 @@ def test_1500_columns(con):
 def test_too_many_nodes_are_refused_after_the_first_batch(mixed, monkeypatch):
     monkeypatch.setattr(training, "BATCH_NODES", 200)
     with pytest.raises(SqltreeError, match="100,000 such trees"):
-        fit_mixed(mixed, "three", n_estimators=100_000)
+        fit_mixed(mixed, "three", n_estimators=100_000, min_samples_leaf=1)
     assert gc.isenabled()
     assert scalar(mixed, "SELECT count(*) FROM duckdb_tables() WHERE temporary") == 0
 

@@ -14,8 +14,9 @@ from sqltree.ensembles.boosting.dealing import FOLDS
 from sqltree.ensembles.boosting.gain import Newton, derivatives
 from sqltree.ensembles.boosting.histograms import Cells, Real, Whole, stacked
 from sqltree.ensembles.boosting.plan import Plan
+from sqltree.prepare.cuts import middle
 from sqltree.prepare.encoding import Encoding
-from sqltree.trees.nodes import NO_CUT, GrowingNode, Rule, middle
+from sqltree.trees.nodes import NO_CUT, GrowingNode, Rule
 
 MOST_LISTED = 32  # categories that one split picks out of many; scoring must spell them out
 PROVEN_ALONE = 4  # the orders from this one on list only values that earlier splits picked

@@ -1,18 +1,18 @@
 """Trying only some columns, drawn at random, at each node of a forest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from random import Random
 
 from sqltree.engines.base import Engine
 from sqltree.ensembles.forest import sampled_counts
-from sqltree.ensembles.forest.grids import GridHistograms, Grids
 from sqltree.prepare.layout import Rows
 from sqltree.sqlkit.draws import stream
 from sqltree.trees.criteria.base import Problem
 from sqltree.trees.criteria.cart import FEW_VALUES, Impurity
+from sqltree.trees.growth import counts
 from sqltree.trees.growth.histograms import Histograms
 from sqltree.trees.growth.workspace import Workspace
-from sqltree.trees.nodes import GrowingNode, Split, SplitCandidate
+from sqltree.trees.nodes import GrowingNode, SplitCandidate
 
 
 class ColumnDraws:
@@ -60,36 +60,19 @@ class SampledWorkspace(Workspace):
     """Counts the drawn columns, and the rest only at nodes where those are all constant."""
 
     def __init__(
-        self,
-        engine: Engine,
-        rows: Rows,
-        roots: Sequence[GrowingNode],
-        draws: ColumnDraws,
-        grids: Grids,
+        self, engine: Engine, rows: Rows, roots: Sequence[GrowingNode], draws: ColumnDraws
     ) -> None:
         self.samples_features = draws.per_node < len(rows.layout.fields)
         super().__init__(engine, rows, roots)
-        self.draws, self.grids = draws, grids
-        self._on_grids = GridHistograms(engine, rows, self.placed.numbers)
-        self._histograms[engine] = self._on_grids
-
-    def partition(
-        self,
-        splits: Sequence[Split],
-        level: Sequence[GrowingNode],
-        *,
-        last: bool,
-        skipped: frozenset[int] = frozenset(),
-    ) -> None:
-        self.grids.descend(splits)
-        super().partition(splits, level, last=last, skipped=skipped)
+        self.draws = draws
 
     def _count(self, level: Sequence[GrowingNode], into: Histograms) -> None:
         engine, rows, per_node = self.engine, self.placed.rows, self.draws.per_node
-        drawn = {node: self.draws.draw(node) for node in level}
+        drawn = {self.placed.numbers[node]: self.draws.draw(node) for node in level}
         if not self.samples_features:  # which is far faster without a join to the draws
             return super()._count(level, into)
-        query = sampled_counts.drawn_cells(rows, self._lay_grids(drawn), engine.constants)
+        counted = counts.by_join(rows, self._nodes, engine.constants, drawn)
+        query = counts.cells(rows, counted, packed=False)
         purpose = f"Depth {level[0].depth}: count the drawn columns at {len(level):,} node(s)"
         into.store(query, purpose)
         query = sampled_counts.stuck_nodes(rows, into.table, per_node)
@@ -97,18 +80,3 @@ class SampledWorkspace(Workspace):
         if stuck:
             query = sampled_counts.with_every_column(rows, into.table, stuck, engine.constants)
             into.store(query, f"Count every column at {len(stuck):,} node(s)")
-            for number in stuck:
-                del self._on_grids.spans[number]
-
-    def _lay_grids(self, drawn: Mapping[GrowingNode, Sequence[int]]) -> dict[str, list[int]]:
-        columns: dict[str, list[int]] = {"node": [], "feature": [], "span": [], "phase": []}
-        self._on_grids.spans = {}
-        for node, features in drawn.items():
-            number, spans = self.placed.numbers[node], self.grids.spans(node, features)
-            self._on_grids.spans[number] = dict(zip(features, spans, strict=True))
-            phase = self.draws.generators[node.tree].getrandbits(30)
-            columns["node"] += [number] * len(features)
-            columns["feature"] += features
-            columns["span"] += spans
-            columns["phase"] += [phase % span for span in spans]
-        return columns

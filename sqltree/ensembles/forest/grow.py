@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import NamedTuple
 
 from sqltree.ensembles.forest.bootstrap import Bootstrap
 from sqltree.ensembles.forest.columns import ColumnDraws, SampledImpurity, SampledWorkspace
-from sqltree.ensembles.forest.grids import Grids
 from sqltree.ensembles.forest.judging import best_shrinkage, measure_gains
 from sqltree.ensembles.forest.out_of_bag import Votes
 from sqltree.errors import require
@@ -29,8 +29,8 @@ from sqltree.trees.sizing.shrinkage import shrink
 # What the trees that grow together may hold: rows × columns in the engine, and nodes in Python.
 BATCH_VALUES = 10_000_000
 BATCH_NODES = 120_000
-PILOT_TREES = 16  # the first ones, whose rows out of bag choose the shrinkage
-FEWEST_LEAVES = 20  # that a large shrinkage leaves the others room for
+PILOT_TREES = 32  # the first ones, whose rows out of bag choose the shrinkage
+LARGEST_MIN_SPLIT = 0.05  # of a tree's rows, however large the shrinkage
 LAST_PROGRESS = 0.98
 SCOUT_DEPTH, SCOUT_LEAF = 4, 5  # enough to follow a leak, and too little to learn rows by heart
 SCOUT_DRAWS = 30_000
@@ -50,7 +50,6 @@ class Plan:
     max_leaves: int | None
     shrinkage: float | None  # None, to choose it
     first_splits: Sequence[FirstSplit]  # that every tree starts with
-    gridded: bool  # whether small nodes try fewer cuts
     may_raise_min_split: bool  # to suit the shrinkage that is chosen
     seed: int
     out_of_bag: bool
@@ -68,6 +67,7 @@ def as_sampled(data: Dataset, draws: float) -> Dataset:
 class Grown(NamedTuple):
     forest: Ensemble
     shrinkage: float
+    min_split: float  # of the trees after the pilots
     scout: Tree  # a small tree that tried every column, in which a leak would show
     predictions: Distribution | None
 
@@ -80,40 +80,49 @@ def grow_forest(data: Dataset, plan: Plan) -> Grown:
     bootstrap = Bootstrap(numbered, plan.draws / data.totals.weight, plan.seed, copies)
     votes = Votes(data, bootstrap)
     scout = _scout(data, plan, bootstrap)
-    pilots = range(min(PILOT_TREES, plan.n_trees))
-    start, trees = log.progress, list[Tree]()
+    pilots, start = range(min(PILOT_TREES, plan.n_trees)), log.progress
 
-    def grow_batch(batch: range, waiting: Sequence[GrowingNode]) -> list[GrowingNode]:
-        """The waiting trees, and then these."""
+    def grow_batch(batch: range, plan: Plan) -> list[GrowingNode]:
         until = start + (LAST_PROGRESS - start) * batch.stop / plan.n_trees
         log.stage = f"tree {batch.stop:,} of {plan.n_trees:,}"
         label = f"trees {batch.start + 1:,} to {batch.stop:,}"
-        roots = [*waiting, *_grow(data, plan, bootstrap, batch, until, label)]
-        n_nodes = sum(len(t.nodes) for t in trees) + sum(2 * r.n_leaves() - 1 for r in roots)
-        require(
-            n_nodes * plan.n_trees <= MAX_NODES * batch.stop,
-            f"{plan.n_trees:,} such trees would outgrow the limit of {MAX_NODES:,} nodes. "
-            "Lower n_estimators, set max_depth, or raise min_samples_leaf.",
-        )
+        roots = _grow(data, plan, bootstrap, batch, until, label)
         log.progress = until
         return roots
 
     with no_garbage_collection():
         roots: list[GrowingNode] = []
         for batch in _batches(data, plan, pilots, _most_nodes(data, plan)):
-            roots = grow_batch(batch, roots)
+            roots += grow_batch(batch, plan)
+            # The other trees may be far smaller.
+            _require_room(
+                plan, (), roots, pilots.stop if plan.may_raise_min_split else plan.n_trees
+            )
         least_gain = _least_gain(roots, plan)
         shrinkage = _finish(data, votes, roots, plan.shrinkage, plan.n_trees)
-        trees += [_freeze(data, root) for root in roots]
+        trees = [_freeze(data, root) for root in roots]
     plan = _after_pilots(plan, least_gain, shrinkage)
-    n_nodes = max(sum(node.weight >= plan.min_split for node in r.descend()) for r in roots)
-    for batch in _batches(data, plan, range(pilots.stop, plan.n_trees), n_nodes + 1):
+    splittable = max(sum(node.weight >= plan.min_split for node in r.descend()) for r in roots)
+    for batch in _batches(data, plan, range(pilots.stop, plan.n_trees), splittable + 1):
         with no_garbage_collection():
-            roots = grow_batch(batch, ())
+            roots = grow_batch(batch, plan)
+            _require_room(plan, trees, roots, plan.n_trees)
             _finish(data, votes, roots, shrinkage, plan.n_trees)
             trees += [_freeze(data, root) for root in roots]
     forest = Ensemble(tuple(trees), votes.score() if plan.out_of_bag else None)
-    return Grown(forest, shrinkage, _freeze(data, scout), votes.distribution())
+    return Grown(forest, shrinkage, plan.min_split, _freeze(data, scout), votes.distribution())
+
+
+def _require_room(
+    plan: Plan, frozen: Sequence[Tree], roots: Sequence[GrowingNode], n_trees: int
+) -> None:
+    """Refuse early, if `n_trees` would have too many nodes when the rest are like these roots."""
+    each = fmean(2 * root.n_leaves() - 1 for root in roots)
+    require(
+        sum(len(tree.nodes) for tree in frozen) + each * (n_trees - len(frozen)) <= MAX_NODES,
+        f"{plan.n_trees:,} such trees would outgrow the limit of {MAX_NODES:,} nodes. "
+        "Lower n_estimators, set max_depth, or raise min_samples_leaf.",
+    )
 
 
 def _least_gain(pilots: Sequence[GrowingNode], plan: Plan) -> float:
@@ -125,9 +134,8 @@ def _least_gain(pilots: Sequence[GrowingNode], plan: Plan) -> float:
 
 
 def _after_pilots(plan: Plan, least_gain: float, shrinkage: float) -> Plan:
-    """Spare the other trees the splits that would be cut back, and those whose branches would
-    count for less than their parent's estimate."""
-    faint = min(2 * shrinkage, plan.draws / FEWEST_LEAVES) if plan.may_raise_min_split else 0
+    """Spare the other trees the splits that would be cut back, or mostly shrunk away."""
+    faint = min(shrinkage / 2, LARGEST_MIN_SPLIT * plan.draws) if plan.may_raise_min_split else 0
     return replace(plan, least_gain=least_gain, min_split=max(plan.min_split, faint))
 
 
@@ -205,13 +213,11 @@ def _grow(
     ]
     first = [each.feature for each in plan.first_splits]
     draws = ColumnDraws(trees, len(data.features), plan.columns_per_node, plan.seed, first)
-    # A first split is there for a few rows, which only an exact cut sets apart.
-    gridded = {i: x.top_code for i, x in enumerate(data.shapes) if x.ordered and i not in first}
     problem = replace(
         as_sampled(data, plan.draws).problem(plan.min_leaf), luck_factor=1 + bootstrap.rate
     )
     grow(
-        SampledWorkspace(engine, rows, roots, draws, Grids(gridded if plan.gridded else {})),
+        SampledWorkspace(engine, rows, roots, draws),
         SampledImpurity(problem, plan.measure, draws),
         Growth(
             plan.max_depth,

@@ -16,7 +16,7 @@ from sqltree.trees.sizing.shrinkage import Estimates
 SHRINKAGES = np.array([0.25, 1, 4, 16, 64, 256, 1024, 4096, 1e6])
 NOISY_ROWS = 10  # the gain of a branch so small is mostly noise, and counts for half
 LEAD = 7  # in log-likelihood, to beat that last one: nearly four standard errors
-FEWEST_ERRORS = 2  # and for a number, this many as the rows themselves measure them
+STANDARD_ERRORS = 2  # a number's lead must also pass this many, as the rows' own leads vary
 
 
 def best_shrinkage(
@@ -59,15 +59,18 @@ def best_shrinkage(
     query = _totals(_losses(rows, at_leaves, leaves, labels, n_trees), labels, unit)
     [(weight, *found)] = engine.fetch(query, "Out of bag: try each shrinkage")
     losses, variances = np.array(found, dtype=float).reshape(2, -1)
-    if not has_classes:  # two outliers that happen to be neighbours predict each other
-        losses[losses[-1] - losses < FEWEST_ERRORS * np.sqrt(variances)] = np.inf
-    losses[-1] -= LEAD if has_classes else 2 * LEAD * losses[-1] / max(weight, 2 * LEAD)
+    if has_classes:
+        losses[-1] -= LEAD
+    else:
+        # Two outliers that happen to be neighbours predict each other.
+        losses[losses[-1] - losses < STANDARD_ERRORS * np.sqrt(variances)] = np.inf
+        losses[-1] *= 1 - 2 * LEAD / max(weight, 2 * LEAD)
     tied = losses <= losses.min() + 1e-7 * abs(losses.min())
     return float(SHRINKAGES[tied.argmax()])
 
 
 def _losses(rows: Rows, at_leaves: Expr, leaves: Expr, labels: Sequence[str], n_trees: int) -> Expr:
-    """Each row's.
+    """Each row's loss under each shrinkage.
 
     A forest has many more votes for each row than these few trees give it. So the scatter of
     the votes, which more of them would average away, is taken off.

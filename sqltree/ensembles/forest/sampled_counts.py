@@ -1,24 +1,12 @@
 """Counting for a forest, where each node tries a few columns of its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from sqltree.ensembles.forest.grids import top_of_cell
 from sqltree.prepare.layout import Rows
 from sqltree.sqlkit.build import Expr, sql, with_steps
 from sqltree.sqlkit.relations import Constants, subquery
-from sqltree.trees.growth.counts import NodeRange, by_join, cells, joined
-
-
-def drawn_cells(rows: Rows, drawn: Mapping[str, Sequence[int]], constants: Constants) -> Expr:
-    """`drawn` lists each `node` with each `feature` to count there, and its `span` and `phase`."""
-    columns, code = rows.layout.locate(drawn["feature"])
-    if max(drawn["span"]) > 1:
-        columns, code = columns | {x: drawn[x] for x in ("span", "phase")}, top_of_cell(code)
-    listed = constants("f", node=drawn["node"], feature=drawn["feature"], **columns)
-    return cells(
-        rows, joined(rows, "JOIN $features ON f.node = r.node", listed, code), packed=False
-    )
+from sqltree.trees.growth.counts import NodeRange, by_join, cells
 
 
 def stuck_nodes(rows: Rows, counts: Expr, per_node: int) -> Expr:

@@ -5,13 +5,12 @@ from datetime import datetime, timedelta
 from decimal import Context, Decimal
 
 from sqltree.export.words import amount, phrase, show, show_value
-from sqltree.model.columns import NUMBERS, Column, Kind
+from sqltree.model.columns import DAY_SECONDS, NUMBERS, Column, Kind
 from sqltree.model.fitted import Fitted
 from sqltree.model.splines import Among, Axis, Factor, Hinge, Splines
 from sqltree.sqlkit.predicates import Condition, Members
 
 MOST_VALUES_SHOWN = 8
-_DAY = 86_400
 
 
 def splines_text(fitted: Fitted, splines: Splines) -> str:
@@ -62,7 +61,7 @@ def _unit(of: Column) -> tuple[str, int]:
     """The unit that a column's differences are shown in, and its length on the axis."""
     if of.kind in NUMBERS:
         return "", 1
-    return ("hours", 3600) if of.kind is Kind.TIME else ("days", _DAY)
+    return ("hours", 3600) if of.kind is Kind.TIME else ("days", DAY_SECONDS)
 
 
 def _factor(fitted: Fitted, splines: Splines, factor: Factor) -> str:
@@ -95,12 +94,12 @@ def axis_label(x: float, axis: Axis, of: Column) -> str:
         short = float(f"{x:.{6 + int(shared)}g}")
         return repr(x if x.is_integer() and abs(x) < 1e15 else short).removesuffix(".0")
     if of.kind is Kind.INTERVAL:
-        return f"{x / _DAY:.6g} days"
+        return f"{x / DAY_SECONDS:.6g} days"
     try:
         moment = datetime(1970, 1, 1) + timedelta(seconds=x)
     except OverflowError:  # past Python's years, 1 to 9999
-        return f"year {1970 + x / (365.2425 * _DAY):.0f}"
+        return f"year {1970 + x / (365.2425 * DAY_SECONDS):.0f}"
     if of.kind is Kind.TIME:
-        return str(moment.time()) if x < _DAY else "24:00:00"
+        return str(moment.time()) if x < DAY_SECONDS else "24:00:00"
     words = str(moment.date() if of.kind is Kind.DATE else moment).removesuffix(" 00:00:00")
     return f"{words} UTC" if of.kind is Kind.TIMESTAMPTZ else words

@@ -1,17 +1,12 @@
 """Where Spark's SQL differs from DuckDB's."""
 
-import re
-from decimal import Decimal
-
 from sqlglot import exp
 
-from sqltree.model.columns import Kind
+from sqltree.model.columns import Kind, interval_seconds
 from sqltree.sqlkit.build import Expr, binary, own, text
 from sqltree.sqlkit.dialects import stand_ins
 from sqltree.sqlkit.dialects.rewriting import Rules, call, cast_to, kind_of, types
 
-# As DuckDB and PostgreSQL compare intervals.
-_SECONDS = {"year": 360 * 86_400, "mon": 30 * 86_400, "day": 86_400}
 # From "INTERVAL '-1 02:00:00' DAY TO SECOND" to DuckDB's "-1 day -02:00:00".
 _INTERVAL_RESPELLING = (
     ("^INTERVAL .(-?)([0-9]+) ([0-9:.]+).*", "$1$2 days $1$3"),
@@ -36,12 +31,7 @@ def _identifier(node: exp.Identifier) -> Expr:
 
 
 def _interval(spelling: str) -> Expr:
-    units = re.findall(r"(-?\d+) (year|mon|day)", spelling)
-    seconds = Decimal(sum(int(count) * _SECONDS[unit] for count, unit in units))
-    if clock := re.search(r"(-?)(\d+):(\d+):(\d+(\.\d+)?)", spelling):
-        part = int(clock[2]) * 3600 + int(clock[3]) * 60 + Decimal(clock[4])
-        seconds += -part if clock[1] else part
-    return exp.Var(this=f"INTERVAL '{seconds:f}' SECOND")
+    return exp.Var(this=f"INTERVAL '{interval_seconds(spelling):f}' SECOND")
 
 
 def _cast(node: exp.Cast) -> Expr:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
+from sqltree.model.columns import Column
 from sqltree.prepare.target import SLACK, Target, Totals
 from sqltree.sqlkit.build import Expr, ref, sql
 from sqltree.sqlkit.relations import Constants
@@ -36,6 +37,10 @@ class FeatureShape(NamedTuple):
     ordered: bool
     top_code: int
     has_missing: bool
+
+    @classmethod
+    def of(cls, column: Column, top_code: int) -> FeatureShape:
+        return cls(not column.categorical, top_code, column.missing > 0)
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,13 @@ class Budget:
         self.roots, self.max_leaves = roots, max_leaves or math.inf
         self.reason = f"other splits gained more, within max_leaves = {self.max_leaves:,}"
         self._leaves = {root.tree: 1 for root in roots}
-        self._weakest = dict.fromkeys(self._leaves, least_gain)  # rises once a tree is full
+        self._least_gain = least_gain
+        self._weakest: dict[int, float] = {}  # the least gain in each tree that is full
 
     def refuses(self, node: GrowingNode, gain: float) -> bool:
-        """Whether a split of this gain is sure to be cut back."""
-        return gain < self._weakest[node.tree]
+        """Whether a split of this gain is sure to be cut back or, in a half-full tree, likely."""
+        is_half_full = 2 * self._leaves[node.tree] > self.max_leaves
+        return gain < self._weakest.get(node.tree, self._least_gain if is_half_full else -math.inf)
 
     def spend(self, splits: Sequence[Split]) -> list[Split]:
         """Count a level's splits in, and return those that remain."""

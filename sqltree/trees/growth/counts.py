@@ -4,6 +4,7 @@ Each `by_…` is a way to fill `class_counts`, with the same result. `cells` tur
 a table of histograms. packed_counts.py has the faster ways for packed rows.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -22,6 +23,8 @@ from sqltree.sqlkit.build import (
 )
 from sqltree.sqlkit.relations import Constants
 from sqltree.sqlkit.values import cast
+
+Drawn = Mapping[int, Sequence[int]]  # for each node, the only features to count
 
 
 class NodeRange(NamedTuple):
@@ -105,28 +108,26 @@ def by_column(rows: Rows, nodes: NodeRange) -> Expr:
     )
 
 
-def by_join(rows: Rows, nodes: NodeRange, constants: Constants) -> Expr:
-    """One scan, with each row joined to every feature."""
-    features = nodes.features(rows)
+def by_join(rows: Rows, nodes: NodeRange, constants: Constants, drawn: Drawn | None = None) -> Expr:
+    """One scan, with each row joined to every feature, or to those drawn for its node."""
+    features = [f for own in drawn.values() for f in own] if drawn else nodes.features(rows)
     columns, code = rows.layout.locate(features)
-    listed = constants("f", feature=features, **columns)
-    return only_at(joined(rows, "CROSS JOIN $features", listed, code), nodes)
-
-
-def joined(rows: Rows, join: str, features: Expr, code: Expr) -> Expr:
-    """`class_counts` of the rows `r`, joined to a table `f` that says which `code` to read."""
+    if drawn:
+        columns["node"] = [node for node, own in drawn.items() for _ in own]
     keys = [ref("node", "r"), ref("feature", "f"), named(code, "code"), *class_key(rows, "r")]
+    join = "JOIN $features ON f.node = r.node" if drawn else "CROSS JOIN $features"
     # With many cells the GROUP BY is most of the work, so two classes leave it all to `cells`.
     two_classes = rows.target.n_keys == 2
     group_by = "" if two_classes else "GROUP BY $positions"
-    return sql(
+    select = sql(
         f"SELECT $keys, $sums FROM $rows AS r {join} {group_by}",
         keys=keys,
         sums=_of_one_row(rows) if two_classes else aggregates(rows, "r"),
         rows=rows.table,
-        features=features,
+        features=constants("f", feature=features, **columns),
         positions=range(1, len(keys) + 1),
     )
+    return only_at(select, nodes)
 
 
 def cells(rows: Rows, class_counts: Expr, *, packed: bool = True) -> Expr:

@@ -35,7 +35,7 @@ class Growth:
     explained_trees: int = 0  # the first so many trees keep each split's runner-up
     on_level: Callable[[int], object] = lambda depth: None
     max_leaves: int | None = None  # of each tree; the splits of greatest gain are kept
-    least_gain: float = -math.inf  # that is likely to earn a split a place among those
+    least_gain: float = -math.inf  # a split that gains less is unlikely to be among them
     # Asked when the splits so far are settled: what held-out rows now ask of a branch in each tree.
     prices: Callable[[], Mapping[int, float]] = dict
     screen: Screen | None = None

@@ -65,7 +65,7 @@ def routed(rows: Rows, forks: Forks, first: int) -> Rows:
     query = sql(
         "SELECT * FROM (SELECT $node AS node, $kept FROM $rows) AS routed WHERE node >= 0",
         node=node,
-        kept=[ref("share"), *rows.values()] if rows.shared else rows.values(),
+        kept=rows.beside_node(),
         rows=rows.table,
     )
     return replace(rows, table=subquery(fenced(query), "arrived"))

@@ -59,7 +59,7 @@ def _step(rows: Rows, tests: Sequence[NodeTest], moves: Sequence[Move]) -> Expr:
     return sql(
         "SELECT COALESCE($child, node) AS node, $kept FROM (SELECT *, $test AS f FROM $rows) AS r",
         child=look_up(numbers(children), sql("f.test + $code", code=code)),
-        kept=[ref("share"), *rows.values()] if rows.shared else rows.values(),
+        kept=rows.beside_node(),
         test=look_up(records([test.node for test in tests], test=firsts, **columns), ref("node")),
         rows=rows.table,
     )

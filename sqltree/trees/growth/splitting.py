@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from sqltree.prepare.cuts import middle
 from sqltree.prepare.target import SLACK, Totals, add_up
 from sqltree.trees.criteria.base import Criterion
 from sqltree.trees.criteria.search import MISSING_LAST
 from sqltree.trees.growth.histograms import Histograms, Part, Question
-from sqltree.trees.nodes import NO_CUT, GrowingNode, Rule, Split, SplitCandidate, middle
+from sqltree.trees.nodes import NO_CUT, GrowingNode, Rule, Split, SplitCandidate
 
 MOST_EMPTY_BRANCHES = 50  # in C4.5; more absent values than this share one empty leaf
 

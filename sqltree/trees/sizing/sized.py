@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from sqltree.engines.base import Engine
+from sqltree.prepare.cuts import middle
 from sqltree.prepare.layout import Rows
 from sqltree.prepare.target import Totals, add_up
 from sqltree.trees.criteria.base import Criterion
@@ -14,7 +15,7 @@ from sqltree.trees.growth import counts
 from sqltree.trees.growth.grower import Growth, Level, grow
 from sqltree.trees.growth.recount import Recount
 from sqltree.trees.growth.screening import Screen
-from sqltree.trees.nodes import GrowingNode, middle
+from sqltree.trees.nodes import GrowingNode
 from sqltree.trees.pruning.by_price import prune_by_price
 from sqltree.trees.sizing.shrinkage import shrink, shrinkage_in_words
 from sqltree.trees.sizing.validation import Choice, Validation
