@@ -196,7 +196,7 @@ def lightgbm_settings(job, n_columns):
         return {"objective": "binary", "verbose": -1}
     depth = job.get("depth", 8)
     settings = {"objective": "l2", "learning_rate": 1, "max_depth": depth, "verbose": -1}
-    settings["num_leaves"] = min(2**depth, 2000)  # as many as sqltree's least leaf allows
+    settings["num_leaves"] = min(2**depth, 2000)  # sqltree's default max_leaves
     if job.get("classes"):
         settings |= {"objective": "multiclass", "num_class": job["classes"]}
     if job.get("trees"):
