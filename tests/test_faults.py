@@ -50,6 +50,7 @@ def test_a_read_only_database_works_and_is_unchanged(learner, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.slow
 def test_a_fault_after_any_statement_leaves_nothing(con):
     con.execute(f"CREATE VIEW t AS {LARGE.replace('250_000', '40_000')}")
     con.execute("SET SESSION perfect_ht_threshold = 9")
@@ -112,6 +113,7 @@ except KeyboardInterrupt:
 
 
 @posix
+@pytest.mark.slow
 def test_ctrl_c_stops_a_statement_at_once():
     assert "stopped, with tables: []" in python(INTERRUPTED).stdout
 
@@ -144,6 +146,7 @@ model.save(sys.argv[1])
 
 @posix
 @pytest.mark.parametrize("fault", ["full", "killed"])
+@pytest.mark.slow
 def test_a_failed_save_leaves_the_earlier_model(shop, tmp_path, fault):
     path = tmp_path / "model.json"
     model = CART().fit("weather", "play", con=shop)
@@ -165,6 +168,7 @@ sqltree.CART().fit("t", "y", con=con, on_query=die)
 
 
 @posix
+@pytest.mark.slow
 def test_a_killed_fit_leaves_the_database_whole(tmp_path):
     assert python(KILLED_MID_FIT, tmp_path / "db.duckdb").returncode == -signal.SIGKILL
     with duckdb.connect(tmp_path / "db.duckdb") as con:

@@ -172,6 +172,7 @@ def test_a_saved_model_is_the_same_model(con, learner, tmp_path):
 
 
 @every_tree
+@pytest.mark.slow
 def test_statements_grow_with_depth_and_not_with_nodes(con, learner):
     con.execute(
         """CREATE TABLE t AS SELECT hash(range) % 64 AS a, hash(range + 9e9::BIGINT) % 64 AS b,

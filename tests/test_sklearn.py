@@ -52,6 +52,7 @@ def test_it_is_the_learners_own_model(customers, algorithm):
     assert fitted.feature_importances_ == pytest.approx(model.importances[X.columns].to_numpy())
 
 
+@pytest.mark.slow
 def test_pipelines_and_searches():
     X, y = load_iris(return_X_y=True)
     pipeline = make_pipeline(StandardScaler(), SqltreeClassifier())
@@ -135,6 +136,7 @@ def test_mistakes():
         SqltreeRegressor().predict(X)
 
 
+@pytest.mark.slow
 def test_without_scikit_learn_the_error_says_what_to_install():
     script = "import sys; sys.modules['sklearn'] = None; import sqltree.sklearn"
     failed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

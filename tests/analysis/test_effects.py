@@ -62,6 +62,7 @@ def test_a_tree_of_one_column_steps_through_its_own_predictions(con, value):
 
 
 @pytest.mark.parametrize("classes", [(), ("no", "yes"), ("bad", "good")])
+@pytest.mark.slow
 def test_mars_is_its_prediction_with_the_other_columns_typical(classes):
     rows = table(0, classes=classes)
     rows.loc[rows["x"] > 1, "z"] = np.nan

@@ -167,6 +167,7 @@ def test_predict_gives_the_same_rows_everywhere(run, tmp_path):
         assert con.table("live").df().equals(expected)
 
 
+@pytest.mark.slow
 def test_evaluate_and_compare(run):
     expected = sqltree.load("m.json").evaluate("customers.csv", positive="no")
     assert run("evaluate m.json customers.csv --positive no").out == f"{expected}\n"

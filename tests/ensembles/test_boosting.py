@@ -143,6 +143,7 @@ def test_a_frequency_is_as_many_rows():
 
 
 @pytest.mark.parametrize(("target", "weighted"), [("flag", True), ("grade", "z")])
+@pytest.mark.slow
 def test_a_class_weight_multiplies_the_odds(target, weighted):
     rows = table(3)
     plain, shifted = (
@@ -159,6 +160,7 @@ def test_one_heavy_row_does_not_hide_the_others():
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-12, 0), (1e15, 0), (1, 1e9)])
+@pytest.mark.slow
 def test_the_targets_unit_does_not_matter(scale, shift):
     rows, fit = table(4), partial(Few(early_stopping=False).fit, features=FEATURES)
     moved = fit(rows.assign(number=rows["number"] * scale + shift), "number")
@@ -175,6 +177,7 @@ def test_the_targets_unit_does_not_matter(scale, shift):
 )
 @pytest.mark.filterwarnings("ignore:.*new to the model")
 @pytest.mark.sample(2)
+@pytest.mark.slow
 def test_monotone_holds_on_a_grid(seed, loss, target):
     rows, signs = table(seed), np.random.default_rng(seed).choice([-1, 1], 2)
     axes = np.arange(-1, 10, 0.5), np.arange(-1, 7, 0.5), ["p", "q", "r", "s", None, "new"]

@@ -144,6 +144,7 @@ def test_another_seed_gives_another_forest(mixed):
     assert not any(tree in splits(forests[1]) for tree in splits(forests[0]))
 
 
+@pytest.mark.slow
 def test_more_trees_cost_no_more_statements(shop):
     few, many = (
         RandomForest(n_estimators=n, max_depth=2, max_features=None).fit(
@@ -264,6 +265,7 @@ def test_a_later_tree_with_room_makes_even_a_weak_split(con, monkeypatch):
     assert [len(tree.nodes) for tree in trees] == [3] * 20
 
 
+@pytest.mark.slow
 def test_the_limit_of_nodes_is_judged_by_the_later_trees(con, monkeypatch):
     monkeypatch.setattr(training, "PILOT_TREES", 4)
     monkeypatch.setattr(training, "MAX_NODES", 4000)
@@ -305,6 +307,7 @@ def test_wrong_options_are_refused(wrong):
         RandomForest(**wrong)
 
 
+@pytest.mark.slow
 def test_a_large_table_is_sampled(con, monkeypatch):
     monkeypatch.setattr("sqltree.learners.forest.DEFAULT_DRAWS", 12_000)
     monkeypatch.setattr(forest_oob, "MOST_ROWS", 2_000)

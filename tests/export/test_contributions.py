@@ -163,6 +163,7 @@ def test_the_class_of_interest_is_predicted_from_the_threshold_up(algorithm, tar
 
 @pytest.mark.parametrize("dialect", ENGINES)
 @pytest.mark.parametrize("algorithm", ["c45", "forest", "mars"])
+@pytest.mark.slow
 def test_other_engines_give_the_same_reasons(con, algorithm, dialect):
     con.register("frame", rows())
     con.execute("CREATE TABLE t AS SELECT ROW_NUMBER() OVER ()::INT AS id, * FROM frame LIMIT 100")

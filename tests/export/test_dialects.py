@@ -219,6 +219,7 @@ def test_a_decimal_class_is_not_rounded_on_clickhouse(con):
 
 @pytest.mark.parametrize("dialect", ENGINES)
 @pytest.mark.parametrize("algorithm", ["cart", "c45"])
+@pytest.mark.slow
 def test_a_column_with_a_new_name_is_never_read_in_its_place(algorithm, dialect):
     model, source = awkward_model(algorithm, "two"), "SELECT *, 'old' AS prediction FROM t"
     query = f"SELECT prediction FROM ({model.to_sql(source, dialect=dialect)}) AS scored"

@@ -49,6 +49,7 @@ def test_training_rows_are_not_passed_off_as_a_holdout(shop):
 
 
 @pytest.mark.parametrize("target", ["churned", "spend"])
+@pytest.mark.slow
 def test_a_saved_model_reports_the_metrics_that_fit_printed(tmp_path, capsys, target):
     saved, page = str(tmp_path / "m.json"), tmp_path / "r.html"
     fit = ["fit", "cart", str(FIXTURES / "customers.csv"), "--target", target, "--max-depth", "2"]

@@ -182,6 +182,7 @@ def test_whole_weights_equal_repeated_rows():
     assert predictions(weighted, rows) == pytest.approx(predictions(plain, rows))
 
 
+@pytest.mark.slow
 def test_row_order_and_statement_size_change_nothing(monkeypatch):
     rows = mixed_table(6).assign(twin=lambda d: d["a"])
     first = MARS(degree=2).fit(rows, "y")

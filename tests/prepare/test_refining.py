@@ -88,6 +88,7 @@ def test_a_band_is_cut_exactly_in_any_type(con, x):
     ("table", "target", "other"),
     [("bench_num", "label", "amount"), ("bench_mixed", "amount", "label")],
 )
+@pytest.mark.slow
 def test_gradual_changes_get_no_closer_look(con, size, table, target, other):
     assert extra_cuts(con, f"FROM {table}(40000, 1)", target, exclude=[other]) == {}
 

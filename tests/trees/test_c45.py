@@ -115,10 +115,12 @@ def random_table(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.slow
 def test_random_tables_give_the_oracles_tree(con, seed):
     fit_beside_oracle(con, *random_table(seed), prune=seed % 3 > 0)
 
 
+@pytest.mark.slow
 def test_raised_subtrees_are_the_oracles(con):
     tables = map(random_table, range(100, 1000))
     raising = (table for table in tables if J48(*table, prune=True).raisings > 1)

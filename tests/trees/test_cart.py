@@ -92,6 +92,7 @@ def rparts_cps(nodes, risks):
 
 @support.needs_reference
 @pytest.mark.parametrize("name", ["vote", "labor"])
+@pytest.mark.slow
 def test_rparts_root_is_the_best_split_of_the_known_rows(con, name):
     """It then places the other rows by surrogates, where we score them on each side."""
     peer = support.reference_json(f"expected/{name}.cart")["root"]
@@ -245,6 +246,7 @@ def test_cross_validation_is_refitting_without_each_fold(con, risk):
         assert (table.cv_error[step], table.cv_std[step]) == pytest.approx((mean, spread))
 
 
+@pytest.mark.slow
 def test_cross_validation_finds_the_signal_and_repeats(con):
     frame, amount, _ = noisy_table(5, 2_000)
     frame["y"] = amount

@@ -40,6 +40,7 @@ def counted(con, cells, columns="x, y, n"):
 
 @support.needs_reference
 @pytest.mark.parametrize("name", support.reference_cases("chaid"))
+@pytest.mark.slow
 def test_the_root_is_the_references(con, name):
     expected = support.reference_json(f"expected/{name}.chaid")
     target = support.load_reference(con, name)
@@ -251,6 +252,7 @@ def test_predicates_select_the_rows_that_were_counted(shop, max_bins):
     assert support.shape(again) == support.shape(model)
 
 
+@pytest.mark.slow
 def test_weights_are_repeated_rows(shop):
     shop.execute(
         """CREATE TABLE weighted AS SELECT * EXCLUDE (customer_id),

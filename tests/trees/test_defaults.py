@@ -55,6 +55,7 @@ def noisy_table(seed, rows, kind, signal):
     return table.assign(y=random.logistic(size=rows) < lean + np.log(kind / (1 - kind)))
 
 
+@pytest.mark.slow
 def test_two_neighbouring_outliers_do_not_vouch_for_a_forest():
     train, test = noisy_table(5052, 700, "claims", 0), noisy_table(1, 5000, "claims", 0)
     model = sqltree.RandomForest(n_estimators=16).fit(train, "y")
@@ -62,6 +63,7 @@ def test_two_neighbouring_outliers_do_not_vouch_for_a_forest():
 
 
 @pytest.mark.parametrize("scale", ["1e99", "1e-99"])
+@pytest.mark.slow
 def test_a_forests_shrinkage_does_not_depend_on_the_targets_unit(scale):
     rows = f"SELECT i % 50 AS a, (a / 50 + hash(i) % 10 / 100) * {scale} AS y FROM range(500) t(i)"
     assert sqltree.RandomForest(n_estimators=4, max_depth=3).fit(rows, "y").options["shrinkage"] < 5
@@ -79,6 +81,7 @@ def test_a_forests_shrinkage_does_not_depend_on_the_targets_unit(scale):
     ],
 )  # fmt: skip
 @pytest.mark.sample(4)
+@pytest.mark.slow
 def test_unseen_rows_lose_no_more_than_to_a_constant(learner, rows, kind, signal):
     train, test = noisy_table(rows, rows, kind, signal), noisy_table(1, 10_000, kind, signal)
     assert loss(learner().fit(train, "y"), test) <= 1.01 * constant_loss(train, test)
@@ -133,6 +136,7 @@ def test_a_flag_that_decides_a_rare_class_is_found(con, learner):
 
 
 @pytest.mark.parametrize("max_bins", ["auto", None])
+@pytest.mark.slow
 def test_a_held_out_slice_is_counted_in_afterwards(con, max_bins):
     con.execute(
         """CREATE TABLE t AS SELECT hash(i) % 100000 AS u, nullif(hash(-i) % 997, 3) AS v,
@@ -187,6 +191,7 @@ def test_max_leaves_keeps_the_splits_that_best_first_growth_would():
     assert list(model.predict(train)["prediction"]) == pytest.approx(list(expected))
 
 
+@pytest.mark.slow
 def test_a_forest_ranks_a_real_column_above_noise():
     random = np.random.default_rng(0)
     rows = pd.DataFrame({"real": random.random(2000) < 0.5, "noise": random.random(2000)})
@@ -198,6 +203,7 @@ def test_a_forest_ranks_a_real_column_above_noise():
 
 @pytest.mark.parametrize("learner", [*SIZED, sqltree.CHAID])
 @pytest.mark.sample(2)
+@pytest.mark.slow
 def test_the_advice_on_a_single_leaf_works(learner):
     rows = noisy_table(11, 600, 0.5, 0).drop(columns="d")
     [note] = learner().fit(rows, "y").fitted.summary.notes
@@ -220,6 +226,7 @@ def test_as_good_as_a_tuned_tree_on_real_tables(name):
         assert metric == "rmse" or found["accuracy"] >= tuned["accuracy"] - 0.01
 
 
+@pytest.mark.slow
 def test_a_forced_split_is_made_however_little_the_splits_above_it_gained():
     table = noisy_table(0, 20_000, 0.5, 0.05)
     forced = ["a", "c", "d", "a", "c", "d", "b"]
@@ -245,6 +252,7 @@ def wide_table(seed, rows=12_000):
     return table, random.normal(size=rows)
 
 
+@pytest.mark.slow
 def test_columns_that_show_nothing_are_dropped_and_the_others_kept(con):
     table, noise = wide_table(0)
     table["y"] = table["x40"] + table["x41"] * (table["x40"] > 5) + table["x44"] / 3 + 5 * noise
@@ -267,6 +275,7 @@ def test_a_weak_column_that_a_strong_one_masks_is_not_dropped():
     assert loss(model, table) < table["x44"].var() / 2
 
 
+@pytest.mark.slow
 def test_a_small_forest_on_noise_predicts_the_tables_own_mean():
     table = noisy_table(5002, 500, "claims", 0)
     predicted = sqltree.RandomForest(n_estimators=3).fit(table, "y").predict(table)["prediction"]
@@ -287,6 +296,7 @@ def test_a_forest_judges_itself_on_rare_targets_too(con, monkeypatch, y):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.sample(1)
+@pytest.mark.slow
 def test_a_forest_on_few_rows_ranks_a_real_column_above_noise(seed):
     random = np.random.default_rng(seed)
     table = pd.DataFrame({"real": random.random(300) < 0.5, "noise": random.normal(size=300)})

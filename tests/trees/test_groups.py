@@ -81,6 +81,7 @@ def test_each_group_is_sized_on_its_own_rows(con):
     assert list(CART().fit(rows, "y", con=con, by="g").groups["leaves"]) == [1, 8]
 
 
+@pytest.mark.slow
 def test_a_new_or_small_group_gets_the_tree_of_all_rows(shops, model):
     assert set(model.groups.index) == set(REGIONS)
     rows = rows_of(shops, "tiny")
@@ -92,6 +93,7 @@ def test_a_new_or_small_group_gets_the_tree_of_all_rows(shops, model):
     assert "They hold 20 rows" in model.summary()
 
 
+@pytest.mark.slow
 def test_groups_can_be_combinations(shops):
     model = CART().fit("shops", "y", con=shops, by=["region", "wing"])
     assert len(model.groups) == 8
@@ -118,6 +120,7 @@ def test_contributions_add_up_and_the_sql_runs_elsewhere(shops, learner):
     assert there[parts.columns].to_numpy() == pytest.approx(parts.to_numpy())
 
 
+@pytest.mark.slow
 def test_it_is_a_model_like_any_other(shops, model, tmp_path):
     model.save(tmp_path / "m.json")
     assert sqltree.load(tmp_path / "m.json") == model

@@ -37,6 +37,7 @@ def test_first_splits_are_made_and_kept_whatever_they_score(shop, learner):
 
 
 @every_tree
+@pytest.mark.slow
 def test_a_number_can_be_forced(shop, learner):
     model = learner(max_depth=2, first_splits="spend").fit("customers", "churned", con=shop)
     assert model.nodes()["split_on"][0] == "spend"
