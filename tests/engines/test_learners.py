@@ -151,11 +151,11 @@ def test_mars_and_its_scores(db, con, target):
 @pytest.mark.slow
 def test_a_forest_and_its_scores(db, con, target):
     load_churn(db, con, "visits, " + ("label" if target == "amount" else "amount"))
-    model, expected = fit_both(db, con, RandomForest(n_estimators=16, max_depth=3), target)
+    model, expected = fit_both(db, con, RandomForest(n_estimators=20, max_depth=3), target)
     metric = "auc" if model.classes else "r2"
     ours, theirs = (each.evaluate("t", con=con)[metric] for each in (model, expected))
     assert ours == pytest.approx(theirs, abs=0.04)
-    assert model.oob_score == pytest.approx(expected.oob_score, abs=0.07)
+    assert model.oob_score == pytest.approx(expected.oob_score, abs=0.05)
     assert_scores_alike(db, con, model)
 
 
